@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: install demo lint test soak bench
+
+# One stamp per set of extras, so that `make demo` waits for no test tools.
+$(VENV)/.with-%: pyproject.toml
+	test -x $(BIN)/uv || { $(PYTHON) -m venv $(VENV) && $(BIN)/pip install --quiet uv; }
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".$(if $(filter-out core,$*),[$*])"
+	touch $@
+
+install: $(VENV)/.with-test
+
+demo: $(VENV)/.with-core
+	$(BIN)/idestream demo
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -m "not soak and not images"
+
+soak: install
+	$(BIN)/pytest -m soak -s
+
+bench: install $(VENV)/.with-bench
+	$(BIN)/python -m benchmarks

@@ -1,0 +1,1 @@
+"""Cluster endless streams, and see what drifted."""

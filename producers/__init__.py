@@ -1,0 +1,1 @@
+"""Where records come from: data sets, file readers, pacing and the Kafka publisher."""

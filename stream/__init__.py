@@ -1,0 +1,1 @@
+"""The learning core: batches, columns, models, events, the pipeline and its state."""

@@ -1,0 +1,1 @@
+"""Clusterers, and the search, summaries and ids that they share."""

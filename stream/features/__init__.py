@@ -1,0 +1,1 @@
+"""From parsed records to what a model takes: columns, numbers and scales."""

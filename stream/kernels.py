@@ -1,0 +1,46 @@
+"""How hot loops are compiled: cached on disk, single-threaded, with IEEE arithmetic."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+RandomState = NDArray[np.uint64]
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls, or that allocates arrays."""
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+def hot_kernel(function: F) -> F:
+    """Compile a per-record function that Python calls. It may not allocate, so it counts no references."""
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(F, numba.njit(cache=True, **options)(function))
+
+
+def helper(function: F) -> F:
+    """Compile a function that only kernels call. It may not allocate or return an array.
+
+    Sums may be reordered so that they vectorise; the order is fixed once compiled.
+    """
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
+    return cast(F, numba.njit(fastmath={"reassoc", "contract"}, **options)(function))
+
+
+def random_state(seed: int) -> RandomState:
+    """One word that `uniform` advances, so that it is saved like any other array."""
+    return np.array([seed % 2**64], dtype=np.uint64)
+
+
+@helper
+def uniform(state: RandomState) -> float:
+    """A number in [0, 1), by Steele, Lea and Flood's SplitMix64."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = state[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53

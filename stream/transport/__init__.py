@@ -1,0 +1,1 @@
+"""What producers and consumers share: wire formats, client settings, topic administration."""
