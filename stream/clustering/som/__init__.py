@@ -1,0 +1,1 @@
+"""The self-organising map: its lattice of nodes, and the clusterer built on it."""
