@@ -1,0 +1,88 @@
+"""The files in a folder or archive, one after another, read in place."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+from stream.errors import UserError
+
+MAX_FILES = 2_000_000  # their names are held in memory; ImageNet has 1.3 million
+MAX_EXPANSION = 200  # mail packs about 10 to 1, and pictures hardly at all
+SMALL_BYTES = 2**28  # an archive may always unpack to this much
+
+COMPRESSIONS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+READ_ERRORS = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_TAR_ENDINGS = (".tar", ".tgz", *(f".tar{suffix}" for suffix in COMPRESSIONS))
+
+
+class Member(NamedTuple):
+    name: str  # its path inside the folder or archive
+    size: int
+    open_raw: Callable[[], Any]
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """Its content, decompressed. In an archive, this works only until the next member is asked for."""
+        decompress = COMPRESSIONS.get(PurePosixPath(self.name).suffix.lower())
+        with self.open_raw() as raw:
+            yield decompress(raw) if decompress else raw
+
+
+def is_archive(path: Path) -> bool:
+    return path.is_file() and path.name.lower().endswith((".zip", *_TAR_ENDINGS))
+
+
+def members(path: Path) -> Generator[Member, None, None]:
+    """Every file but hidden ones. A plain file is its own only member."""
+    if path.is_file() and not is_archive(path):
+        yield Member(_printable(path.name), path.stat().st_size, partial(path.open, "rb"))
+        return
+    room = max(SMALL_BYTES, MAX_EXPANSION * path.stat().st_size) if is_archive(path) else float("inf")
+    for count, member in enumerate(_archived(path) if is_archive(path) else _in_folder(path), 1):
+        room -= member.size
+        if room < 0:
+            raise UserError(
+                f"{path} unpacks to over {MAX_EXPANSION} times its size; unpack it if you trust it"
+            )
+        if count > MAX_FILES:
+            raise UserError(f"{path} holds more than {MAX_FILES:,} files; split it")
+        name = PurePosixPath(_printable(member.name).lstrip("/"))
+        if not any(part.startswith(".") or part == "__MACOSX" for part in name.parts):
+            yield member._replace(name=str(name))
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _in_folder(folder: Path) -> Iterator[Member]:
+    # Labels are often put together from links to folders, so those at the top are followed.
+    for top in sorted(folder.iterdir()) if folder.is_dir() else ():
+        for file in sorted(top.rglob("*")) if top.is_dir() else [top]:
+            if file.is_file():
+                yield Member(file.relative_to(folder).as_posix(), 0, partial(file.open, "rb"))
+
+
+def _archived(path: Path) -> Iterator[Member]:
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as zipped:
+            for info in zipped.infolist():
+                if info.flag_bits & 1:
+                    raise UserError(f"{path} is encrypted; unpack it first")
+                if not info.is_dir():
+                    yield Member(info.filename, info.file_size, partial(zipped.open, info))
+    else:
+        with tarfile.open(path, "r|*") as tar:
+            for entry in tar:
+                if entry.isfile():
+                    yield Member(entry.name, entry.size, partial(tar.extractfile, entry))

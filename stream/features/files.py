@@ -1,0 +1,45 @@
+"""Columns that hold whole files: binary in a table or an Arrow frame, base64 text in JSON."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stream.batch import Fault
+from stream.model import Encoded
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def cells(table: pa.Table, column: str) -> list[Any]:
+    """A column's values, all None if a batch happens to lack it."""
+    return table[column].to_pylist() if column in table.column_names else [None] * table.num_rows
+
+
+def encode_files(table: pa.Table, column: str, read: Callable[[bytes, str], object]) -> Encoded:
+    """Apply `read` to each record's file and name. It returns the value, or a `Fault`."""
+    values = np.empty(table.num_rows, object)
+    faults = {}
+    for index, (cell, name) in enumerate(zip(cells(table, column), cells(table, "name"), strict=True)):
+        data = _content(cell, column)
+        value = data if isinstance(data, Fault) else read(data, "" if name is None else str(name))
+        if isinstance(value, Fault):
+            faults[index] = value._replace(detail=f"{name}: {value.detail}") if name else value
+        else:
+            values[index] = value
+    return Encoded(values, faults)
+
+
+def _content(cell: object, column: str) -> bytes | Fault:
+    if not cell:
+        return Fault(f"no_{column}", f"the field {column!r} is missing or empty")
+    if isinstance(cell, bytes):
+        return cell
+    try:
+        return base64.b64decode("".join(str(cell).split()), validate=True)
+    except ValueError:
+        return Fault("not_base64", f"the field {column!r} must hold the file's bytes, in base64")
