@@ -1,1 +1,23 @@
 """Cluster endless streams, and see what drifted."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from idestream.estimators.ide import IDEStream as IDEStream
+
+# Imported on first use, so that the command line starts without numba.
+_MODULES = {
+    "IDEStream": "idestream.estimators.ide",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'idestream' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_MODULES]

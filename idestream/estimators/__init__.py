@@ -1,0 +1,1 @@
+"""The clusterers as river estimators."""

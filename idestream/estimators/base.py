@@ -1,0 +1,221 @@
+"""A river estimator around any of the pipeline's clusterers."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import operator
+import struct
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+from river import base
+
+from idestream.estimators.fields import Opening, Record, in_fixed_order, number, table_input
+from stream import state
+from stream.arrays import Floats, Ints
+from stream.clustering.base import WARM_UP, Assignments, Clusterer
+from stream.errors import SettingError
+from stream.events import Event
+from stream.model import Setup
+from stream.snapshot import Snapshot
+
+_SCALES = {"auto": True, "none": False, True: True, False: False}
+
+
+class StreamClusterer(base.Clusterer):
+    """Subclasses name a `model_type`, whose parameters become their keyword arguments.
+
+    The features are the numeric fields of the first 64 records. After that, `missing` counts the gaps in
+    them and `unknown` the values in fields that those records did not have.
+    """
+
+    model_type: ClassVar[type[Clusterer]]
+
+    def __init_subclass__(cls) -> None:
+        # river clones and prints an estimator by the signature of its __init__.
+        super().__init_subclass__()
+        if "__init__" in vars(cls):
+            return
+
+        def __init__(self: StreamClusterer, **arguments: Any) -> None:
+            StreamClusterer.__init__(self, **arguments)
+
+        *common, _ = inspect.signature(StreamClusterer.__init__).parameters.values()
+        own = [
+            inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
+            for field in msgspec.structs.fields(cls.model_type.parameter_type)
+        ]
+        __init__.__signature__ = inspect.Signature([*common, *own])  # type: ignore[attr-defined]
+        cls.__init__ = __init__  # type: ignore[method-assign]
+
+    def __init__(self, *, seed: int | None = 0, scale: str | bool = "auto", **parameters: Any) -> None:
+        if scale not in _SCALES:
+            raise SettingError(f"scale is 'auto' or 'none', not {scale!r}")
+        self.seed, self.scale = operator.index(seed or 0), scale
+        plain = {name: v.item() if isinstance(v, np.generic) else v for name, v in parameters.items()}
+        self._parameters = self.model_type.check_parameters(plain)
+        for name, value in msgspec.structs.asdict(self._parameters).items():
+            setattr(self, name, value)
+        self.features: tuple[Hashable, ...] = ()
+        self.rows = self.missing = self.unknown = 0
+        self._opening = Opening()
+        self._model: Clusterer | None = None
+
+    def learn_one(self, x: Record) -> None:
+        """Learn from a dict. A value that is absent, not finite or not a number is a gap."""
+        if self._model is None:
+            self._opening.hold(x, self.rows)
+            if len(self._opening.rows) == WARM_UP:
+                self._open()
+        else:
+            gaps = self._load(x)
+            if gaps or len(x) != self._width:
+                self.missing += gaps
+                self.unknown += len(x.keys() - self._fields)
+            if gaps < self._width:
+                self._row[0] = self.rows
+                self._model.assign(self._x, self._row, True, self._out)
+        self.rows += 1
+
+    def predict_one(self, x: Record) -> int:
+        """The record's cluster; -1 during the warm-up, or if it has none of the features."""
+        if self._model is None or self._load(x) == self._width:
+            return -1
+        self._model.assign(self._x, self._row, False, self._out)
+        return self._out.cluster.item()
+
+    def score_one(self, x: Record) -> float:
+        """How unusual the record is; 0 where `predict_one` gives -1."""
+        return 0.0 if self.predict_one(x) < 0 else self._out.score.item()
+
+    def learn_many(self, X: Any) -> None:
+        """Learn from the rows of a 2-D array or a data frame, in order."""
+        self._assign(X, learn=True)
+
+    def predict_many(self, X: Any) -> Any:
+        """Each row's cluster: an array for an array, a series for a data frame."""
+        return table_input(X, self.features).column(self._assign(X, learn=False).cluster, "cluster")
+
+    def score_many(self, X: Any) -> Any:
+        """How unusual each row is, in the form of `predict_many`."""
+        return table_input(X, self.features).column(self._assign(X, learn=False).score, "score")
+
+    def predict_then_learn(self, X: Any) -> Ints:
+        """The same as `predict_one` and then `learn_one` on each row, but far faster."""
+        return self._assign(X, learn=True).cluster
+
+    def settle(self) -> None:
+        """Form clusters now from what has been learnt, however little. For small data sets."""
+        if self._model is None and self._opening.rows:
+            self._open()
+        if self._model is not None:
+            self._model.settle()
+
+    @property
+    def centers(self) -> dict[int, dict[Hashable, float]]:
+        """The live clusters' centres by id, in the input's units."""
+        centres = {}
+        for cluster in self.snapshot().clusters:
+            values = dict(zip(self._order, cluster.centre.tolist(), strict=True))
+            centres[cluster.id] = {name: values[name] for name in self.features}
+        return centres
+
+    def snapshot(self) -> Snapshot:
+        """Copies of the clusters' shares and spreads, and of the model's gauges and maps."""
+        return Snapshot() if self._model is None else self._model.snapshot()
+
+    def pop_events(self) -> list[Event]:
+        """The events since the last call, oldest first; at most the latest 10,000."""
+        return [] if self._model is None else self._model.pop_events()
+
+    def __getstate__(self) -> dict[str, Any]:
+        saved = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        saved |= {"_parameters": self._parameters, "_opening": self._opening, "_model": None}
+        if self._model is not None:
+            saved["_model"] = state.dumps(self._model.get_state()), list(self._model.events), self._fields
+        return saved
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        vars(self).update(saved)
+        if saved["_model"] is not None:
+            data, events, fields = saved["_model"]
+            model = self._build(fields)
+            model.set_state(state.loads(data))
+            model.events.extend(events)
+
+    def _open(self) -> None:
+        opening, self._opening = self._opening, Opening()
+        self.features = opening.features() or opening.fields()
+        self._build(frozenset(opening.fields()))
+        x = np.array([[record.get(name, math.nan) for name in self._order] for record in opening.records])
+        self._assign_rows(x, np.array(opening.rows, np.int64), True, Assignments.empty(len(x)))
+
+    def _build(self, fields: frozenset[Hashable]) -> Clusterer:
+        self._fields = fields
+        self._order = in_fixed_order(self.features)
+        self._width = len(self._order)
+        self._pick = operator.itemgetter(*self._order)
+        self._pack = struct.Struct(f"{self._width}d").pack_into
+        self._x = np.empty((1, self._width))
+        self._row = np.zeros(1, np.int64)
+        self._out = Assignments.empty(1)
+        setup = Setup(tuple(map(str, self._order)), self.seed, _SCALES[self.scale])
+        self._model = self.model_type(self._parameters, setup)
+        return self._model
+
+    def _load(self, x: Record) -> int:
+        """Put a record's features in `_x`, and return how many are gaps."""
+        try:
+            values = self._pick(x)
+            if math.isfinite(sum(values)):
+                self._pack(self._x, 0, *values)
+                return 0
+        except (KeyError, TypeError, OverflowError, struct.error):
+            pass
+        numbers = [number(x.get(name)) for name in self._order]
+        self._pack(self._x, 0, *numbers)
+        return self._width - sum(map(math.isfinite, numbers))
+
+    def _assign(self, data: Any, learn: bool) -> Assignments:
+        table = table_input(data, self.features)
+        out = Assignments.empty(len(table))
+        start = 0
+        if self._model is None:
+            _leave_unassigned(out)
+            for record in table.records() if learn else ():
+                self.learn_one(record)
+                start += 1
+                if self._model is not None:
+                    break
+        if self._model is None or start == len(table):
+            return out
+        x = table.values(self._order)[start:]
+        rows = np.arange(self.rows, self.rows + len(x), dtype=np.int64)
+        self._assign_rows(x, rows, learn, Assignments(*(part[start:] for part in out)) if start else out)
+        if learn:
+            self.rows += len(x)
+            if table.names is not self.features:
+                self.unknown += len(x) * len(set(table.names) - self._fields)
+        return out
+
+    def _assign_rows(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
+        assert self._model is not None
+        finite = np.isfinite(x)
+        gaps = finite.size - int(np.count_nonzero(finite))
+        if learn:
+            self.missing += gaps
+        if not gaps or (usable := finite.any(axis=1)).all():
+            self._model.assign(x, rows, learn, out)
+            return
+        assigned = Assignments.empty(int(usable.sum()))
+        self._model.assign(x[usable], rows[usable], learn, assigned)
+        _leave_unassigned(out)
+        for whole, part in zip(out, assigned, strict=True):
+            whole[usable] = part
+
+
+def _leave_unassigned(out: Assignments) -> None:
+    out.cluster[:], out.score[:], out.outlier[:] = -1, 0.0, False

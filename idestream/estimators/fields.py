@@ -1,0 +1,140 @@
+"""From dicts, arrays and data frames to rows of numbers, matched by name."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream.arrays import Floats
+
+Record = Mapping[Any, Any]
+_GAPS = frozenset({"", "?", "na", "n/a", "<na>", "nan", "none", "null"})
+
+
+def number(value: Any) -> float:
+    """The value as a float, or NaN if it is none."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+class Opening:
+    """The first records, held until they have shown which fields are features."""
+
+    def __init__(self) -> None:
+        self.records: list[dict[Hashable, float]] = []
+        self.rows: list[int] = []
+        self._votes: Counter[Hashable] = Counter()  # numbers less other values; gaps abstain
+
+    def hold(self, record: Record, row: int) -> None:
+        numbers = {name: number(value) for name, value in record.items()}
+        if not any(map(math.isfinite, numbers.values())):
+            return
+        self.records.append(numbers)
+        self.rows.append(row)
+        for name, value in record.items():
+            if not math.isnan(numbers[name]):
+                self._votes[name] += 1
+            else:
+                self._votes[name] -= str(value).strip().lower() not in _GAPS
+
+    def fields(self) -> tuple[Hashable, ...]:
+        return tuple(self._votes)
+
+    def features(self) -> tuple[Hashable, ...]:
+        """The fields that are not mostly text, as first seen. One with only gaps so far may yet fill."""
+        return tuple(name for name, votes in self._votes.items() if votes >= 0)
+
+
+def in_fixed_order(names: Sequence[Hashable]) -> tuple[Hashable, ...]:
+    """Order names so that the order of a dict's keys never matters.
+
+    >>> in_fixed_order(["f10", "f2", "a"])
+    ('a', 'f2', 'f10')
+    """
+
+    def key(name: Hashable) -> tuple[list[str | int], str]:
+        parts = re.split(r"([0-9]+)", str(name))
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)], repr(name)
+
+    return tuple(sorted(names, key=key))
+
+
+class ArrayInput:
+    """A 2-D array. Its columns are called 0, 1, ..., or stand for the features in the order first seen."""
+
+    def __init__(self, data: Any, features: Sequence[Hashable]) -> None:
+        array = np.asarray(data)
+        if array.ndim != 2:
+            raise ValueError(f"X must be a 2-D array or a data frame, but its shape is {array.shape}")
+        if features and array.shape[1] != len(features):
+            raise ValueError(f"X has {array.shape[1]} columns, but the model has {len(features)} features")
+        if array.dtype.kind not in "biuf":
+            array = np.vectorize(number, otypes=[float])(array)
+        if np.ma.is_masked(data):
+            array = np.where(data.mask, np.nan, array)
+        self._array = array
+        self.names: Sequence[Hashable] = features or tuple(range(array.shape[1]))
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def records(self) -> Iterator[Record]:
+        return (dict(zip(self.names, row.tolist(), strict=True)) for row in self._array)
+
+    def values(self, features: Sequence[Hashable]) -> Floats:
+        array = self._array
+        if features != self.names:
+            array = array.take([self.names.index(name) for name in features], axis=1)
+        return np.ascontiguousarray(array, np.float64) if array.flags.writeable else array.astype(float, "C")
+
+    def column(self, values: Any, name: str) -> Any:
+        return values
+
+
+class FrameInput:
+    """A pandas, polars or Arrow table."""
+
+    def __init__(self, data: Any) -> None:
+        import narwhals.stable.v2 as nw
+
+        if hasattr(data, "to_struct_array"):  # narwhals takes an Arrow table, but not a record batch
+            import pyarrow as pa
+
+            data = pa.table(data)
+        self._frame = nw.from_native(data, eager_only=True)
+        self.names: Sequence[Hashable] = self._frame.columns
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def records(self) -> Iterator[Record]:
+        return self._frame.iter_rows(named=True, buffer_size=64)
+
+    def values(self, features: Sequence[Any]) -> Floats:
+        present = set(self.names)
+        if present.isdisjoint(features):
+            raise ValueError(f"X has none of the model's features, such as {features[0]!r}")
+        columns = np.full((len(features), len(self)), np.nan)
+        for index, name in enumerate(features):
+            if name in present:
+                column = self._frame.get_column(name)
+                array = column.to_numpy()
+                columns[index] = array if array.dtype.kind in "biuf" else list(map(number, column.to_list()))
+        return np.ascontiguousarray(columns.T)
+
+    def column(self, values: Any, name: str) -> Any:
+        """A series of the frame's own library, with its index, as river returns."""
+        from river.utils.dataframe import to_native_series
+
+        return to_native_series(values, name=name, like=self._frame)
+
+
+def table_input(data: Any, features: Sequence[Hashable]) -> ArrayInput | FrameInput:
+    return FrameInput(data) if hasattr(data, "columns") else ArrayInput(data, features)
