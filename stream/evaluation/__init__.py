@@ -1,0 +1,1 @@
+"""How good the outputs are, measured as they stream by and in bounded memory."""
