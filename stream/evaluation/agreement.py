@@ -16,10 +16,18 @@ def cross_count(labels: NDArray[Any], clusters: NDArray[Any]) -> Counts:
     >>> cross_count(np.array([5, 5, 9]), np.array([0, 1, 1])).tolist()
     [[1, 1], [0, 1]]
     """
+    return named_cross_count(labels, clusters)[0]
+
+
+def named_cross_count(
+    labels: NDArray[Any], clusters: NDArray[Any]
+) -> tuple[Counts, NDArray[Any], NDArray[Any]]:
+    """`cross_count`, with the label of each row and the cluster of each column."""
     label_names, label_index = np.unique(labels, return_inverse=True)
     cluster_names, cluster_index = np.unique(clusters, return_inverse=True)
-    shape = len(label_names), len(cluster_names)
-    return np.bincount(label_index * shape[1] + cluster_index, minlength=shape[0] * shape[1]).reshape(shape)
+    rows, columns = len(label_names), len(cluster_names)
+    counts = np.bincount(label_index * columns + cluster_index, minlength=rows * columns)
+    return counts.reshape(rows, columns), label_names, cluster_names
 
 
 def purity(counts: Counts) -> float:
