@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo lint test soak bench
+.PHONY: install demo lint test soak bench kafka
 
 # One stamp per set of extras, so that `make demo` waits for no test tools.
 $(VENV)/.with-%: pyproject.toml
@@ -29,3 +29,6 @@ soak: install
 
 bench: install $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks
+
+kafka:
+	@PORT=$(PORT) exec $(PYTHON) -m tests.broker

@@ -1,0 +1,136 @@
+"""kafka-python's clients, with settings that lose nothing and errors that a user can act on."""
+
+from __future__ import annotations
+
+import logging
+import re
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+
+from stream.errors import SettingError, UserError
+
+CONNECT_SECONDS = 10  # long enough for a slow handshake, short enough to wait for
+_COMMON = {
+    "client_id": "idestream",
+    "bootstrap_timeout_ms": CONNECT_SECONDS * 1000,
+    "request_timeout_ms": 15_000,
+    "reconnect_backoff_max_ms": 1000,  # notice within a second that a broker is back
+    "allow_auto_create_topics": False,
+    "metrics_enabled": False,  # the client's own metrics cost more than a message does
+}
+_CONSUMER = {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",  # deleted records must raise, not be skipped
+    "isolation_level": "read_committed",
+    "fetch_max_wait_ms": 100,  # other requests to a broker queue behind a waiting fetch
+    "max_partition_fetch_bytes": 4 << 20,
+    "fetch_max_bytes": 16 << 20,  # with one fetch in flight per broker, this bounds the backlog in memory
+    "max_poll_records": 10_000,
+}
+_PRODUCER = {
+    "batch_size": 512 << 10,  # half of a broker's default limit
+    "linger_ms": 10,
+    "max_block_ms": 20_000,
+    "retry_backoff_ms": 5,  # slept whenever a transaction follows closely on the last
+}
+_ADDRESS = re.compile(r"([\w.-]+|\[[\da-fA-F:.]+\])(:(?P<port>\d+))?")
+
+
+class Unreachable(UserError):
+    """No broker answers. A worker that is already running waits for one."""
+
+
+class _LastComplaint(logging.Handler):
+    """kafka-python logs why a connection failed, and then raises a bare timeout."""
+
+    text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := record.getMessage()).startswith("Connection failed: "):
+            self.text = text.removeprefix("Connection failed: ")
+
+
+_complaint = _LastComplaint()
+_log = logging.getLogger("kafka")
+_log.addHandler(_complaint)
+_log.setLevel(logging.ERROR)  # at DEBUG it prints its settings, passwords included
+_log.propagate = False
+
+
+@dataclass(frozen=True)
+class Connection:
+    """How to reach a cluster. The caller closes each client; all three are context managers."""
+
+    bootstrap_servers: str
+    properties: Mapping[str, Any] = field(default_factory=dict, repr=False)  # from load_properties
+
+    def __post_init__(self) -> None:
+        for server in self._servers:
+            if not (found := _ADDRESS.fullmatch(server)) or not 0 < int(found["port"] or 1) < 2**16:
+                raise SettingError("--bootstrap-servers takes HOST:PORT, or several with commas between them")
+
+    def consumer(self, **settings: Any) -> KafkaConsumer:
+        return self._open(KafkaConsumer, _CONSUMER | settings)
+
+    def producer(self, **settings: Any) -> KafkaProducer:
+        """An idempotent producer. Its queue has no bound, so flush it, and check what `send` returns."""
+        return self._open(KafkaProducer, _PRODUCER | settings)
+
+    def admin(self) -> KafkaAdminClient:
+        return self._open(KafkaAdminClient, {})
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn the client's errors into one line."""
+        try:
+            yield
+        except errors.KafkaError as error:
+            raise self.explain(error) from error
+
+    def explain(self, error: Exception) -> UserError:
+        where = f"Kafka at {self.bootstrap_servers}"
+        if isinstance(error, errors.SaslAuthenticationFailedError):
+            return UserError(f"{where} refused the login; check sasl.mechanism, the user and the password")
+        if isinstance(
+            error, errors.KafkaTimeoutError | errors.KafkaConnectionError | errors.NodeNotReadyError
+        ):
+            cause = f" ({_complaint.text})" if _complaint.text else ""
+            return Unreachable(f"cannot reach {where}{cause}; check the address and the client properties")
+        return UserError(f"{where}: {error}")
+
+    @property
+    def _servers(self) -> list[str]:
+        return [server.strip() for server in self.bootstrap_servers.split(",")]
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext | None:
+        """Built here so that a bad file is named at once, instead of timing out as a connection."""
+        get = self.properties.get
+        if "SSL" not in get("security_protocol", ""):
+            return None
+        path = get("ssl_cafile")
+        try:
+            context = ssl.create_default_context(cafile=path)
+            if path := get("ssl_certfile"):
+                context.load_cert_chain(path, get("ssl_keyfile"), get("ssl_password", ""))
+        except OSError as error:
+            raise SettingError(
+                f"cannot load the PEM file {path} ({error.strerror}); check it, its key and its password"
+            ) from None
+        context.check_hostname = get("ssl_check_hostname", True)
+        return context
+
+    def _open(self, client: Any, settings: Mapping[str, Any]) -> Any:
+        chosen = {**_COMMON, **settings, **self.properties, "ssl_context": self._tls}
+        if chosen.get("compression_type") == "none":
+            chosen["compression_type"] = None
+        known = {name: value for name, value in chosen.items() if name in client.DEFAULT_CONFIG}
+        _complaint.text = ""
+        with self.explained():
+            return client(bootstrap_servers=self._servers, **known)

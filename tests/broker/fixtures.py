@@ -1,0 +1,45 @@
+"""Fixtures for every test folder. KAFKA_TEST_BROKER=HOST:PORT points `broker` at a running node."""
+
+import os
+import uuid
+from types import SimpleNamespace
+
+import pytest
+
+from tests.broker.node import PROGRAMS, Broker
+from tests.needs import need
+
+
+def need_programs(packages):
+    for program, package in packages.items():
+        need(program, f"apt-get install {package}")
+
+
+@pytest.fixture(scope="session")
+def own_broker():
+    """A node that a test may `stop`, if it calls `start` again."""
+    need_programs(PROGRAMS)
+    with Broker() as node:
+        yield node
+
+
+@pytest.fixture(scope="session")
+def broker(request):
+    """A node with an `address`, shared by all tests: name topics and groups with `unique`."""
+    if address := os.environ.get("KAFKA_TEST_BROKER"):
+        return SimpleNamespace(address=address)
+    return request.getfixturevalue("own_broker")
+
+
+@pytest.fixture
+def connection(broker):
+    from stream.transport.client import Connection
+
+    return Connection(broker.address)
+
+
+@pytest.fixture
+def unique():
+    """Makes a topic or group name that no other test uses."""
+    suffix = uuid.uuid4().hex[:8]
+    return lambda name: f"{name}-{suffix}"
