@@ -9,12 +9,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream.arrays import Floats
+from stream.arrays import Floats, Singles
 from stream.kernels import helper
-
-Singles = NDArray[np.float32]
 
 REACH = 3.0  # radii; beyond, the Gaussian neighbourhood is under 1.2%
 AXIS_ROUNDS = 12  # of power iteration; a rough plane is enough to start from
