@@ -1,0 +1,142 @@
+"""Groups of options that several commands share. Each decorator says which arguments it passes on."""
+
+from __future__ import annotations
+
+import csv
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stream.errors import SettingError
+from stream.registry import MODELS
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+POSITIVE = click.FloatRange(min=0, min_open=True)
+INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+class Names(click.ParamType):  # type: ignore[type-arg]
+    """Column names between commas. A name that holds a comma goes in double quotes."""
+
+    name = "a,b"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            return value
+        names = next(csv.reader(value.splitlines(), skipinitialspace=True), [])
+        return tuple(name.strip() for name in names if name.strip())
+
+
+def _option(*names: str, **attributes: Any) -> Callable[[], click.Option]:
+    return functools.partial(click.Option, names, **attributes)
+
+
+def _group(*options: Callable[[], click.Parameter], **builders: Callable[[dict[str, Any]], Any]) -> Decorator:
+    """Add options to a command. With builders, it gets what they make in place of the options' values."""
+
+    def decorate(command: Command) -> Command:
+        declared: list[click.Parameter] = getattr(command, "__click_params__", [])
+        parameters = [make() for make in options]
+        names = {parameter.name for parameter in parameters}
+
+        @functools.wraps(command)
+        def with_built_arguments(**arguments: Any) -> Any:
+            values = click.get_current_context().params
+            rest = {name: value for name, value in arguments.items() if not builders or name not in names}
+            return command(**rest, **{name: build(values) for name, build in builders.items()})
+
+        others = [parameter for parameter in declared if parameter.name not in names]
+        with_built_arguments.__click_params__ = [*others, *reversed(parameters)]  # type: ignore[attr-defined]
+        return with_built_arguments
+
+    return decorate
+
+
+def _open_source(values: dict[str, Any]) -> object:
+    from producers.sources import SourceOptions, open_source
+
+    named = [values.get(option) for option in ("label", "by", "key")]
+    verbatim = ("label", *filter(None, named), *values.get("keep", ()), *values["time"])
+    given = {field: values[field] for field in SourceOptions._fields if field in values}
+    return open_source(values["source"], SourceOptions(**given, verbatim=verbatim))
+
+
+def _settings(values: dict[str, Any]) -> object:
+    from stream.settings import Settings
+
+    parameters: dict[str, dict[str, str]] = {}
+    for assignment in values["assignments"]:
+        target, equals, value = assignment.partition("=")
+        model, dot, parameter = target.strip().partition(".")
+        if not (equals and dot):
+            raise SettingError(f"--set takes MODEL.PARAMETER=VALUE, not {assignment!r}")
+        parameters.setdefault(model, {})[parameter] = value.strip()
+    given = {field: values[field] for field in Settings.__struct_fields__ if field in values}
+    models = tuple(name for names in values["models"] for name in names)
+    return Settings(**{**given, "models": models, "parameters": parameters})
+
+
+_TIME = (
+    _option("--time", type=Names(), default="", metavar="COLUMN[,COLUMN]", help="The record's own time."),
+    _option("--time-format", metavar="FORMAT", help="How it is written, such as '%d/%m/%Y %H:%M'."),
+)
+
+# Passes `source: Source`. A command's own --speed option, if it has one, paces the source too.
+source_options = _group(
+    lambda: click.Argument(["source"], type=click.Path(allow_dash=True, readable=False)),
+    _option("--limit", type=click.IntRange(min=1), metavar="N", help="Stop after N records."),
+    _option("--rate", type=POSITIVE, metavar="N", help="Deliver N records a second."),
+    _option("--loop", is_flag=True, help="Start again at the end."),
+    _option("--shuffle", type=click.IntRange(min=0), metavar="SEED", help="Put the records in random order."),
+    _option("--sort", is_flag=True, help="Put the records in the order of --time."),
+    *_TIME,
+    _option("--delimiter", metavar="CHARACTER", help=r"What parts a CSV file's fields; \t for a tab."),
+    _option("--decimal", type=click.Choice([".", ","]), help="A CSV file's decimal mark."),
+    _option("--header/--no-header", default=None, help="Whether a table's first row holds names."),
+    _option("--skip-lines", type=click.IntRange(min=0), metavar="N", help="Lines above a table."),
+    _option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1252.  [default: UTF-8]"),
+    _option("--sheet", metavar="NAME", help="Which sheet of a workbook to read."),
+    source=_open_source,
+)
+
+# Passes `settings: Settings`. With a source, use `source.complete(settings)`.
+model_options = _group(
+    _option(
+        "--model",
+        "models",
+        type=Names(),
+        multiple=True,
+        default=["ide"],
+        metavar="NAME",
+        shell_complete=lambda _context, _option, typed: [name for name in MODELS if name.startswith(typed)],
+        help=f"One of {', '.join(MODELS)}; repeat it to run several.  [default: ide]",
+    ),
+    _option("--set", "assignments", multiple=True, metavar="MODEL.PARAMETER=VALUE", help="Repeatable."),
+    _option("--seed", type=int, default=0, show_default=True, help="Seeds the models' random choices."),
+    _option("--label", metavar="COLUMN", help="The true class, if known.  [default: label]"),
+    _option("--features", type=Names(), default="", help="Use just these columns."),
+    _option("--ignore", type=Names(), default="", help="Leave these columns out."),
+    _option("--keep", type=Names(), default="", help="Copy these columns to the output."),
+    *_TIME,
+    _option("--by", metavar="COLUMN", help="Keep a model for each value of this column, or of @key."),
+    _option(
+        "--scale",
+        type=click.Choice(["auto", "none"]),
+        default="auto",
+        show_default=True,
+        help="Whether features are brought to one scale.",
+    ),
+    settings=_settings,
+)
+
+# Passes `host: str` and `port: int | None`.
+serving_options = _group(
+    _option("--port", type=click.IntRange(0, 65535), metavar="P", help="Serve the live page and /metrics."),
+    _option("--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to serve them."),
+)

@@ -1,0 +1,132 @@
+"""Picks the reader for a file by what it holds, since names are often missing or wrong."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from producers.base import SourceOptions
+from producers.readers.content import Content, unreadable_as_error
+from stream.batch import Batch
+from stream.errors import UserError
+
+TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".arff"}
+TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".ods", ".data"}
+VAGUE_SUFFIXES = {".txt", ".dat", ".log", ".zip", ""}  # read only where nothing is plainly a table
+PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".lz4"}
+DEEPEST_ARCHIVE = 3  # archives in archives
+
+_ARFF = re.compile(rb"(?:\s*%[^\n]*\n)*+\s*@relation\b", re.IGNORECASE)
+_JSON = re.compile(rb"\s*(?:\[\s*)?\{\s*[\"}]")
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+
+
+def read_stdin(options: SourceOptions) -> Iterator[Batch]:
+    return read_stream(sys.stdin.buffer, "stdin", options)
+
+
+def read_path(path: Path, options: SourceOptions) -> Iterator[Batch]:
+    if _suffix(path.name) not in TABLE_SUFFIXES and (path.is_file() or path.is_dir()):
+        from producers.documents import holds_documents, read_documents
+
+        if holds_documents(path):
+            yield from read_documents(path)
+            return
+    if not path.is_dir():
+        with path.open("rb") as file:
+            yield from read_stream(file, str(path), options)
+        return
+    names = (file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
+    for name in _tables_among(names, str(path)):
+        with (path / name).open("rb") as file:
+            yield from _naming(name, read_stream(file, str(path / name), options))
+
+
+def read_stream(file: IO[bytes], name: str, options: SourceOptions, depth: int = 0) -> Iterator[Batch]:
+    with unreadable_as_error(name):
+        yield from (batch for batch in _read(Content(file, name), options, depth) if batch.size)
+
+
+def _read(content: Content, options: SourceOptions, depth: int) -> Iterator[Batch]:
+    if content.head.startswith(b"PAR1"):
+        from producers.readers.parquet import read_parquet
+
+        with content.seekable() as file:
+            yield from read_parquet(file)
+    elif content.head.startswith((b"PK\x03\x04", b"PK\x05\x06", _OLD_EXCEL)):
+        with content.seekable() as file:
+            yield from _read_archive(file, content, options, depth)
+    else:
+        yield from _read_text(content, options)
+
+
+def _read_archive(file: IO[bytes], content: Content, options: SourceOptions, depth: int) -> Iterator[Batch]:
+    from zipfile import ZipFile
+
+    if not content.head.startswith(_OLD_EXCEL):
+        archive = ZipFile(file)
+        members = {member.filename: member for member in archive.infolist() if not member.is_dir()}
+        if not members.keys() & {"[Content_Types].xml", "content.xml"}:  # else a workbook
+            if depth >= DEEPEST_ARCHIVE:
+                raise UserError(f"{content.name}: archives are nested more than {DEEPEST_ARCHIVE} deep")
+            for name in _tables_among(members, content.name):
+                if members[name].flag_bits & 1:
+                    raise UserError(f"{content.name} is protected by a password: unpack it first")
+                with archive.open(name) as member:
+                    yield from _naming(
+                        name, read_stream(member, f"{content.name}/{name}", options, depth + 1)
+                    )
+            return
+
+    from producers.readers.workbook import read_workbook
+
+    file.seek(0)
+    yield from read_workbook(file, content.name, options)
+
+
+def _read_text(content: Content, options: SourceOptions) -> Iterator[Batch]:
+    blocks = content.text_blocks(options.encoding)
+    first = next((block for block in blocks if block), b"")
+    blocks = chain([first], blocks)
+    suffix = _suffix(content.name)
+    if suffix == ".arff" or _ARFF.match(first):
+        from producers.readers.arff import read_arff
+
+        return read_arff(blocks, content.name, options)
+    if suffix in {".json", ".jsonl", ".ndjson"} or _JSON.match(first):
+        from producers.readers.json_lines import read_json
+
+        return read_json(blocks, content.name)
+    from producers.readers.delimited import read_delimited
+
+    return read_delimited(blocks, content.name, options)
+
+
+def _suffix(name: str) -> str:
+    """
+    >>> _suffix("Day 1.CSV.gz")
+    '.csv'
+    """
+    path = PurePosixPath(name.lower())
+    return (path.with_suffix("") if path.suffix in PACKED_SUFFIXES else path).suffix
+
+
+def _tables_among(names: Iterable[str], place: str) -> list[str]:
+    """The tables of a folder or archive, with day2 before day10. Hidden and lock files are no data."""
+    visible = [name for name in names if not re.search(r"(^|/)(\.[^./]|_|~\$|readme|licen[sc]e)", name, re.I)]
+    for suffixes in (TABLE_SUFFIXES, VAGUE_SUFFIXES):
+        if tables := [name for name in visible if _suffix(name) in suffixes]:
+            return sorted(tables, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    raise UserError(f"{place} holds no CSV, JSON Lines, Parquet, ARFF or Excel file, and no mail or pictures")
+
+
+def _naming(name: str, batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Say in which of several files a broken line stands."""
+    for batch in batches:
+        faults = {at: fault._replace(detail=f"{name}: {fault.detail}") for at, fault in batch.faults.items()}
+        yield replace(batch, faults=faults)

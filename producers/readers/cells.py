@@ -1,0 +1,84 @@
+"""The types of a text table's columns. They save time and never change what a cell means."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from producers.base import SourceOptions
+from producers.readers.header import MISSING, Row, holds_numbers
+from producers.readers.numerals import decimal_mark, unclear_comma, with_decimal_points
+from stream.arrays import Ints
+from stream.errors import UserError
+
+_CODE = re.compile(r"0[0-9]+|[0-9]{19,}")  # as a number it would lose its zeros or its last digits
+_WHOLE = re.compile(r"-?[0-9]+")
+
+
+class Columns:
+    """`types` is what the sample rows suggest; a block that holds something else is read as text."""
+
+    def __init__(
+        self,
+        place: str,
+        names: list[str],
+        sample: Sequence[Row],
+        options: SourceOptions,
+        delimiter: str = ",",
+    ) -> None:
+        self.place = place
+        self.names = names
+        self.types = dict.fromkeys(names, pa.string())
+        self._marks: dict[str, str | None] = {}  # of the columns that may hold numbers; None if not known
+        verbatim = {name.strip().casefold() for name in options.verbatim}
+        cells = {
+            name: [row[index] for row in sample if index < len(row) and row[index] not in MISSING]
+            for index, name in enumerate(names)
+            if name.casefold() not in verbatim
+        }
+        numeric = {name: values for name, values in cells.items() if not values or holds_numbers(values)}
+        shown = {name: options.decimal or decimal_mark(values) for name, values in numeric.items()}
+        marks = [mark for mark in shown.values() if mark]
+        common = options.decimal or max(".,", key=marks.count) if marks or options.decimal else None
+        self.decimal_mark = common or "."
+        # Where semicolons part the fields, it is because commas are decimal marks.
+        self._commas_are_decimal = delimiter == ";"
+        for name, values in numeric.items():
+            self._marks[name] = shown[name] or common
+            if values and self._marks[name] == common and not any(map(_CODE.fullmatch, values)):
+                self.types[name] = pa.int64() if all(map(_WHOLE.fullmatch, values)) else pa.float64()
+
+    def finish(self, table: pa.Table, lines: Ints) -> pa.Table:
+        """Trim the text columns, and write their numbers plainly."""
+        columns = [
+            self._from_text(name, column.combine_chunks(), lines) if column.type == pa.string() else column
+            for name, column in zip(self.names, table.columns, strict=True)
+        ]
+        return pa.Table.from_arrays(columns, self.names)
+
+    def _from_text(self, name: str, column: pa.Array, lines: Ints) -> pa.Array:
+        column = pc.utf8_trim_whitespace(column)
+        if name not in self._marks:
+            return column
+        mark = self._marks[name]
+        if mark is None and (index := unclear_comma(column)) is not None:
+            if not self._commas_are_decimal:
+                raise UserError(
+                    f"{self.place}: line {lines[index]} has {column[index]} in column {name!r}. Give "
+                    "--decimal , if that comma begins a fraction, or --decimal . if it parts thousands"
+                )
+            column = pc.replace_substring_regex(column, r"^([-+]?[0-9]+),([0-9]{3})$", r"\1.\2")
+        column = with_decimal_points(column, mark or ".")
+        if self.types[name] != pa.string():
+            missing = pc.match_substring_regex(column, f"^({'|'.join(map(re.escape, MISSING))})$")
+            present = pc.if_else(missing, pa.nulls(len(column), pa.string()), column)
+            for kind in dict.fromkeys([self.types[name], pa.float64()]):
+                with suppress(pa.ArrowInvalid):
+                    column = present.cast(kind)
+                    self.types[name] = kind  # whole numbers that turned fractional will be so again
+                    break
+        return column

@@ -1,0 +1,132 @@
+"""The bytes of a file or pipe: decompressed, and for text, as blocks of whole UTF-8 lines."""
+
+from __future__ import annotations
+
+import bz2
+import codecs
+import gzip
+import io
+import json
+import lzma
+import select
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from tempfile import TemporaryFile
+from typing import IO, Any
+from zipfile import BadZipFile
+
+import pyarrow as pa
+
+from stream.errors import SettingError, UserError
+
+BLOCK_BYTES = 2 << 20  # large enough to hide the cost per batch, small enough to stay in the cache
+LONGEST_LINE = 64 << 20  # bytes; past this a file is taken to have no lines at all
+IDLE_SECONDS = 0.25  # a pipe that is silent for this long has said all that it has for now
+
+
+@contextmanager
+def unreadable_as_error(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, BadZipFile, pa.ArrowException) as error:
+        damaged = not (isinstance(error, OSError) and error.errno)
+        raise UserError(
+            f"{name} {'is damaged or cut off' if damaged else 'cannot be read'}: {error}"
+        ) from error
+
+
+class Content:
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self.name = name
+        self._original: Any = file if hasattr(file, "peek") else io.BufferedReader(file)  # type: ignore[type-var]
+        self._file = _decompressed(self._original)
+        self.head: bytes = self._file.peek(8)[:8]
+
+    @contextmanager
+    def seekable(self) -> Iterator[IO[bytes]]:
+        """For formats that keep their index at the end. All but a plain file go through a temporary one."""
+        if (
+            self._file is self._original
+            and isinstance(self._file, io.BufferedReader)
+            and self._file.seekable()
+        ):
+            yield self._file
+            return
+        with TemporaryFile() as copy:
+            copy.writelines(self._chunks())
+            copy.seek(0)
+            yield copy
+
+    def text_blocks(self, encoding: str | None) -> Iterator[bytes]:
+        """Every line ends in LF. An empty block says that a pipe is idle."""
+        rest = b""
+        for chunk in self._utf8_chunks(encoding):
+            text = rest + chunk
+            if b"\r" in text:
+                held = b"\r" if text.endswith(b"\r") else b""  # its LF may be in the next chunk
+                text = text.removesuffix(b"\r").replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
+            end = text.rfind(b"\n") + 1
+            rest = text[end:]
+            if len(rest) > LONGEST_LINE:
+                raise UserError(
+                    f"{self.name} has a line of over {LONGEST_LINE >> 20} MB: write one record a line"
+                )
+            if end or not chunk:
+                yield text[:end]
+        if rest:
+            yield rest.removesuffix(b"\r") + b"\n"
+
+    def _utf8_chunks(self, encoding: str | None) -> Iterator[bytes]:
+        """UTF-8 passes unchecked, so that a bad byte costs one record and not the file."""
+        chunks = self._chunks()
+        first = next(chunks, b"")
+        try:
+            codec = codecs.lookup(encoding or json.detect_encoding(first)).name
+            "".encode(codec)  # refuses codecs that are not for text
+        except LookupError:
+            raise SettingError(f"--encoding: there is no encoding {encoding!r}") from None
+        if codec.startswith("utf-8"):
+            yield from chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
+            return
+        decoder = codecs.getincrementaldecoder(codec)()
+        try:
+            yield from (decoder.decode(chunk).encode() for chunk in chain([first], chunks))
+        except UnicodeError:
+            raise UserError(f"{self.name} is not {codec} text: name its encoding with --encoding") from None
+
+    def _chunks(self) -> Iterator[bytes]:
+        if self._file is self._original and not self._file.seekable():
+            return self._arriving_chunks()
+        return iter(lambda: self._file.read(BLOCK_BYTES), b"")
+
+    def _arriving_chunks(self) -> Iterator[bytes]:
+        """Whatever a pipe holds, with no wait for a full block."""
+        while chunk := self._file.read1(BLOCK_BYTES):
+            parts, size = [chunk], len(chunk)
+            while chunk and size < BLOCK_BYTES and self._ready(0):
+                parts.append(chunk := self._file.read1(BLOCK_BYTES))
+                size += len(chunk)
+            yield b"".join(parts)
+            if not chunk:
+                return
+            while not self._ready(IDLE_SECONDS):
+                yield b""
+
+    def _ready(self, seconds: float) -> bool:
+        return bool(select.select([self._file], [], [], seconds)[0])
+
+
+def _decompressed(file: Any) -> Any:
+    head = file.peek(8)
+    if head.startswith(b"\x1f\x8b"):
+        return gzip.open(file)
+    if head.startswith(b"BZh") and head[4:10] == b"1AY&SY":
+        return bz2.open(file)
+    if head.startswith(b"\xfd7zXZ"):
+        return lzma.open(file)
+    for magic, codec in ((b"\x28\xb5\x2f\xfd", "zstd"), (b"\x04\x22\x4d\x18", "lz4")):
+        if head.startswith(magic):
+            return io.BufferedReader(pa.CompressedInputStream(file, codec))
+    return file

@@ -1,0 +1,84 @@
+"""CSV and its relatives. The first lines settle the dialect; Arrow parses the rest a block at a time."""
+
+from __future__ import annotations
+
+import csv
+import time
+from collections.abc import Iterator
+from itertools import chain
+
+from producers.base import SourceOptions
+from producers.readers.cells import Columns
+from producers.readers.header import SAMPLE_ROWS, find_header, holds_numbers
+from producers.readers.lines import Dialect, LineParser, split_records
+from stream.batch import Batch
+from stream.errors import SettingError, UserError
+
+DELIMITERS = ",;\t|"
+SAMPLE_CELLS = 5_000  # a wide table shows its layout in fewer rows
+FEWEST_SAMPLE_ROWS = 30  # more than a title takes
+SAMPLE_SECONDS = 1.0  # a slow pipe is judged by the lines that it gave in this time
+DETECTION_LINES = 40  # CleverCSV's cost grows with the sample, and its answer does not improve
+
+
+def read_delimited(blocks: Iterator[bytes], name: str, options: SourceOptions) -> Iterator[Batch]:
+    skipped = options.skip_lines or 0
+    text = _opening(blocks, skipped + SAMPLE_ROWS)
+    lines = text.split(b"\n", skipped + SAMPLE_ROWS)[skipped:-1]
+    if not any(line.strip() for line in lines):
+        return
+    if b"\0" in lines[0]:
+        raise UserError(f"{name} is not text, nor a Parquet, Excel or zip file")
+    dialect = Dialect(_delimiter([line.decode(errors="replace") for line in lines], options.delimiter))
+
+    records = list(split_records(dialect.tidied(b"\n".join(lines)).split(b"\n"), dialect))
+    records = records[: max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // max(len(records[-1].cells), 1))]
+    rows = [[cell.strip() for cell in record.cells] for record in records]
+    if not any(map(any, rows)):
+        return
+    header = find_header(rows, name, options.header, at_top=options.skip_lines is not None)
+    garbled = [record for record in records if not record.is_utf8]
+    if len(garbled) > 1 or (garbled and not "".join(header.names).isprintable()):
+        raise UserError(
+            f"{name}: line {skipped + garbled[0].start + 1} is not UTF-8. Name the file's encoding, "
+            "such as --encoding cp1252 for Windows in western Europe"
+        )
+    if header.first_record:
+        skipped += records[header.first_record - 1].stop
+    columns = Columns(name, header.names, rows[header.first_record :], options, dialect.delimiter)
+    body = text.split(b"\n", skipped)[-1]
+    yield from LineParser(dialect, columns, header.required).batches(chain([body], blocks), skipped + 1)
+
+
+def _opening(blocks: Iterator[bytes], wanted_lines: int) -> bytes:
+    text = b""
+    deadline = time.monotonic() + SAMPLE_SECONDS
+    for block in blocks:
+        text += block
+        lines = text.count(b"\n")
+        waited = not block or time.monotonic() > deadline
+        if lines >= wanted_lines or (waited and lines > wanted_lines - SAMPLE_ROWS + 1):
+            break
+    return text
+
+
+def _delimiter(lines: list[str], given: str | None) -> str:
+    if given is not None:
+        given = {r"\t": "\t", "tab": "\t", "space": " "}.get(given, given)
+        if len(given) != 1 or not given.isascii() or given in '"\r\n\0':
+            raise SettingError(rf"--delimiter takes one character, such as ';' or '\t', not {given!r}")
+        return given
+    lines = [line for line in lines if line.strip()]
+    present = [mark for mark in DELIMITERS if 2 * sum(mark in line for line in lines) >= len(lines)]
+    if not present:
+        spaced = any(len(fields := line.split()) > 1 and holds_numbers(fields) for line in lines[-2:])
+        return " " if spaced else max(DELIMITERS, key=lines[0].count)
+    sample = lines[:DETECTION_LINES]
+    even = [mark for mark in present if len({len(row) for row in csv.reader(sample, delimiter=mark)}) == 1]
+    if len(even or present) == 1:
+        return (even or present)[0]
+
+    from clevercsv import Detector  # slow to import, and needed only where marks compete
+
+    found = Detector().detect("\n".join(lines[-DETECTION_LINES:]), delimiters=even or present)
+    return found.delimiter if found and found.delimiter else (even or present)[0]

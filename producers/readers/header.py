@@ -1,0 +1,112 @@
+"""Where a table begins among the first rows of a text file or sheet, and what its columns are called."""
+
+from __future__ import annotations
+
+import logging
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from producers.readers.numerals import is_number
+from stream.errors import UserError
+
+Row = Sequence[str]  # cells without spaces around them
+SAMPLE_ROWS = 200  # well past any title, and enough rows to outvote a few broken ones
+MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None")
+
+log = logging.getLogger(__name__)
+
+
+class Header(NamedTuple):
+    names: list[str]  # one for each field of a typical row
+    required: int  # fields that a row must have; the rest follow a trailing delimiter
+    first_record: int  # index of the row at which the records begin
+
+
+def find_header(rows: Sequence[Row], place: str, has_header: bool | None, at_top: bool) -> Header:
+    """`at_top` says that the user has had any title skipped. At least one row holds something."""
+    filled = [index for index, row in enumerate(rows) if any(row)]
+    width = _typical_width([rows[index] for index in filled])
+    full = [index for index in filled if len(rows[index]) == width]
+    numeric = [column for column in range(width) if holds_numbers(rows[index][column] for index in full[1:])]
+    record = next((index for index in full if _is_record(rows[index], numeric)), None)
+
+    above = [index for index in filled if record is None or index < record]
+    header = _best_header(rows, above[:1] if at_top else above, width, next_to_records=record is not None)
+    first = filled[0] if at_top else full[0]
+    if header is None and (has_header or _counts_columns(rows[first])):
+        header = first
+    if header is None or has_header is False:
+        if has_header is None:
+            log.info(f"{place}: no header found, so its columns are column1, column2, ... (or give --header)")
+        return Header(_distinct([""] * width), width, first)
+
+    written = list(rows[header])
+    while written and not written[-1]:
+        written.pop()
+    records = [rows[index] for index in full if index > header]
+    if len(rows[header]) < width and sum(any(row[len(written) :]) for row in records) > len(records) / 2:
+        raise UserError(
+            f"{place}: the header has {len(written)} names, but the rows have {width} fields. Add the missing "
+            "names, or give --delimiter, or --skip-lines if it is a title"
+        )
+    if header > filled[0]:
+        log.info(f"{place}: skipped the title above the header (or give --skip-lines)")
+    return Header(_distinct(written + [""] * (width - len(written))), len(written), header + 1)
+
+
+def holds_numbers(cells: Iterable[str]) -> bool:
+    votes = [is_number(cell) for cell in cells if cell not in MISSING]
+    return 2 * sum(votes) > len(votes)
+
+
+def _typical_width(rows: Sequence[Row]) -> int:
+    """The commonest number of fields. A title has few, so lines of one field count only if all are."""
+    widths = Counter(len(row) for row in rows)
+    return max(widths, key=lambda width: (width > 1, widths[width]))
+
+
+def _is_record(row: Row, numeric: Sequence[int]) -> bool:
+    present = [row[column] for column in numeric if row[column] not in MISSING]
+    return bool(present) and all(map(is_number, present))
+
+
+def _best_header(rows: Sequence[Row], above: list[int], width: int, next_to_records: bool) -> int | None:
+    """The first row with the most names. Of several paragraphs above the records, the last counts."""
+
+    def names(index: int) -> int:
+        cells = [cell for cell in rows[index] if cell not in MISSING]
+        if any(is_number(cell) and not cell.isdigit() for cell in cells):
+            return 0  # a year may be a name, but a fraction is a measurement
+        words = {cell for cell in cells if not is_number(cell)}
+        is_title = len(rows[index]) < width and len(cells) <= max(1, width / 2)
+        return 0 if is_title or not words else len(set(cells))
+
+    def paragraph(index: int) -> int:
+        return sum(not any(row) for row in rows[:index]) if next_to_records else 0
+
+    best = max(above, key=lambda index: (names(index), paragraph(index), -index), default=None)
+    return best if best is not None and names(best) else None
+
+
+def _counts_columns(row: Row) -> bool:
+    """Whether this is the header 0,1,2,... that pandas gives to unnamed columns."""
+    cells = list(row[1:] if not row[0] else row)
+    return len(cells) > 1 and cells == [str(number) for number in range(len(cells))]
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """
+    >>> _distinct(["a", "", "a"])
+    ['a', 'column2', 'a_2']
+    """
+    taken: dict[str, None] = {}
+    for place, written in enumerate(names, 1):
+        base = name = unicodedata.normalize("NFC", written) or f"column{place}"
+        copies = 1
+        while name in taken:
+            copies += 1
+            name = f"{base}_{copies}"
+        taken[name] = None
+    return list(taken)

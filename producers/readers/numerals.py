@@ -1,0 +1,62 @@
+"""Numbers as a table's author wrote them: with decimal commas, or with marks between the thousands."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_GAPS = " '\u2019\u00a0\u202f"  # spaces and apostrophes only ever part thousands
+_EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
+
+
+def _written_with(mark: str, other: str) -> str:
+    # Three marks and no fraction, as in 192.168.100.101, make an address.
+    groups = rf"[1-9][0-9]{{0,2}}(?:[{other}{_GAPS}][0-9]{{3}})"
+    whole = rf"{groups}{{1,2}}" if other == "." else rf"{groups}+"
+    return rf"^[-+\u2212]?(?:(?:[0-9]+|[0-9]*[{mark}][0-9]+){_EXPONENT}|{whole}|{groups}+[{mark}][0-9]+)$".replace(
+        r"\u2212", "\u2212"
+    )
+
+
+_PATTERNS = {".": _written_with(".", ","), ",": _written_with(",", ".")}
+_FITS = {mark: re.compile(pattern).match for mark, pattern in _PATTERNS.items()}
+_OTHER = {".": ",", ",": "."}
+
+
+def is_number(cell: str) -> bool:
+    return bool(_FITS["."](cell) or _FITS[","](cell) or _FITS["."](cell.removesuffix(".")))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most of these cells show, if any does: 1,234 could be written with either.
+
+    >>> decimal_mark(["1,234", "7", "0,5"]), decimal_mark(["1,234", "7"])
+    (',', None)
+    """
+    lead = sum(bool(_FITS["."](cell)) - bool(_FITS[","](cell)) for cell in cells if not cell.isdigit())
+    return "." if lead > 0 else "," if lead < 0 else None
+
+
+def unclear_comma(column: pa.Array) -> int | None:
+    """The first cell such as 1,234, whose value depends on what the comma means."""
+    found = pc.indices_nonzero(pc.match_substring_regex(column, r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$"))
+    return found[0].as_py() if len(found) else None
+
+
+def with_decimal_points(column: pa.Array, mark: str) -> pa.Array:
+    """Write each number plainly; other cells stay as they are. `mark` settles those that fit both ways.
+
+    >>> with_decimal_points(pa.array(["1.234,5", "1.234", "0.5", "a, b"]), ",").to_pylist()
+    ['1234.5', '1234', '0.5', 'a, b']
+    """
+    if mark == "." and not pc.any(pc.match_substring_regex(column, f"[,{_GAPS}]")).as_py():
+        return column
+    plain = column
+    for tried in (_OTHER[mark], mark):
+        bare = pc.replace_substring_regex(column, f"[{_OTHER[tried]}{_GAPS}]", "")
+        fits = pc.match_substring_regex(column, _PATTERNS[tried])
+        plain = pc.if_else(fits, pc.replace_substring(bare, ",", "."), plain)
+    return plain

@@ -1,0 +1,27 @@
+"""Parquet files, a row group at a time."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+
+from producers.readers.content import BLOCK_BYTES
+from stream.batch import Batch
+from stream.records import flatten
+
+CELL_BYTES = 8  # a number once decoded, however well it was packed
+
+
+def read_parquet(file: IO[bytes]) -> Iterator[Batch]:
+    """A record's position is its number, from 1."""
+    parquet = ParquetFile(file, buffer_size=BLOCK_BYTES >> 4, pre_buffer=False)
+    done = 0
+    for index in range(parquet.num_row_groups):
+        group = parquet.metadata.row_group(index)
+        row_bytes = max(group.total_byte_size // max(group.num_rows, 1), CELL_BYTES * group.num_columns, 1)
+        for part in parquet.iter_batches(max(1, BLOCK_BYTES // row_bytes), [index], use_threads=False):
+            positions = np.arange(done + 1, done + 1 + part.num_rows)
+            yield Batch(part.num_rows, flatten(pa.table(part)), positions=positions)
+            done += part.num_rows
