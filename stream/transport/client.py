@@ -5,15 +5,18 @@ from __future__ import annotations
 import logging
 import re
 import ssl
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from stream.errors import SettingError, UserError
+
+T = TypeVar("T")
 
 CONNECT_SECONDS = 10  # long enough for a slow handshake, short enough to wait for
 _COMMON = {
@@ -134,3 +137,13 @@ class Connection:
         _complaint.text = ""
         with self.explained():
             return client(bootstrap_servers=self._servers, **known)
+
+
+def patiently(request: Callable[[], T]) -> T:
+    """The admin client retries nothing, though a new topic or coordinator takes a moment to appear."""
+    deadline = time.monotonic() + CONNECT_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(errors.RetriableError):
+            return request()
+        time.sleep(0.2)
+    return request()
