@@ -38,3 +38,4 @@ class Result:
     values: Floats | None = None  # the accepted records' features, where they are numbers and chosen
     missing: int = 0  # gaps among those values
     unknown: int = 0  # values in fields that the choice of columns has not seen
+    times: Ints | None = None  # with --time: the accepted records' microseconds since 1970, or NO_TIME

@@ -17,3 +17,4 @@ class Settings(msgspec.Struct, frozen=True):
     time: tuple[str, ...] = ()  # one column, or a date and a time column
     time_format: str | None = None
     by: str | None = None  # a column or "@key": one set of models for each value
+    max_devices: int = 10_000

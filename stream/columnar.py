@@ -1,0 +1,69 @@
+"""Between numpy, lists and Arrow. pyarrow's own conversions import pandas, which takes half a second."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stream.arrays import Flags
+
+Column = Any  # a pyarrow Array or ChunkedArray
+
+
+def _bits(flags: Flags) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def from_numpy(values: NDArray[Any], missing: Flags | None = None) -> pa.Array:
+    """A flat array of numbers or booleans, null where `missing`."""
+    data = _bits(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
+    validity = None if missing is None else _bits(~missing)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+
+
+def from_bytes(values: Sequence[bytes | None], kind: pa.DataType | None = None) -> pa.Array:
+    validity = None
+    present: Sequence[Any] = values
+    if None in values:
+        validity = _bits(np.array([value is not None for value in values]))
+        present = [value or b"" for value in values]
+    offsets = np.zeros(len(values) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, present), np.int32, len(values)), out=offsets[1:])
+    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(present))]
+    return pa.Array.from_buffers(kind or pa.binary(), len(values), buffers)
+
+
+def from_texts(values: Sequence[str | None]) -> pa.Array:
+    """
+    >>> from_texts(["é", None, ""]).to_pylist()
+    ['é', None, '']
+    """
+    return from_bytes(
+        [None if text is None else text.encode(errors="replace") for text in values], pa.string()
+    )
+
+
+def whole(column: Column) -> pa.Array:
+    """The column in one piece."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    if column.num_chunks == 0:
+        return pa.nulls(0, column.type)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def to_numpy(column: Column, fill: float = 0) -> NDArray[Any]:
+    """Numbers or booleans, with `fill` for nulls. The result may be a read-only view."""
+    array = whole(column)
+    if pa.types.is_boolean(array.type):
+        return to_numpy(array.cast(pa.uint8()), fill).view(np.bool_)
+    letter = (
+        "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
+    )
+    dtype = np.dtype(f"{letter}{array.type.byte_width}")
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    return np.where(to_numpy(array.is_null()), dtype.type(fill), values) if array.null_count else values

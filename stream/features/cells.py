@@ -1,0 +1,123 @@
+"""What a cell means: a number, a text or nothing, whether it came typed or as text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream.arrays import Flags, Floats
+from stream.columnar import Column, from_numpy, from_texts, to_numpy, whole
+
+_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?$"
+_NO_VALUE = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null")
+_NO_NUMBER = from_texts(
+    [*_NO_VALUE, "none", "-", "-nan", "+nan"]
+    + [sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")]
+)
+_NO_LABEL = from_texts(_NO_VALUE)
+_TRUTHS = from_texts(["false", "true"])
+_NULL = pa.nulls(1, pa.string())[0]
+EXACT_INTEGERS = 2**53  # a float holds every whole number below this
+
+
+class Numbers(NamedTuple):
+    values: Floats  # not finite where the cell is empty or holds text
+    text: Flags | None = None  # None if no cell holds text
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def as_numbers(column: Column) -> Numbers:
+    """
+    >>> as_numbers(from_texts([" 1.5", "?", "TRUE", "high", None]))
+    Numbers(values=array([1.5, nan, 1. , nan, nan]), text=array([False, False, False,  True, False]))
+    """
+    array = whole(column)
+    if is_numeric(array.type) or pa.types.is_boolean(array.type) or array.null_count == len(array):
+        typed = array if array.null_count < len(array) else pa.nulls(len(array), pa.float64())
+        return Numbers(to_numpy(typed.cast(pa.float64(), safe=False), np.nan))
+    texts = as_text(array)
+    if re.match(_NUMBER, texts[0].as_py() or "0"):  # a cast that fails on every cell is slow
+        with suppress(pa.ArrowInvalid):
+            return Numbers(to_numpy(texts.cast(pa.float64()), np.nan))
+    coded = texts.dictionary_encode(null_encoding="encode")
+    values, text = _parse(coded.dictionary)
+    codes = to_numpy(coded.indices)
+    return Numbers(values[codes], text[codes] if text.any() else None)
+
+
+def _parse(texts: pa.Array) -> tuple[Floats, Flags]:
+    plain = pc.ascii_lower(pc.utf8_trim_whitespace(texts))
+    numbers = pc.if_else(pc.match_substring_regex(plain, _NUMBER), plain, _NULL).cast(pa.float64())
+    numbers = pc.coalesce(numbers, pc.index_in(plain, value_set=_TRUTHS).cast(pa.float64()))
+    empty = to_numpy(plain.is_null()) | to_numpy(pc.is_in(plain, value_set=_NO_NUMBER))
+    return to_numpy(numbers, np.nan), to_numpy(numbers.is_null()) & ~empty
+
+
+def text_of(value: object) -> str | None:
+    """One value as text. A whole number reads the same as an integer and as a float.
+
+    >>> [text_of(value) for value in (3.0, 0.25, True, [1, "a"], float("nan"))]
+    ['3', '0.25', 'true', '[1,"a"]', None]
+    """
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        if value.is_integer() and abs(value) < EXACT_INTEGERS:
+            return str(int(value))
+        return None if value != value else repr(value)
+    encoded = msgspec.json.encode(value, enc_hook=str).decode()
+    return encoded.strip('"')  # dates and bytes are encoded as strings
+
+
+def as_text(column: Column) -> pa.Array:
+    """Any column as strings, with its nulls."""
+    array = whole(column)
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return as_text(array.dictionary).take(array.indices)
+    if pa.types.is_floating(kind):
+        coded = array.cast(pa.float64()).dictionary_encode()
+        return _spell(coded.dictionary.to_pylist()).take(coded.indices)
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, and bytes that are not text
+        return array.cast(pa.string())
+    return _spell(array.to_pylist())
+
+
+def _spell(values: Sequence[object]) -> pa.Array:
+    return from_texts([text_of(value) for value in values])
+
+
+def as_names(column: Column) -> pa.DictionaryArray:
+    """Labels or devices as coded text. Outer spaces and a whole number's ".0" do not count.
+
+    >>> as_names(from_texts([" a", "5.0", "007", "?"])).to_pylist()
+    ['a', '5', '007', None]
+    """
+    coded = as_text(column).dictionary_encode()
+    names = pc.replace_substring_regex(pc.utf8_trim_whitespace(coded.dictionary), r"^(-?[0-9]+)\.0$", r"\1")
+    empty = pc.is_in(pc.ascii_lower(names), value_set=_NO_LABEL)
+    distinct = pc.if_else(empty, _NULL, names).dictionary_encode()
+    return pa.DictionaryArray.from_arrays(
+        distinct.indices.take(coded.indices), distinct.dictionary, safe=False
+    )
+
+
+def column_of(values: Sequence[object]) -> pa.Array:
+    """Parsed values as one column: typed if they are all of a kind, else text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {int, float} or kinds == {bool}:
+        with suppress(OverflowError):
+            numbers = np.array(values, np.float64)
+            if int not in kinds or not (np.abs(numbers) >= EXACT_INTEGERS).any():
+                return from_numpy(numbers == 1 if bool in kinds else numbers, np.isnan(numbers))
+    return _spell(values) if kinds != {str} else from_texts(values)  # type: ignore[arg-type]

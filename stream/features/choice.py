@@ -1,0 +1,97 @@
+"""Choose the features from a sample of records."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+
+from stream.arrays import Floats
+from stream.features.roles import role_by_name, role_by_name_and_values, role_by_values
+
+TEXT, OTHER_KIND = "text", "other kind of message"
+_LEAST_KIND_SHARE = 1 / 8  # a rarer kind of message, such as a dump of settings, is not what a topic is about
+
+Cells = dict[str, float | None]  # a record's filled cells by field; None stands for text
+
+
+class Sampled(msgspec.Struct, array_like=True):
+    row: int
+    device: str | None
+    cells: Cells
+    accepted: bool  # it was answered, so the models must learn it
+
+
+class Choice(msgspec.Struct):
+    features: tuple[str, ...]
+    left_out: dict[str, str]  # field -> why
+    weak: bool = False  # these may well be the fields of a heartbeat
+
+
+def measurements(cells: Cells) -> set[str]:
+    """The fields of one record that could be features."""
+    return {
+        name
+        for name, value in cells.items()
+        if value is not None
+        and not role_by_name(name)
+        and not role_by_name_and_values(name, np.array([value]))
+    }
+
+
+def text_fields(sample: Iterable[Sampled]) -> dict[str, bool]:
+    """For each field with a value, whether most of its values are text."""
+    lead: Counter[str] = Counter()
+    for record in sample:
+        for name, value in record.cells.items():
+            lead[name] += 1 if value is None else -1
+    return {name: count > 0 for name, count in lead.items()}
+
+
+def choose(sample: Sequence[Sampled], order: Sequence[str]) -> Choice:
+    """The numeric fields that measure something, of the richest kind of message, in the given order."""
+    is_text = text_fields(sample)
+    place = {name: index for index, name in enumerate(order)}
+    names = sorted(is_text, key=lambda name: (place.get(name, len(place)), name))
+    left_out, rising, varying = {}, {}, set()
+    for name, column in zip(names, matrix(sample, names).T, strict=True):
+        values = column[~np.isnan(column)]
+        if role := TEXT if is_text[name] else role_by_name(name) or role_by_name_and_values(name, values):
+            left_out[name] = role
+        elif role := role_by_values(values):
+            rising[name] = role
+        elif values.min() < values.max():
+            varying.add(name)
+    if len(left_out) + len(rising) < len(names):  # else rising values are all that there is to cluster
+        left_out |= rising
+    candidates = [name for name in names if name not in left_out]
+    chosen = _richest_kind(sample, set(candidates))
+    left_out |= {name: OTHER_KIND for name in candidates if name not in chosen}
+    return Choice(
+        tuple(name for name in candidates if name in chosen),
+        {name: left_out[name] for name in names if name in left_out},
+        weak=len(chosen) == 1 or varying.isdisjoint(chosen),
+    )
+
+
+def _richest_kind(sample: Sequence[Sampled], candidates: set[str]) -> set[str]:
+    """Fields that share records make a kind. Width decides, not frequency, so that partitions agree."""
+    kinds: list[tuple[set[str], int]] = []
+    for record in sample:
+        fields = candidates.intersection(record.cells)
+        if fields:
+            joined = [kind for kind in kinds if not fields.isdisjoint(kind[0])]
+            kinds = [kind for kind in kinds if kind not in joined]
+            kinds.append((fields.union(*(kind[0] for kind in joined)), 1 + sum(kind[1] for kind in joined)))
+    common = [fields for fields, count in kinds if count >= _LEAST_KIND_SHARE * len(sample)]
+    common = common or [fields for fields, _ in kinds]
+    width = max(map(len, common), default=0)
+    return {name for fields in common if len(fields) == width for name in fields}
+
+
+def matrix(sample: Sequence[Sampled], names: Sequence[str]) -> Floats:
+    """A row for each record, NaN where it has no number."""
+    rows = [[record.cells.get(name) for name in names] for record in sample]
+    return np.array(rows, np.float64).reshape(len(sample), len(names))

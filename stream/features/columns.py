@@ -1,0 +1,282 @@
+"""The column stage: from a batch to rows of features, for files and topics alike.
+
+The features are chosen from a sample of the first records. For a while the choice stays open to
+fields that come late; after that it is fixed, and changes of schema are only reported.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from stream.arrays import Flags, Floats
+from stream.batch import Batch, Fault
+from stream.clustering.base import WARM_UP
+from stream.features.choice import OTHER_KIND, Choice, Sampled, choose, measurements, text_fields
+from stream.features.fields import Fields
+from stream.features.names import fold, listed, require_column
+from stream.features.roles import role_by_name
+from stream.features.sampler import NO_FEATURES, Sampler, not_a_number
+from stream.features.schema import BLOCK, EMPTY, NUMBER, TEXT, Field, Kinds, SchemaWatch
+from stream.records import MAX_FIELDS
+from stream.settings import Settings
+
+OPEN_RECORDS = 1000  # a field that comes within these restarts the models; later, too much would be forgotten
+_PIECE = 8192  # records converted at a time, so that their numbers stay in the processor's cache
+_PATIENCE = 5000  # opening records with nothing to measure that are taken for heartbeats
+
+
+@dataclass
+class Reading:
+    """What became of the first `size` records of a batch."""
+
+    size: int
+    faults: dict[int, Fault]
+    values: Floats | None = None  # a row for each record; None while the first columns are chosen
+    waiting: list[int] = field(default_factory=list)  # accepted, but for models that do not exist yet
+    excused: list[int] = field(default_factory=list)  # rejects that are no sign of a wrong format
+    changes: list[tuple[int, str, str]] = field(default_factory=list)  # index, field, what happened
+    backlog: list[Sampled] | None = None  # the features have just changed: new models start on these
+    missing: int = 0
+    unknown: int = 0
+
+
+class ColumnState(msgspec.Struct):
+    skipped: dict[str, str] = {}  # folded name -> the option that keeps it from the models
+    order: list[str] = []  # of the columns seen while the choice is open
+    sampler: Sampler | None = msgspec.field(default_factory=Sampler)
+    choice: Choice | None = None
+    watch: SchemaWatch = msgspec.field(default_factory=SchemaWatch)
+    used: int = 0  # records with a feature under this choice
+    mixed: bool = False  # the stream has shown messages of a kind without features
+
+
+class ColumnStage:
+    def __init__(self, settings: Settings) -> None:
+        self._wanted = settings.features
+        skipped = {fold(name): "--ignore" for name in settings.ignore}
+        skipped |= {fold(name): "time" for name in settings.time}
+        skipped |= {fold(settings.by or "@key"): "device", fold(settings.label or "label"): "label"}
+        for name in settings.features:
+            skipped.pop(fold(name), None)
+        self.state = ColumnState(skipped)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.state.choice.features if self.state.choice else ()
+
+    def restore(self, state: ColumnState) -> None:
+        state.skipped |= self.state.skipped  # what was once a label stays one
+        self.state = state
+
+    def rewind(self) -> None:
+        """Expect the chosen features again, as at the start of the stream."""
+        self.state.watch = SchemaWatch({name: Field(NUMBER) for name in self.features})
+
+    def read(self, batch: Batch, first_row: int, devices: pa.Array | None, learn: bool) -> Reading:
+        """Read as many of the records as share one choice of columns."""
+        state = self.state
+        if state.used < OPEN_RECORDS and not set(state.order).issuperset(batch.table.column_names):
+            names = [*state.order, *(name.strip() for name in batch.table.column_names)]
+            state.order = list(dict.fromkeys(names))[:MAX_FIELDS]
+        if state.sampler is None or (state.choice and not learn):
+            batch = batch.slice(0, _PIECE)
+            start = self._trial_start(batch) if learn else None
+            if start != 0:
+                return self._convert(batch if start is None else batch.slice(0, start))
+            state.sampler = Sampler()
+        return self._sample(state.sampler, batch.slice(0, WARM_UP), first_row, devices)
+
+    def settle(self) -> list[Sampled] | None:
+        """Choose from what there is, if nothing is chosen yet."""
+        sampler = self.state.sampler
+        return self._decide(sampler) if sampler and sampler.records and not self.state.choice else None
+
+    def describe(self, names: list[str]) -> str | None:
+        """The features, and why each other column among these names is left out."""
+        choice = self.state.choice
+        if choice is None:
+            return None
+        known = {fold(name): why for name, why in choice.left_out.items()} | self.state.skipped
+        unseen = "not in --features" if self._wanted else "empty at first; --features takes it"
+        reasons: dict[str, list[str]] = {}
+        used = set(map(fold, choice.features))
+        for name in dict.fromkeys([*choice.left_out, *map(str.strip, names)]):
+            if fold(name) not in used:
+                reasons.setdefault(known.get(fold(name), unseen), []).append(name or '""')
+        count = len(choice.features)
+        text = f"Using {count} column{'s' * (count > 1)}: {listed(choice.features)}."
+        left_out = "; ".join(f"{listed(fields)} ({why})" for why, fields in reasons.items())
+        return f"{text} Left out: {left_out}." if reasons else text
+
+    def _fields(self, batch: Batch) -> Fields:
+        choice = self.state.choice
+        known = {*choice.features, *choice.left_out} if choice else set()
+        return Fields(batch.table, batch.size, known, self.state.skipped)
+
+    def values(self, batch: Batch) -> Floats:
+        return self._fields(batch).matrix(self.features)[0]
+
+    def _convert(self, batch: Batch) -> Reading:
+        """The steady path: rows of the chosen features."""
+        state, fields = self.state, self._fields(batch)
+        assert state.choice is not None
+        features = state.choice.features
+        values, own = fields.matrix(features)
+        others = {name: fields.kinds(name) for name in fields.columns if name not in own}
+        strange = [cells for name, cells in others.items() if name not in state.choice.left_out]
+        uneven = {name: cells for name, cells in own.items() if not isinstance(cells, int) or cells != NUMBER}
+        reading = Reading(batch.size, dict(batch.faults), values)
+        reading.unknown = sum(int(np.count_nonzero(np.broadcast_to(cells, batch.size))) for cells in strange)
+
+        counted = np.ones(batch.size, np.bool_)
+        if len(uneven) == len(features):
+            blank = ~fields.filled(uneven.values(), NUMBER)
+            counted = ~blank | fields.filled([*uneven.values(), *strange])  # else a gap, or a heartbeat
+            reading.faults = dict.fromkeys(np.flatnonzero(blank).tolist(), NO_FEATURES) | reading.faults
+            if state.mixed or all(name in fields.columns for name in features):
+                reading.excused = [
+                    index for index in np.flatnonzero(~counted).tolist() if index not in batch.faults
+                ]
+        counted[list(batch.faults)] = False
+        state.used += batch.size - len(reading.faults)
+        self._watch(own | others, uneven, counted, reading)
+        if state.used >= OPEN_RECORDS:
+            state.order = []
+        if uneven:
+            reading.missing = int(np.isnan(np.delete(values, list(reading.faults), axis=0)).sum())
+        return reading
+
+    def _watch(
+        self, kinds: dict[str, Kinds], uneven: dict[str, Kinds], counted: Flags, reading: Reading
+    ) -> None:
+        """Report lasting changes. Text in a feature is a reject, until it is known to be the new type."""
+        watch, index = self.state.watch, np.flatnonzero(counted)
+        excused = {name: np.full(reading.size, watch.kind(name) == TEXT) for name in uneven}
+        if len(index) < reading.size:
+            kinds = {name: cells if isinstance(cells, int) else cells[index] for name, cells in kinds.items()}
+        for change in watch.observe(kinds, len(index)):
+            reading.changes.append((int(index[change.index]), change.field, change.describe()))
+            if change.field in excused:
+                excused[change.field][index[change.index] + 1 :] = change.after == TEXT
+        for name, cells in uneven.items():
+            for at in np.flatnonzero((cells == TEXT) & ~excused[name]).tolist():
+                if at not in reading.faults:
+                    reading.faults[at] = not_a_number(name)
+                    reading.excused.append(at)
+
+    def _trial_start(self, batch: Batch) -> int | None:
+        """The first record that gives cause to choose again."""
+        state, choice = self.state, self.state.choice
+        assert choice is not None
+        if self._wanted or (state.used >= OPEN_RECORDS and not choice.weak):
+            return None
+        fields = self._fields(batch)
+        late = [
+            fields.kinds(name)
+            for name in fields.columns
+            if name not in choice.features
+            and choice.left_out.get(name, OTHER_KIND) == OTHER_KIND
+            and not role_by_name(name)
+        ]
+        if not late:
+            return None
+        own = [fields.kinds(name) for name in choice.features]
+        usable = fields.filled(own, NUMBER)
+        room = OPEN_RECORDS - state.used
+        cause = fields.filled(late, NUMBER) & ((np.cumsum(usable) - usable < room) | (choice.weak & ~usable))
+        return int(cause.argmax()) if cause.any() else None
+
+    def _sample(self, sampler: Sampler, batch: Batch, first_row: int, devices: pa.Array | None) -> Reading:
+        """The slow path: add records to the sample, and decide when it is full."""
+        state, fields = self.state, self._fields(batch)
+        names = [None] * batch.size if devices is None else devices[: batch.size].to_pylist()
+        faults: dict[int, Fault | None] = {}
+        taken, idle = {}, []
+        for index, (cells, heartbeat) in enumerate(zip(fields.records(), fields.heartbeats(), strict=True)):
+            count = len(sampler.records)
+            faults[index] = batch.faults.get(index) or sampler.offer(
+                first_row + index, names[index], {} if heartbeat and not self._wanted else cells, self._wanted
+            )
+            if len(sampler.records) > count:
+                taken[index] = sampler.records[-1]
+            elif index not in batch.faults and sampler.skipped <= _PATIENCE:
+                idle.append(index)
+            if sampler.full:
+                break
+        size = len(faults)
+        if state.choice is None:
+            reading = Reading(size, {index: fault for index, fault in faults.items() if fault}, excused=idle)
+            reading.waiting = [index for index in faults if index not in reading.faults]
+        else:
+            reading = self._convert(batch.slice(0, size))
+            self._defer(state.choice, reading, taken)
+        if sampler.full:
+            before = self.features
+            reading.backlog = self._decide(sampler)
+            if before and reading.backlog is not None:
+                reading.changes += [
+                    (size - 1, name, "appeared") for name in self.features if name not in before
+                ]
+                reading.changes += [
+                    (size - 1, name, "disappeared") for name in before if name not in self.features
+                ]
+        return reading
+
+    def _defer(self, choice: Choice, reading: Reading, taken: dict[int, Sampled]) -> None:
+        """Accept the records of a new and wider kind, which is about to be chosen."""
+        for index, record in taken.items():
+            new = measurements(record.cells).difference(choice.left_out)
+            if reading.faults.get(index) == NO_FEATURES and len(new) > (
+                0 if choice.weak else len(choice.features)
+            ):
+                del reading.faults[index]
+                reading.waiting.append(index)
+            record.accepted = index not in reading.faults
+
+    def _decide(self, sampler: Sampler) -> list[Sampled] | None:
+        state, sample = self.state, sampler.records
+        choice = self._named(sample) if self._wanted else choose(sample, state.order)
+        backlog = [
+            record
+            for record in sample
+            if record.accepted and any(record.cells.get(name) is not None for name in choice.features)
+        ]
+        if state.choice and not _improves(choice, state.choice, backlog):
+            state.sampler = None
+            return None
+        if not choice.features:
+            state.sampler = Sampler(skipped=sampler.skipped + len(sample))
+            return None
+        is_text = text_fields(sample)
+        state.watch = SchemaWatch()
+        for name in [*choice.features, *choice.left_out]:
+            regular = sum(name in record.cells for record in sample) > BLOCK // 2
+            kind = TEXT if is_text.get(name) and name not in choice.features else NUMBER
+            state.watch.fields[name] = Field(kind if regular else EMPTY, rare=not regular)
+        state.mixed |= sampler.skipped > 0 or len(backlog) < len(sample)
+        state.sampler, state.choice, state.used = None, choice, len(backlog)
+        return backlog
+
+    def _named(self, sample: list[Sampled]) -> Choice:
+        """The choice that --features makes."""
+        spelled = {
+            name: require_column(self.state.order, name.strip(), "--features") for name in self._wanted
+        }
+        for record in sample:
+            record.cells = {spelled.get(name, name): value for name, value in record.cells.items()}
+        features = tuple(dict.fromkeys(spelled.values()))
+        return Choice(
+            features,
+            {name: "not in --features" for name in sorted(text_fields(sample)) if name not in features},
+        )
+
+
+def _improves(new: Choice, old: Choice, backlog: list[Sampled]) -> bool:
+    """A wider kind of message, or any other kind after what looked like heartbeats; and a lasting one."""
+    wider = len(new.features) > len(old.features) or (old.weak and set(old.features).isdisjoint(new.features))
+    added = [name for name in new.features if name not in old.features]
+    return wider and any(2 * sum(name in record.cells for record in backlog) > len(backlog) for name in added)

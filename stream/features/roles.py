@@ -1,0 +1,118 @@
+"""Numeric columns that are not measurements: times, ids, counters and labels.
+
+Dropping a real feature is as bad as keeping a row number, so most rules need both a name and values.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from stream.arrays import Floats
+from stream.features.names import words
+
+TIME, ID, COUNTER, LABEL = "time", "id", "counter", "named like a label"
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_BY_WHOLE_NAME = {
+    **dict.fromkeys(_set("date datetime year month day"), TIME),
+    **dict.fromkeys(["", "unnamed0", *_set("index idx row rownum rowid rowno key line")], ID),
+    **dict.fromkeys(_set("deviceid userid sensorid machineid orderid customerid productid"), ID),
+    **dict.fromkeys(_set("label labels class groundtruth truth"), LABEL),
+}
+_BY_ANY_WORD = {
+    **dict.fromkeys(_set("timestamp unixtime"), TIME),
+    **dict.fromkeys(_set("uptime odometer seq seqno"), COUNTER),
+}
+_BY_LAST_WORD = {"ts": TIME, **dict.fromkeys(_set("uuid guid"), ID)}
+# These also name measurements ("temp_target", the drain current "Id"), so their values must be whole.
+_WHOLE_BY_LAST_WORD = {
+    **dict.fromkeys(_set("id no nr serial sku zip zipcode postcode phone"), ID),
+    **dict.fromkeys(_set("label class cluster category anomaly outlier fraud"), LABEL),
+    **dict.fromkeys(_set("counter sequence"), COUNTER),
+    **dict.fromkeys(_set("date epoch"), TIME),
+}
+_WHOLE_BY_NAME = {
+    **dict.fromkeys(_set("target outcome ytrue"), LABEL),
+    **dict.fromkeys(_set("device sensor machine user customer station"), ID),
+    **dict.fromkeys(_set("hour minute second week weekday"), TIME),
+}
+_NUMBERED_THINGS = _set("row line record order invoice serial sequence account part ticket customer batch")
+_TIME_WORDS = _set("time t ts date epoch elapsed seconds secs ms at step tick")
+_TOTAL_WORDS = _set("total cum cumulative counter meter kwh wh energy hours mileage")
+
+_LEAST_RUN = 10  # ten values rise by chance once in millions of times
+_RISING_SHARE = 0.5  # of a counter's steps; a level that creeps up stands still on most
+_UNEVEN_STEPS = 0.4  # a running total's steps vary by this part of their mean; a ramp's are alike
+_EPOCH_SECONDS = (6e8, 4.2e9)  # 1989 to 2103
+_EPOCH_SPAN = 0.01  # of its value, at most, that a clock covers in a sample: about half a year
+
+
+@lru_cache(maxsize=4096)
+def role_by_name(name: str) -> str | None:
+    """What the name alone settles.
+
+    >>> [role_by_name(name) for name in ("Unnamed: 0", "uptime_s", "heat_index", "response_time")]
+    ['id', 'counter', None, None]
+    """
+    parts = words(name)
+    own = "".join(words(name.rpartition(".")[2]))
+    found = _BY_WHOLE_NAME.get(own if parts else name.strip().strip("#")) if own or not parts else None
+    found = found or next((_BY_ANY_WORD[part] for part in parts if part in _BY_ANY_WORD), None)
+    return found or (_BY_LAST_WORD.get(parts[-1]) if parts else None)
+
+
+def role_by_name_and_values(name: str, values: Floats) -> str | None:
+    parts = words(name)
+    if not parts:
+        return None
+    if is_whole(values):
+        if len(parts) > 1 and parts[-1] in ("number", "num") and parts[-2] in _NUMBERED_THINGS:
+            return ID
+        if role := _WHOLE_BY_LAST_WORD.get(parts[-1]) or _WHOLE_BY_NAME.get("".join(parts)):
+            return role
+    steps = np.diff(values)
+    rises = len(steps) > 1 and steps.min() >= 0 and steps.max() > 0
+    if not _TIME_WORDS.isdisjoint(parts) and (_is_epoch(values) or (rises and _often(steps))):
+        return TIME
+    if rises and len(values) >= _LEAST_RUN and not _TOTAL_WORDS.isdisjoint(parts):
+        return COUNTER
+    return None
+
+
+def role_by_values(values: Floats) -> str | None:
+    """What values that never fall are, whatever their name.
+
+    >>> role_by_values(np.arange(20.0)), role_by_values(np.linspace(20, 21, 20))
+    ('counter', None)
+    """
+    steps = np.diff(values)
+    if len(values) < _LEAST_RUN or steps.min() < 0 or steps.max() == 0:
+        return None
+    if _is_epoch(values):
+        return TIME
+    if not _often(steps):
+        return None
+    if is_whole(values):
+        return COUNTER
+    steps = steps / steps.max()
+    distinct = len(np.unique(steps.round(6))) > len(steps) / 4  # rounding alone makes two or three sizes
+    return COUNTER if distinct and np.diff(steps).std() > _UNEVEN_STEPS * np.sqrt(2) * steps.mean() else None
+
+
+def is_whole(values: Floats) -> bool:
+    return bool((values == np.rint(values)).all())
+
+
+def _often(steps: Floats) -> bool:
+    return bool((steps > 0).mean() >= _RISING_SHARE)
+
+
+def _is_epoch(values: Floats) -> bool:
+    low, high = _EPOCH_SECONDS
+    least, most = values.min(), values.max()
+    in_range = any(low * unit <= least and most <= high * unit for unit in (1, 1e3, 1e6, 1e9))
+    return bool(in_range and most - least <= _EPOCH_SPAN * most)

@@ -1,0 +1,100 @@
+"""Notice fields that lastingly appear, disappear or change type.
+
+Records are counted off in blocks. A change is lasting when several blocks in a row show it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+EMPTY, NUMBER, TEXT = 0, 1, 2
+Kinds = int | NDArray[np.int8]  # of a field's cells; one int if they are all alike
+
+BLOCK = 50
+_LASTING_BLOCKS = 2  # a burst of a few dozen odd records is no change
+_GONE_BLOCKS = 4  # a field in one record of ten is absent from 200 in a row once in a billion times
+_PRESENT = BLOCK // 5  # cells that make a field a regular one; between this and none, nothing changes
+_MAX_WATCHED = 8192  # twice the fields of a record, so that ever new names cannot fill memory
+
+
+class Change(NamedTuple):
+    index: int  # of the record that completed the evidence
+    field: str
+    before: int
+    after: int
+
+    def describe(self) -> str:
+        if EMPTY in (self.before, self.after):
+            return "appeared" if self.before == EMPTY else "disappeared"
+        return f"changed type to {'text' if self.after == TEXT else 'number'}"
+
+
+class Field(msgspec.Struct, array_like=True):
+    kind: int = EMPTY
+    rare: bool = False  # known, but not regular: neither its coming nor its absence is news
+    odd: list[int] = msgspec.field(default_factory=lambda: [0, 0, 0])  # this block's cells of other kinds
+    suspect: int = EMPTY  # the other kind that the last `streak` blocks showed
+    streak: int = 0
+
+    @property
+    def calm(self) -> bool:
+        return not self.streak and not any(self.odd)
+
+    def close_block(self, counts: list[int]) -> bool:
+        """Whether the field's kind has now changed."""
+        filled = counts[NUMBER] + counts[TEXT]
+        shown = self.kind if 0 < filled < _PRESENT else EMPTY
+        if filled >= _PRESENT:
+            shown = TEXT if counts[TEXT] > counts[NUMBER] else NUMBER
+        self.streak = 0 if shown == self.kind else self.streak + 1 if shown == self.suspect else 1
+        if self.streak >= (_GONE_BLOCKS if shown == EMPTY else _LASTING_BLOCKS):
+            self.kind, self.streak, self.suspect = shown, 0, EMPTY
+            return True
+        self.suspect = shown if self.streak else EMPTY
+        return False
+
+
+class SchemaWatch(msgspec.Struct):
+    fields: dict[str, Field] = {}
+    filled: int = 0  # records in the current block
+
+    def kind(self, name: str) -> int:
+        return self.fields[name].kind if name in self.fields else EMPTY
+
+    def observe(self, kinds: Mapping[str, Kinds], size: int) -> list[Change]:
+        """Count `size` more records. A field that `kinds` lacks is empty in all of them."""
+        changes = []
+        for name in self.fields.keys() | kinds.keys():
+            field, cells = self.fields.get(name) or Field(), kinds.get(name, EMPTY)
+            if isinstance(cells, int) and cells == field.kind and field.calm:
+                continue
+            changes += self._follow(name, field, np.broadcast_to(cells, size))
+            if field == Field():
+                self.fields.pop(name, None)
+            elif len(self.fields) < _MAX_WATCHED:
+                self.fields[name] = field
+        self.filled = (self.filled + size) % BLOCK
+        return sorted(changes)
+
+    def _follow(self, name: str, field: Field, cells: NDArray[np.int8]) -> list[Change]:
+        closed = (self.filled + len(cells)) // BLOCK
+        block = (self.filled + np.arange(len(cells))) // BLOCK
+        counts = np.bincount(block * 3 + cells, minlength=3 * closed + 3).reshape(-1, 3)
+        counts[0] += field.odd
+        counts[0, field.kind] += self.filled - sum(field.odd)
+        changes = []
+        *whole_blocks, rest = counts.tolist()
+        for index, tally in enumerate(whole_blocks):
+            before = field.kind
+            if field.close_block(tally):
+                if not field.rare:
+                    changes.append(Change((index + 1) * BLOCK - self.filled - 1, name, before, field.kind))
+                field.rare = False
+        field.odd = rest
+        field.odd[field.kind] = 0
+        return changes

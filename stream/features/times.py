@@ -1,0 +1,203 @@
+"""A record's own time: reading it, writing it as ISO 8601, and recalling that of an earlier row."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream.arrays import Flags, Floats, Ints
+from stream.columnar import from_numpy, from_texts, to_numpy, whole
+from stream.errors import SettingError
+from stream.features.cells import as_names, as_numbers, as_text, is_numeric
+from stream.features.names import find_column
+
+NO_TIME = np.iinfo(np.int64).min  # numpy's NaT
+LOCAL, UNIVERSAL, ELAPSED = 0, 1, 2  # a time without a zone, one in UTC, or a plain count of seconds
+
+_LEAST_EPOCH = 1e8  # March 1973; smaller numbers count seconds from the start of something else
+_EPOCH_UNITS = np.array([1e11, 1e14, 1e17])  # from each of these up: milli-, micro- and nanoseconds
+_LATEST = 253_402_300_800 * 10**6  # the year 10000
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+_DATE = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})(?![\d/])[T, ]*(.*)")
+_CLOCK = re.compile(
+    r"(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT|[+-][\d:]+)?", re.IGNORECASE
+)
+_SPACE = from_texts([" "])[0]
+
+
+class Times(NamedTuple):
+    micros: Ints  # since 1970, or NO_TIME
+    styles: Ints  # LOCAL, UNIVERSAL or ELAPSED
+
+    @classmethod
+    def of(cls, micros: Ints, style: int) -> Times:
+        return cls(micros, np.full(len(micros), style))
+
+    def take(self, index: Ints | Flags) -> Times:
+        return Times(self.micros[index], self.styles[index])
+
+    def text(self) -> pa.Array:
+        """
+        >>> Times(np.array([0, 1_500_000, 2_500_000, NO_TIME]), np.array([0, 1, 2, 0])).text().to_pylist()
+        ['1970-01-01T00:00:00', '1970-01-01T00:00:01.500000Z', '2.5', None]
+        """
+        missing = self.micros == NO_TIME
+        text = from_numpy(self.micros // 10**6, missing).view(pa.timestamp("s")).cast(pa.string())
+        if (fractional := (self.micros % 10**6 != 0) & ~missing).any():
+            exact = from_numpy(self.micros, missing).view(pa.timestamp("us")).cast(pa.string())
+            text = pc.if_else(from_numpy(fractional), exact, text)
+        text = pc.binary_replace_slice(text, 10, 11, "T")
+        if (universal := self.styles == UNIVERSAL).any():
+            text = pc.if_else(from_numpy(universal), pc.binary_replace_slice(text, 99, 99, "Z"), text)
+        if (elapsed := self.styles == ELAPSED).any():
+            text = pc.if_else(from_numpy(elapsed), as_text(from_numpy(self.micros / 1e6, missing)), text)
+        return text
+
+
+class TimeReader:
+    """Reads one column, or a date and a time column. A time that cannot be read is NO_TIME."""
+
+    def __init__(self, columns: Sequence[str], time_format: str | None = None) -> None:
+        self.columns = columns
+        self.format = time_format
+        self.day_first: bool | None = None  # learnt from the first date that can be read only one way
+
+    def read(self, table: pa.Table, size: int | None = None) -> Times:
+        """`size` is the number of records, for a table that may have no columns."""
+        names = [find_column(table.column_names, wanted) for wanted in self.columns]
+        if None in names:
+            return Times.of(np.full(size or table.num_rows, NO_TIME), LOCAL)
+        column, *rest = (whole(table[name]) for name in names)
+        if rest:
+            return self._date_and_clock(column, rest[0])
+        return self._column(column, self.format)
+
+    def _date_and_clock(self, date: pa.Array, clock: pa.Array) -> Times:
+        """Each has few distinct values, so they are parsed apart."""
+        split = re.search(r"[ T]*(?=%[HI])", self.format or "")
+        date_format = self.format[: split.start()] if self.format and split else self.format
+        days = self._column(date, date_format).micros
+        clock_format = "%Y-%m-%d " + self.format[split.end() :] if self.format and split else None
+        coded = as_names(clock)
+        stamps = from_texts([f"1970-01-01 {text}" for text in coded.dictionary.to_pylist()] + [None])
+        clocks = self._column(stamps, clock_format).take(to_numpy(coded.indices, -1))
+        known = (days != NO_TIME) & (clocks.micros != NO_TIME)
+        return Times(np.where(known, days + clocks.micros, NO_TIME), clocks.styles)
+
+    def _column(self, column: pa.Array, time_format: str | None) -> Times:
+        if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+            zone = getattr(column.type, "tz", None)
+            return _stamps(column.cast(pa.timestamp("us", zone), safe=False))
+        if time_format is None:
+            if is_numeric(column.type):
+                return _from_numbers(as_numbers(column).values)
+            texts = as_text(column)
+            for zone in (None, "UTC"):
+                with suppress(pa.ArrowInvalid):
+                    texts[:1].cast(pa.timestamp("us", zone))  # failing on every cell is slow
+                    return _stamps(texts.cast(pa.timestamp("us", zone)))
+        coded = as_names(column)
+        distinct = pa.concat_arrays([coded.dictionary, pa.nulls(1, pa.string())])
+        numbers = np.full(len(distinct), np.nan) if time_format else as_numbers(distinct).values
+        times = _from_numbers(numbers)
+        for index, text in enumerate(coded.dictionary.to_pylist()):
+            if np.isnan(numbers[index]) and (moment := self._parse(text, time_format)):
+                offset = moment.utcoffset()
+                times.micros[index] = (
+                    moment.replace(tzinfo=None) - _EPOCH - (offset or timedelta())
+                ) // _MICROSECOND
+                times.styles[index] = LOCAL if offset is None else UNIVERSAL
+        return times.take(to_numpy(coded.indices, -1))
+
+    def _parse(self, text: str, time_format: str | None) -> datetime | None:
+        if time_format:
+            with suppress(ValueError):
+                return datetime.strptime(text, time_format)
+        with suppress(ValueError):  # also under a format, since a typed time comes as ISO text over JSON
+            return datetime.fromisoformat(text)
+        date = None if time_format else _DATE.fullmatch(text)
+        clock = _CLOCK.fullmatch((date and date[5]) or "0:00")
+        if not date or not clock:
+            return None
+        hour = int(clock[1]) % 12 + 12 * (clock[3].upper() == "PM") if clock[3] else int(clock[1])
+        zone = clock[4] or ""
+        with suppress(ValueError):
+            year, month, day = self._year_month_day(date)
+            moment = datetime.fromisoformat(
+                f"{year:04}-{month:02}-{day:02}T{hour:02}{clock[2]}{'' if zone.isalpha() else zone}"
+            )
+            return moment.replace(tzinfo=UTC) if zone.isalpha() else moment
+        return None
+
+    def _year_month_day(self, date: re.Match[str]) -> tuple[int, int, int]:
+        first, second, last = int(date[1]), int(date[3]), int(date[4])
+        if len(date[1]) == 4:
+            return first, second, last
+        if self.day_first is None and len(date[4]) == 4 and (date[2] == "." or max(first, second) > 12):
+            self.day_first = second <= 12
+        if self.day_first is None and (first != second or len(date[4]) != 4):
+            mark, year = date[2], "%Y" if len(date[4]) == 4 else "%y"
+            rest = " %H:%M" + ":%S" * (date[5].count(":") > 1) if date[5] else ""
+            raise SettingError(
+                f"--time: in {self.columns[0]!r} the order of day and month is ambiguous; give --time-format "
+                f"'%d{mark}%m{mark}{year}{rest}' or '%m{mark}%d{mark}{year}{rest}'"
+            )
+        return (last, second, first) if self.day_first else (last, first, second)
+
+
+def _stamps(column: pa.Array) -> Times:
+    micros = to_numpy(column.view(pa.int64()), NO_TIME)
+    return Times.of(
+        np.where(np.abs(micros) < _LATEST, micros, NO_TIME), UNIVERSAL if column.type.tz else LOCAL
+    )
+
+
+def _from_numbers(values: Floats) -> Times:
+    """Seconds, or finer units, since 1970; dates such as 20240131; else elapsed seconds."""
+    known = np.abs(values) < 1e20
+    values = np.where(known, values, 0)
+    micros = np.rint(values * np.array([1e6, 1e3, 1, 1e-3])[np.searchsorted(_EPOCH_UNITS, np.abs(values))])
+    times = Times(micros.astype(np.int64), np.where(values >= _LEAST_EPOCH, UNIVERSAL, ELAPSED))
+    dates = np.flatnonzero((values >= 19_000_101) & (values <= 21_001_231))
+    if len(dates):
+        parsed = pc.strptime(as_text(from_numpy(values[dates])), "%Y%m%d", "us", error_is_null=True)
+        valid = dates[to_numpy(parsed.is_valid())]
+        times.micros[valid], times.styles[valid] = _stamps(parsed.drop_null())
+    times.micros[~known] = NO_TIME
+    return times
+
+
+class Timeline:
+    """The times of earlier rows: each of the last 1,024, and ever sparser ones before them."""
+
+    _SLOTS = 1024
+    _STRIDES = (1, 16, 256, 4096, 65536)
+
+    def __init__(self) -> None:
+        self.rings = np.full((len(self._STRIDES), self._SLOTS, 2), NO_TIME)
+
+    def recall(self, row: int, now: int, times: Times, first_row: int) -> str | None:
+        """The time at or shortly after `row`, as known at row `now` of the batch that is not yet noted."""
+        for ring, stride in zip(self.rings, self._STRIDES, strict=True):
+            if now - row < stride * self._SLOTS:
+                slot = -(-row // stride)
+                index = slot * stride - first_row
+                pair = ring[slot % self._SLOTS] if index < 0 else np.array([part[index] for part in times])
+                text: str | None = Times(pair[:1], pair[1:]).text()[0].as_py()
+                return text
+        return None
+
+    def note(self, times: Times, first_row: int) -> None:
+        for ring, stride in zip(self.rings, self._STRIDES, strict=True):
+            index = np.arange(-first_row % stride, len(times.micros), stride)[-self._SLOTS :]
+            micros, styles = times.take(index)
+            slots = (first_row + index) // stride % self._SLOTS
+            ring[slots, 0], ring[slots, 1] = micros, np.where(micros == NO_TIME, LOCAL, styles)

@@ -1,0 +1,242 @@
+"""The models of a pipeline: one set, or with --by a set for each device."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from stream.arrays import Ints
+from stream.clustering.base import Clusterer
+from stream.errors import SettingError, StateError
+from stream.events import Event
+from stream.model import Inputs, Model, Setup
+from stream.outputs import Answers, blank_answers
+from stream.registry import model_class
+from stream.settings import Settings
+from stream.snapshot import Snapshot
+from stream.state import State, dumps, loads
+
+IDLE_ROUNDS = 10  # a device is idle when a full fleet could have reported this often since its last record
+_PART = "device/"
+_ONLY = ""  # the device of a run without --by
+
+
+@dataclass(slots=True, eq=False)
+class _Member:
+    device: str
+    models: list[Model]
+    last_row: int = 0
+
+
+class Fleet:
+    """When the fleet is full, a new device takes the place of an idle one, or else is turned away."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.classes = [model_class(name) for name in settings.models]
+        _check(settings, self.classes)
+        self.parameters = [
+            cls.check_parameters(settings.parameters.get(cls.name, {})) for cls in self.classes
+        ]
+        self.setup = Setup(settings.features, settings.seed, settings.scale == "auto")
+        self._events: list[Event] = []
+        self._by_device = settings.by is not None
+        self._cap = settings.max_devices
+        self._members: OrderedDict[str, _Member] = OrderedDict()  # the longest silent first
+        self._floors: dict[str, int] = {}  # by model: ids below this were issued by models that are gone
+        self._next_ids: dict[str, int] = {}
+        self._counters = {"evicted_devices": 0, "overflow_records": 0}
+        self._changed: set[str] = set()  # since the last checkpoint
+
+    @property
+    def started(self) -> bool:
+        return bool(self._members)
+
+    def start(self, features: tuple[str, ...], row: int) -> None:
+        """Begin again on these features. No id is used twice."""
+        for member in list(self._members.values()):
+            for model in member.models:
+                retired = (
+                    Event("retired", row, model.name, view.id, []) for view in model.snapshot().clusters
+                )
+                self._report(member, retired)
+            self._evict(member)
+        self.setup = self.setup._replace(features=features)
+        if not self._by_device:
+            self._admit(_ONLY, row)
+
+    def step(self, inputs: Inputs, devices: list[str] | None, learn: bool) -> tuple[Answers, list[int]]:
+        """The outputs for all the records, and the index of each that was turned away."""
+        if devices is None:
+            return self._step(self._members[_ONLY], inputs, learn), []
+        outputs = blank_answers(self.classes, len(devices))
+        members, refused = self._members, []
+        pending: dict[_Member, list[int]] = {}
+        for index, (device, row) in enumerate(zip(devices, inputs.rows.tolist(), strict=True)):
+            member = members.get(device)
+            if member is None:
+                if len(members) >= self._cap:
+                    oldest = next(iter(members.values()))
+                    if row - oldest.last_row <= IDLE_ROUNDS * self._cap:
+                        refused.append(index)
+                        continue
+                    if oldest in pending:
+                        self._step_each({oldest: pending.pop(oldest)}, inputs, learn, outputs)
+                    self._evict(oldest)
+                    self._counters["evicted_devices"] += 1
+                member = self._admit(device, row)
+            members.move_to_end(device)
+            member.last_row = row
+            pending.setdefault(member, []).append(index)
+        self._step_each(pending, inputs, learn, outputs)
+        self._counters["overflow_records"] += len(refused)
+        return outputs, refused
+
+    def _step(self, member: _Member, inputs: Inputs, learn: bool) -> Answers:
+        outputs = [dict(model.step(inputs, learn)) for model in member.models]
+        self._collect(member)
+        return outputs
+
+    def _step_each(
+        self, pending: dict[_Member, list[int]], inputs: Inputs, learn: bool, outputs: Answers
+    ) -> None:
+        if not pending:
+            return
+        order: Ints = np.fromiter(chain.from_iterable(pending.values()), np.int64)
+        values, rows, start = inputs.values[order], inputs.rows[order], 0
+        answers = []
+        for member, indices in pending.items():
+            stop = start + len(indices)
+            labels = inputs.labels and [inputs.labels[index] for index in indices]
+            answers.append(self._step(member, Inputs(values[start:stop], rows[start:stop], labels), learn))
+            start = stop
+        for place, columns in enumerate(outputs):
+            for name, column in columns.items():
+                column[order] = np.concatenate([answer[place][name] for answer in answers])
+
+    def _collect(self, member: _Member) -> None:
+        self._changed.add(member.device)
+        for model in member.models:
+            if model.events:
+                self._report(member, model.pop_events())
+            if isinstance(model, Clusterer) and (next_id := int(model.next_id)) > self._next_ids.get(
+                model.name, 0
+            ):
+                self._next_ids[model.name] = next_id
+
+    def _report(self, member: _Member, events: Iterable[Event]) -> None:
+        for event in events:
+            event.device = member.device if self._by_device else None
+            self._events.append(event)
+
+    def _admit(self, device: str, row: int) -> _Member:
+        models = [cls(values, self.setup) for cls, values in zip(self.classes, self.parameters, strict=True)]
+        member = self._members[device] = _Member(device, models, row)
+        _skip(member, self._floors)
+        return member
+
+    def _evict(self, member: _Member) -> None:
+        _raise(self._floors, {model.name: int(model.next_id) for model in _clusterers(member)})
+        del self._members[member.device]
+        self._changed.add(member.device)
+
+    def pop_events(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def settle(self) -> None:
+        for member in self._members.values():
+            for model in _clusterers(member):
+                model.settle()
+            self._collect(member)
+
+    @property
+    def next_ids(self) -> dict[str, int]:
+        return {cls.name: 0 for cls in self.classes if issubclass(cls, Clusterer)} | self._next_ids
+
+    def skip_ids(self, next_ids: Mapping[str, int]) -> None:
+        _raise(self._floors, next_ids)
+        _raise(self._next_ids, next_ids)
+        for member in self._members.values():
+            _skip(member, next_ids)
+        self._changed.update(self._members)
+
+    def snapshots(self, device: str | None) -> dict[str, Snapshot]:
+        if self._by_device and device is None:
+            counters = {name: float(count) for name, count in self._counters.items()}
+            overview = Snapshot(
+                self.setup.features, gauges={"devices": len(self._members)}, counters=counters
+            )
+            return {cls.name: overview for cls in self.classes}
+        member = self._members.get(device or _ONLY)
+        if member is None:
+            return {cls.name: Snapshot() for cls in self.classes}
+        return {model.name: model.snapshot() for model in member.models}
+
+    def checkpoint(self, changed_only: bool) -> tuple[State, dict[str, bytes | None]]:
+        """The fleet's share of the main part, and a part for each device."""
+        state: State = {
+            "features": self.setup.features,
+            "floors": self._floors,
+            "next_ids": self._next_ids,
+            "counters": self._counters,
+            "size": len(self._members),
+        }
+        changed, self._changed = self._changed, set()
+        if not self._by_device:
+            return state | {"members": [_member_state(member) for member in self._members.values()]}, {}
+        parts: dict[str, bytes | None] = {}
+        for device in sorted(changed if changed_only else changed.union(self._members)):
+            member = self._members.get(device)
+            parts[_PART + device] = member and dumps(_member_state(member))
+        return state, parts
+
+    def restore(self, state: State, parts: Mapping[str, bytes | None]) -> None:
+        saved = [data for name, data in parts.items() if name.startswith(_PART) and data]
+        if len(state.get("members", saved)) != state["size"]:
+            raise StateError(f"the state is corrupt: it has {len(saved)} of its {state['size']} devices")
+        self.setup = self.setup._replace(features=tuple(state["features"]))
+        self._members, self._floors, self._changed = OrderedDict(), {}, set()
+        for each in state.get("members") or map(loads, saved):
+            member = self._admit(each["device"], each["last_row"])
+            for model, learnt in zip(member.models, each["models"], strict=True):
+                model.set_state(learnt)
+        self._members = OrderedDict(sorted(self._members.items(), key=lambda item: item[1].last_row))
+        self._floors, self._next_ids, self._counters = state["floors"], state["next_ids"], state["counters"]
+
+
+def _member_state(member: _Member) -> State:
+    models = [model.get_state() for model in member.models]
+    return {"device": member.device, "last_row": member.last_row, "models": models}
+
+
+def _clusterers(member: _Member) -> list[Clusterer]:
+    return [model for model in member.models if isinstance(model, Clusterer)]
+
+
+def _skip(member: _Member, next_ids: Mapping[str, int]) -> None:
+    for model in _clusterers(member):
+        if next_ids.get(model.name):
+            model.skip_ids(next_ids[model.name])
+
+
+def _raise(ids: dict[str, int], least: Mapping[str, int]) -> None:
+    ids.update({name: value for name, value in least.items() if value > ids.get(name, 0)})
+
+
+def _check(settings: Settings, classes: list[type[Model]]) -> None:
+    if not classes or len(set(classes)) < len(classes):
+        raise SettingError("--model: name at least one model, and each only once")
+    if len({cls.kind for cls in classes}) > 1:
+        kinds = ", ".join(f"{cls.name} takes {cls.kind}" for cls in classes)
+        raise SettingError(f"--model: the models of one run must take the same kind of input, but {kinds}")
+    for name in settings.parameters:
+        if name not in settings.models:
+            raise SettingError(
+                f"--set: {name!r} is not among this run's models ({', '.join(settings.models)})"
+            )
+    if settings.max_devices < 1:
+        raise SettingError("--max-devices must be at least 1")

@@ -1,0 +1,124 @@
+"""The columns that go from input to output without reaching a clusterer: label, time, device and --keep."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream.arrays import Flags, Ints
+from stream.batch import Batch, Fault
+from stream.columnar import from_texts, to_numpy
+from stream.events import Event
+from stream.features.cells import as_names, as_text
+from stream.features.names import find_column, fold
+from stream.features.times import Timeline, TimeReader, Times
+from stream.settings import Settings
+from stream.state import State
+
+KEY = "@key"
+MAX_DEVICE_BYTES = 1000  # a device's name is the key of its checkpoint
+MAX_PASSED_BYTES = 100_000  # escaped for JSON, these still fit one Kafka message of 1 MB
+_NO_DEVICE = Fault("no_device", "the record does not name its device")
+_LONG_DEVICE = Fault("too_large", f"the device's name is longer than {MAX_DEVICE_BYTES:,} bytes")
+_LONG_PASSED = Fault("too_large", f"the label and kept columns are longer than {MAX_PASSED_BYTES:,} bytes")
+
+
+class Passed(NamedTuple):
+    """Text columns with a cell for each record of a batch."""
+
+    columns: dict[str, pa.Array]  # by their names in the output
+    labels: pa.Array | None
+    devices: pa.Array | None
+    times: Times | None
+    faults: dict[int, Fault]
+
+
+class Passing:
+    def __init__(self, settings: Settings, naming: Sequence[str]) -> None:
+        """`naming` are columns that name a record, to pass on if the input has them."""
+        self._settings = settings
+        self._naming = naming
+        self._has_default_label = not settings.label and "label" not in map(fold, settings.features)
+        self._found: set[str] = set()  # of the columns that nobody asked for
+        self._clock = TimeReader(settings.time, settings.time_format)
+        self._timeline = Timeline()
+
+    def read(self, batch: Batch) -> Passed:
+        settings = self._settings
+        optional = [*self._naming, *["label"] * self._has_default_label]
+        self._found.update(name for name in optional if find_column(batch.table.column_names, name))
+        columns = {}
+        labels = devices = times = None
+        if settings.label or "label" in self._found:
+            labels = columns["label"] = _text(batch, settings.label or "label", as_name=True)
+        if settings.time:
+            times = self._clock.read(batch.table, batch.size)
+            columns["time"] = times.text()
+        if settings.by:
+            devices = columns["device"] = (
+                _keys(batch) if settings.by == KEY else _text(batch, settings.by, as_name=True)
+            )
+        sources = {"label": [settings.label or "label"], "time": settings.time, "device": [settings.by]}
+        for name in dict.fromkeys([*(name for name in self._naming if name in self._found), *settings.keep]):
+            if name not in columns:
+                columns[name] = _text(batch, name)
+            elif name not in sources.get(name, ()):
+                columns[f"input_{name}"] = _text(batch, name)
+        faults = _oversized(list(columns.values()))
+        if devices is not None:
+            faults |= _flagged(_lengths(devices) == 0, _NO_DEVICE)
+            faults |= _flagged(_lengths(devices) > MAX_DEVICE_BYTES, _LONG_DEVICE)
+        return Passed(columns, labels, devices, times, faults)
+
+    def date(self, events: Sequence[Event], passed: Passed, first_row: int) -> None:
+        """Give events the times of their records."""
+        if passed.times is None:
+            return
+        for event in events:
+            event.time = self._timeline.recall(event.row, event.row, passed.times, first_row)
+            if event.start_row is not None:
+                event.start_time = self._timeline.recall(event.start_row, event.row, passed.times, first_row)
+        self._timeline.note(passed.times, first_row)
+
+    def get_state(self) -> State:
+        rings = self._timeline.rings if self._settings.time else None
+        return {"day_first": self._clock.day_first, "timeline": rings}
+
+    def set_state(self, state: State) -> None:
+        self._clock.day_first = state["day_first"]
+        if state["timeline"] is not None:
+            self._timeline.rings = state["timeline"]
+
+
+def _text(batch: Batch, wanted: str, *, as_name: bool = False) -> pa.Array:
+    """A column as text, all null if this batch lacks it. Where it is null, another spelling may fill in."""
+    names, folded = batch.table.column_names, fold(wanted)
+    places = sorted((name != wanted, place) for place, name in enumerate(names) if fold(name) == folded)
+    columns = [batch.table.column(place) for _, place in places]
+    texts = [as_text(as_names(column) if as_name else column) for column in columns]
+    return pc.coalesce(*texts) if texts else pa.nulls(batch.size, pa.string())
+
+
+def _keys(batch: Batch) -> pa.Array:
+    assert batch.keys is not None
+    coded = batch.keys.dictionary_encode()
+    names = [key.decode(errors="backslashreplace") for key in coded.dictionary.to_pylist()]
+    return from_texts(names).take(coded.indices)
+
+
+def _oversized(columns: Sequence[pa.Array]) -> dict[int, Fault]:
+    if sum(column.get_total_buffer_size() for column in columns) <= MAX_PASSED_BYTES:
+        return {}
+    return _flagged(np.sum([_lengths(column) for column in columns], axis=0) > MAX_PASSED_BYTES, _LONG_PASSED)
+
+
+def _flagged(flags: Flags, fault: Fault) -> dict[int, Fault]:
+    return dict.fromkeys(np.flatnonzero(flags).tolist(), fault)
+
+
+def _lengths(texts: pa.Array) -> Ints:
+    return to_numpy(pc.binary_length(texts))

@@ -1,0 +1,312 @@
+"""The one path for data: a batch in; outputs, events and rejects out."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stream.arrays import Floats, Ints
+from stream.batch import Batch, Fault
+from stream.checks import NameCheck, RejectWatch
+from stream.columnar import from_numpy
+from stream.errors import StateError
+from stream.events import Event
+from stream.features.choice import Sampled, matrix
+from stream.features.columns import OPEN_RECORDS, ColumnStage, ColumnState
+from stream.features.names import fold
+from stream.fleet import Fleet
+from stream.model import Encoder, Inputs
+from stream.outputs import Answers, blank_answers, fill, output_table
+from stream.passing import Passed, Passing
+from stream.result import Reject, Result
+from stream.settings import Settings
+from stream.snapshot import Snapshot
+from stream.state import State, dumps, loads
+
+MAIN = "main"  # the part of a checkpoint that is always written
+_OVERFLOW = Fault("too_many_devices", "the cap on devices is reached and none is idle; see --max-devices")
+
+
+@dataclass
+class _Work:
+    """One batch on its way through the models."""
+
+    batch: Batch
+    passed: Passed
+    learn: bool
+    answers: Answers
+    faults: dict[int, Fault] = field(default_factory=dict)
+    excused: set[int] = field(default_factory=set)
+    events: list[Event] = field(default_factory=list)
+    values: Floats | None = None
+    missing: int = 0
+    unknown: int = 0
+
+
+class Pipeline:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.rows = 0  # records delivered so far, rejected ones included
+        self._names = NameCheck(settings)
+        self._rejects = RejectWatch()
+        self._fleet = fleet = Fleet(settings)
+        self._columns = ColumnStage(settings)
+        self._encoder = None
+        if fleet.classes[0].kind != "numbers":
+            self._encoder = fleet.classes[0].encoder(fleet.parameters[0], fleet.setup)
+            fleet.start(settings.features, 0)
+        self._passing = Passing(settings, self._encoder.passed if self._encoder else ())
+        self._digests: dict[str, int] = {}  # a running checksum of each numeric output
+        self._learning = False
+        self._loaded_at: int | None = None  # the row at which a saved model met this input
+
+    def process(self, batch: Batch, learn: bool = True) -> Result:
+        """Answer each record, and then learn from it."""
+        self._names.see(batch)
+        self._learning |= learn
+        work = _Work(batch, self._passing.read(batch), learn, blank_answers(self._fleet.classes, batch.size))
+        if self._encoder:
+            self._classify(work, self._encoder)
+        else:
+            self._cluster(work)
+        self._rejects.observe(batch.size, work.faults, work.excused, batch.table.column_names)
+        result = self._result(work)
+        self.rows += batch.size
+        if self._loaded_at is not None and self.rows - self._loaded_at >= OPEN_RECORDS:
+            self._check_names()
+        return result
+
+    def _classify(self, work: _Work, encoder: Encoder) -> None:
+        batch = work.batch
+        work.faults = work.passed.faults | dict(batch.faults)
+        if len(batch.faults) < batch.size and batch.table.num_columns:
+            encoded = encoder.encode(batch.table)
+            work.faults = dict(encoded.faults) | work.faults
+            usable = _all_but(batch.size, work.faults)
+            self._step(work, usable, encoded.values[usable])
+        else:
+            work.faults = (
+                dict.fromkeys(range(batch.size), Fault("empty", "the record is empty")) | work.faults
+            )
+
+    def _cluster(self, work: _Work) -> None:
+        batch, passed, start = work.batch, work.passed, 0
+        pieces = []
+        while start < batch.size:
+            devices = None if passed.devices is None else passed.devices[start:]
+            rest = batch.slice(start, batch.size) if start else batch
+            reading = self._columns.read(rest, self.rows + start, devices, work.learn)
+            stop = start + reading.size
+            faults = {index - start: fault for index, fault in passed.faults.items() if start <= index < stop}
+            faults |= reading.faults
+            work.faults |= {start + index: fault for index, fault in faults.items()}
+            work.excused.update(start + index for index in reading.excused)
+            work.missing += reading.missing
+            work.unknown += reading.unknown
+            if reading.values is not None:
+                usable = _all_but(reading.size, [*faults, *reading.waiting])
+                self._step(
+                    work,
+                    start + usable,
+                    reading.values if len(usable) == reading.size else reading.values[usable],
+                )
+            work.events += [
+                Event("schema", self.rows + start + index, self.settings.models[0], field=name, change=change)
+                for index, name, change in reading.changes
+            ]
+            if reading.backlog is not None:
+                self._start(reading.backlog, self.rows + stop - 1, work.learn)
+            pieces.append(None if reading.backlog is not None else reading.values)
+            start = stop
+        known = [piece for piece in pieces if piece is not None]
+        if len(known) == len(pieces) > 0:
+            work.values = known[0] if len(known) == 1 else np.concatenate(known)
+        elif self._columns.features and batch.size:
+            work.values = self._columns.values(batch)
+
+    def _step(self, work: _Work, usable: Ints, values: NDArray[Any]) -> None:
+        if len(usable) == 0:
+            return
+        passed = work.passed
+        devices = None if passed.devices is None else passed.devices.take(from_numpy(usable)).to_pylist()
+        labels = None
+        if self._encoder and passed.labels is not None:
+            labels = passed.labels.take(from_numpy(usable)).to_pylist()
+        answers, refused = self._fleet.step(Inputs(values, self.rows + usable, labels), devices, work.learn)
+        first, last = int(usable[0]), int(usable[-1])
+        fill(work.answers, slice(first, last + 1) if last - first + 1 == len(usable) else usable, answers)
+        overflow = usable[refused].tolist()
+        work.faults |= dict.fromkeys(overflow, _OVERFLOW)
+        work.excused.update(overflow)
+
+    def _start(self, backlog: list[Sampled], row: int, learn: bool) -> None:
+        """Make models for the chosen features, and give them the records that the choice was made from."""
+        features = self._columns.features
+        if not self._fleet.started:
+            self._names.require(label=True)
+        self._fleet.start(features, row)
+        backlog = [record for record in backlog if record.device or not self.settings.by]
+        if backlog:
+            inputs = Inputs(matrix(backlog, features), np.array([record.row for record in backlog]))
+            self._fleet.step(
+                inputs, [record.device or "" for record in backlog] if self.settings.by else None, learn
+            )
+
+    def _result(self, work: _Work) -> Result:
+        batch, passed, classes = work.batch, work.passed, self._fleet.classes
+        accepted = _all_but(batch.size, work.faults)
+        index = accepted if work.faults else slice(None)
+        for cls, answer in zip(classes, work.answers, strict=True):
+            for name, column in answer.items():
+                if not column.dtype.hasobject:
+                    key = f"{cls.name}.{name}"
+                    self._digests[key] = zlib.crc32(column[index].data, self._digests.get(key, 0))
+        events = work.events + self._fleet.pop_events()
+        events.sort(
+            key=lambda event: (event.row, event.type != "schema", self.settings.models.index(event.model))
+        )
+        self._passing.date(events, passed, self.rows)
+        rejects = [
+            Reject(self.rows + at, at, None if batch.positions is None else int(batch.positions[at]), fault)
+            for at, fault in sorted(work.faults.items())
+        ]
+        return Result(
+            batch.size,
+            output_table(classes, work.answers, self.rows, accepted, passed.columns),
+            accepted,
+            events,
+            rejects,
+            self._columns.features,
+            None if work.values is None else work.values[index],
+            work.missing,
+            work.unknown,
+            None if passed.times is None else passed.times.micros[index],
+        )
+
+    def settle(self) -> None:
+        """The input has ended: check the names of columns, and make the best of a short file."""
+        self._check_names()
+        if (backlog := self._columns.settle()) is not None:
+            self._start(backlog, self.rows - 1, self._learning)
+        if self._learning:
+            self._fleet.settle()
+
+    def _check_names(self) -> None:
+        self._names.require(label=self._learning)
+        if self._loaded_at is not None:
+            self._names.require_saved(self._columns.features)
+        self._loaded_at = None
+
+    def rewind(self) -> None:
+        """Count rows from 0 again, for a second pass over the same records."""
+        self.rows = 0
+        self._columns.rewind()
+        self._fleet.pop_events()
+
+    def skip_rows(self, rows: int) -> None:
+        """Go on from this row, because an earlier run has used those before it."""
+        self.rows = max(self.rows, rows)
+
+    @property
+    def next_ids(self) -> dict[str, int]:
+        """By model, the least cluster id never issued."""
+        return self._fleet.next_ids
+
+    def skip_ids(self, next_ids: Mapping[str, int]) -> None:
+        self._fleet.skip_ids(next_ids)
+
+    @property
+    def failing(self) -> str | None:
+        """Why nearly all recent records were rejects, if so at any point of the last batch."""
+        return self._rejects.failing
+
+    def snapshots(self, device: str | None = None) -> dict[str, Snapshot]:
+        """By model. With --by, those of one device, or else figures about the devices."""
+        return self._fleet.snapshots(device)
+
+    def describe_columns(self) -> str | None:
+        return self._columns.describe(list(self._names.seen))
+
+    def fingerprint(self) -> str:
+        """A checksum of every answer so far, so that a replay that differs in any score shows."""
+        summary = msgspec.json.encode(
+            [self.rows, self._digests, self.next_ids, self._columns.features], order="sorted"
+        )
+        return f"{zlib.crc32(summary):08x}"
+
+    def checkpoint(self, changed_only: bool = False) -> dict[str, bytes | None]:
+        """The state in named parts. None stands for a part that no longer exists."""
+        fleet, parts = self._fleet.checkpoint(changed_only)
+        main: State = {
+            "settings": self._binding_settings(),
+            "rows": self.rows,
+            "digests": self._digests,
+            "columns": msgspec.json.encode(self._columns.state).decode(),
+            "passing": self._passing.get_state(),
+            "fleet": fleet,
+        }
+        return {MAIN: dumps(main), **parts}
+
+    def restore(self, parts: Mapping[str, bytes | None]) -> None:
+        main = loads(parts.get(MAIN) or b"")
+        try:
+            self._check_settings(main["settings"])
+            self._columns.restore(msgspec.json.decode(main["columns"], type=ColumnState))
+            self._passing.set_state(main["passing"])
+            self._fleet.restore(main["fleet"], parts)
+            self.rows, self._digests = main["rows"], main["digests"]
+        except (LookupError, TypeError, ValueError) as error:
+            raise StateError(f"the state does not fit this release's models: {error!r}") from error
+        label = self.settings.label
+        if label and fold(label) in map(fold, self._columns.features):
+            raise StateError(f"the state was made with {label!r} as a feature, so that cannot be the label")
+
+    def _binding_settings(self) -> dict[str, Any]:
+        """Those that shape what is learnt. Label, time and kept columns may change from run to run."""
+        settings = self.settings
+        binding = {
+            "--model": ",".join(settings.models),
+            "--seed": settings.seed,
+            "--scale": settings.scale,
+            "--features": ",".join(map(fold, settings.features)),
+            "--ignore": ",".join(sorted(map(fold, settings.ignore))),
+            "--by": fold(settings.by or ""),
+        }
+        for model, parameters in zip(settings.models, self._fleet.parameters, strict=True):
+            values = msgspec.json.decode(msgspec.json.encode(parameters))
+            binding |= {f"--set {model}.{name}": value for name, value in values.items()}
+        return binding
+
+    def _check_settings(self, saved: dict[str, Any]) -> None:
+        for option, value in self._binding_settings().items():
+            if saved.get(option) != value:
+                then, now = (
+                    "(not given)" if each in ("", None) else each for each in (saved.get(option), value)
+                )
+                raise StateError(f"the state was made with other settings: {option} was {then}, not {now}")
+
+
+def _all_but(size: int, left_out: Collection[int]) -> Ints:
+    return np.delete(np.arange(size), list(left_out)) if left_out else np.arange(size)
+
+
+def save(pipeline: Pipeline) -> bytes:
+    """The parts of a checkpoint as one file."""
+    parts = {name: data for name, data in pipeline.checkpoint().items() if data}
+    return dumps({"names": list(parts), "parts": [np.frombuffer(data, np.uint8) for data in parts.values()]})
+
+
+def load(pipeline: Pipeline, data: bytes) -> None:
+    saved = loads(data)
+    if saved.keys() != {"names", "parts"}:
+        raise StateError("this is not the state of a whole pipeline, as --save writes it")
+    pipeline.restore(
+        {name: part.tobytes() for name, part in zip(saved["names"], saved["parts"], strict=True)}
+    )
+    pipeline._loaded_at = pipeline.rows
