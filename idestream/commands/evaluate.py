@@ -1,0 +1,80 @@
+"""`idestream evaluate`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from idestream.options import model_options, source_options
+from stream.errors import SettingError, UserError
+
+if TYPE_CHECKING:
+    from producers.sources import Source
+    from stream.settings import Settings
+
+
+@click.command()
+@source_options
+@model_options
+@click.option("--noise", metavar="LABEL", help="Do not score the records that have this label.")
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
+def evaluate(source: Source, settings: Settings, noise: str | None, as_json: bool) -> None:
+    """Score models on a stream, against its labels if it has any.
+
+    Each record is answered before it is learnt. The last column is the trivial answer: one cluster, or
+    the commonest class.
+
+    \b
+    Example:
+      idestream evaluate kdd99 --model ide --model birch
+    """
+    from consumers.progress import progress_bar
+    from stream.evaluation.evaluator import Evaluator
+    from stream.pipeline import Pipeline
+
+    if source.endless:
+        raise SettingError("evaluate needs a stream that ends: give --limit with --loop")
+    settings = source.complete(settings)
+    pipeline, evaluator = Pipeline(settings), Evaluator(settings, noise)
+    columns = None
+    with progress_bar(source.total) as bar:
+        for batch in source.batches():
+            evaluator.observe(pipeline.process(batch))
+            bar.update(batch.size)
+            if not columns and (columns := pipeline.describe_columns()):
+                bar.write(columns, click.get_text_stream("stderr"))
+    pipeline.settle()
+    if evaluator.rejects.total() == evaluator.records:
+        raise UserError(
+            f"{source.name} has no usable record: {_counts(evaluator.records, evaluator.rejects)}"
+        )
+    report = evaluator.finish()
+    click.echo(json.dumps(report) if as_json else "\n".join(_lines(report)))
+
+
+def _counts(records: int, rejected: dict[str, int]) -> str:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in rejected.items())
+    return f"{records:,} records" + (f", {sum(rejected.values()):,} rejected ({reasons})" if rejected else "")
+
+
+def _lines(report: dict[str, Any]) -> Iterator[str]:
+    yield f"{_counts(report['records'], report['rejected'])}. {report['protocol']}\n"
+    columns = {
+        name: dict(_cells(figures)) for name, figures in (report["models"] | report["baseline"]).items()
+    }
+    names = list(dict.fromkeys(name for cells in columns.values() for name in cells))
+    rows = [["", *columns], *([name, *(cells.get(name, "") for cells in columns.values())] for name in names)]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *cells in rows:
+        yield "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+
+
+def _cells(figures: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in figures.items():
+        if isinstance(value, dict):
+            yield from _cells(value, f"{name} of ")
+        else:
+            yield prefix + name, f"{value:,}" if isinstance(value, int) else f"{value:.3f}"

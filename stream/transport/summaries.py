@@ -1,0 +1,86 @@
+"""How a worker tells `idestream merge` about its clusters: a message for each, in its checkpoint partition."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+
+from stream.clustering.merger import Summary
+from stream.columnar import to_numpy
+from stream.registry import model_class
+
+if TYPE_CHECKING:
+    from stream.arrays import Floats, Ints
+    from stream.pipeline import Pipeline
+    from stream.result import Result
+    from stream.snapshot import Snapshot
+
+SUMMARY_PREFIX = b"summary/"  # and the id, so that compaction keeps the last word on every cluster
+SOONEST = 100  # records until a new cluster is reported again; the wait then doubles as it firms up
+LATEST_PER_CLUSTER = 1000  # so that summaries stay a thousandth of the messages
+_KNOWN = 10_000  # ids remembered as reported; forgetting them only repeats a summary
+
+
+class Summariser:
+    """Reports the clusters of one pipeline's first model. It needs no saved state."""
+
+    def __init__(self) -> None:
+        self._reported: set[int] = set()
+        self._wait = SOONEST
+        self._due = 0
+
+    def observe(self, pipeline: Pipeline, result: Result) -> list[tuple[bytes, bytes]]:
+        """The keys and values to write with `result`. Every id is reported with its first assignment."""
+        models = pipeline.settings.models
+        if pipeline.settings.by or result.values is None or not len(result.accepted):
+            return []
+        if "cluster" not in model_class(models[0]).outputs:
+            return []
+        clusters = to_numpy(result.outputs["cluster"])[:: len(models)]
+        new = set(np.unique(clusters).tolist()) - self._reported - {-1}
+        changed = new or any(
+            event.cluster is not None and event.model == models[0] for event in result.events
+        )
+        if not changed and pipeline.rows < self._due:
+            return []
+        summaries = _summarise(pipeline.snapshots()[models[0]], result, clusters, new, pipeline.rows)
+        if len(self._reported) > _KNOWN:
+            self._reported.clear()
+        self._reported.update(summary.cluster for summary in summaries)
+        self._wait = SOONEST if changed else min(2 * self._wait, LATEST_PER_CLUSTER * max(len(summaries), 1))
+        self._due = pipeline.rows + self._wait
+        return [(b"%s%d" % (SUMMARY_PREFIX, one.cluster), msgspec.json.encode(one)) for one in summaries]
+
+
+def read_summary(key: bytes | None, value: bytes | None) -> Summary | None:
+    """The summary in a message of the checkpoint topic, if it holds one."""
+    return (
+        msgspec.json.decode(value, type=Summary) if key and value and key.startswith(SUMMARY_PREFIX) else None
+    )
+
+
+def _summarise(snapshot: Snapshot, result: Result, clusters: Ints, new: set[int], row: int) -> list[Summary]:
+    assert result.values is not None
+    features = np.array(result.features)
+    units = np.ones(len(features)) if snapshot.units is None else snapshot.units
+
+    def summary(cluster: int, live: bool, weight: float, centre: Floats, spread: Floats) -> Summary:
+        known = np.isfinite(centre) & np.isfinite(spread) & np.isfinite(units)
+        return Summary(
+            cluster, row, live, weight, *(part[known].tolist() for part in (features, centre, spread, units))
+        )
+
+    summaries = [
+        summary(int(one.id), True, float(one.weight), one.centre, one.spread) for one in snapshot.clusters
+    ]
+    # One that came and went within the batch is described by its records, robustly, since strays are among them.
+    for cluster in sorted(new - {one.id for one in snapshot.clusters}):
+        records = np.ma.masked_invalid(result.values[clusters == cluster])
+        centre = np.ma.median(records, axis=0)
+        spread = (
+            np.ma.median(abs(records - centre), axis=0) * 1.4826
+        )  # a Gaussian's, from the median deviation
+        summaries.append(summary(cluster, False, len(records), centre.filled(np.nan), spread.filled(np.nan)))
+    return summaries
