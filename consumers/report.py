@@ -1,10 +1,11 @@
 """The report: one HTML file that opens offline."""
 
-from html import escape
 from pathlib import Path
 
 from consumers.monitor import Monitor
+from consumers.page.render import Page
 
 
 def write_report(monitor: Monitor, path: Path) -> None:
-    path.write_text(f"<pre>{escape(monitor.summary())}</pre>", encoding="utf-8")
+    monitor.catch_up()
+    path.write_text(Page(monitor).report(), encoding="utf-8")

@@ -1,0 +1,123 @@
+"""What a run found, in the sentences that the summary, the page and the report share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from consumers import words
+from consumers.history.clock import KEPT_STEPS
+from stream.features.times import NO_TIME
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from consumers.history.clock import Step
+    from consumers.history.model import ModelHistory
+    from consumers.history.partition import PartitionHistory
+    from consumers.history.regimes import Regime, Trait
+    from consumers.monitor import Monitor
+    from stream.events import Event
+
+NOTABLE = 0.25  # standard deviations from the overall mean at which a value is called high or low
+MICROS = 1e6
+
+
+class Finding(NamedTuple):
+    title: str
+    items: list[str]
+    of_time: bool = False
+
+
+def totals(monitor: Monitor) -> str:
+    rejected = sum(partition.rejects.total() for partition in monitor.partitions.values())
+    records = words.counted(monitor.records, "record")
+    return f"{records} in {monitor.last_result - monitor.started:,.1f} s, {rejected:,} rejected"
+
+
+def time_span(partition: PartitionHistory) -> str | None:
+    clock = partition.clock
+    if clock.last == NO_TIME:
+        return None
+    return f"From {words.timestamp(clock.earliest)} to {words.timestamp(clock.latest)}"
+
+
+def outcome(partition: PartitionHistory, model: ModelHistory, found: Sequence[Regime]) -> str:
+    tally, snapshot = model.tally, model.snapshot
+    if model.classifies:
+        parts = [f"{words.counted(len(found), 'class', 'classes')} predicted"]
+        if "accuracy" in snapshot.gauges:
+            parts.append(f"{words.percent(snapshot.gauges['accuracy'])} of recent predictions right")
+        return ", ".join(parts)
+    if partition.by_device:
+        parts = [words.counted(int(snapshot.gauges.get("devices", 0)), "device")]
+        if evicted := int(snapshot.counters.get("evicted_devices", 0)):
+            parts.append(f"{evicted:,} evicted")
+    elif not found:
+        return "no clusters yet"
+    elif snapshot.grids:
+        parts = [f"{words.counted(len(found), 'node')} of the map in use"]
+    else:
+        parts = [
+            f"{words.counted(len(found) + tally.dropped, 'regime')} seen",
+            f"{len(snapshot.clusters)} live",
+        ]
+    if drifts := model.event_counts["drift"]:
+        parts.append(words.counted(drifts, "change"))
+    elif looks_for_drift(partition, model):
+        parts.append("no drift")
+    if tally.records:
+        parts.append(f"{words.percent(tally.outliers / tally.records)} outliers")
+    return ", ".join(parts)
+
+
+def looks_for_drift(partition: PartitionHistory, model: ModelHistory) -> bool:
+    """Of the others, "no drift" would be a claim that nobody has checked."""
+    return (
+        bool(model.changes)
+        or "entropy" in model.snapshot.gauges
+        or (partition.by_device and model.name == "ide")
+    )
+
+
+def size(change: Event) -> str:
+    return "" if change.size is None else f"{words.number(float(f'{change.size:.2g}'))} sd"
+
+
+def direction(trait: Trait) -> str:
+    return " (high)" if trait.distance > NOTABLE else " (low)" if trait.distance < -NOTABLE else ""
+
+
+def about_records(partition: PartitionHistory) -> Iterator[Finding]:
+    """All that was amiss in the records themselves."""
+    if partition.rejects:
+        yield Finding(f"Rejected: {words.counted(partition.rejects.total(), 'record')}", _rejects(partition))
+    if partition.missing:
+        yield Finding(
+            f"Missing: {words.counted(partition.missing, 'value')} in the records that were used", []
+        )
+    if partition.unknown:
+        yield Finding(f"Not used: {words.counted(partition.unknown, 'value')} in fields that came later", [])
+    if partition.schema_changes:
+        changes = [f"{words.event_moment(e)}: {words.event_sentence(e)}" for e, _ in partition.schema_changes]
+        yield Finding(f"Schema: {words.counted(partition.schema_change_count, 'change')}", changes)
+    if gaps := partition.clock.gaps():
+        count = words.counted(len(gaps), "gap") + (" or more" if len(gaps) == KEPT_STEPS else "")
+        yield Finding(f"Time has {count}; longest first", [_step(gap) for gap in gaps], of_time=True)
+    if count_ := partition.clock.backward_count:
+        title = f"Time steps backwards {words.counted(count_, 'time')} (--sort orders a file); longest first"
+        yield Finding(title, [_step(step) for step in partition.clock.backward_steps()], of_time=True)
+
+
+def _rejects(partition: PartitionHistory) -> list[str]:
+    lines = []
+    for reason, count in partition.rejects.most_common():
+        first = partition.first_rejects[reason]
+        lines.append(f"{count:,} {reason}, first at row {first.row:,}: {words.printable(first.fault.detail)}")
+    return lines
+
+
+def _step(step: Step) -> str:
+    length = words.duration(abs(step.after - step.before) / MICROS)
+    return (
+        f"{length}, from {words.timestamp(step.before)} to {words.timestamp(step.after)} at row {step.row:,}"
+    )

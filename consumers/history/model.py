@@ -1,0 +1,59 @@
+"""What is remembered of one model on one partition."""
+
+from __future__ import annotations
+
+import time
+from bisect import insort
+from collections import Counter, deque
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from consumers.history.tally import MAX_GROUPS, Tally
+from consumers.history.vocabulary import Vocabulary
+from stream.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from stream.events import Event
+
+KEPT_CHANGES = 500  # the largest drifts, which are more than anyone reads
+KEPT_NEWS = 40  # the latest events, for the feed
+LEVELS = ("entropy", "entropy_warning", "entropy_alarm")
+
+
+class ModelHistory:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.tally = Tally()
+        self.classes = Vocabulary(MAX_GROUPS - 1)  # of a classifier; a class's code is its group's id
+        self.classifies = False
+        self.snapshot = Snapshot()
+        self.event_counts: Counter[str] = Counter()
+        self.news: deque[Event] = deque(maxlen=KEPT_NEWS)
+        self.changes: list[Event] = []  # largest first
+        self.last_drift: tuple[Event, float] | None = None  # with the wall-clock time of its arrival
+        self.merged_into: dict[int, int] = {}
+
+    def note(self, event: Event) -> None:
+        self.event_counts[event.type] += 1
+        if event.type != "warning":  # most come to nothing, and would crowd out the rest
+            self.news.append(event)
+        if event.type == "drift":
+            self.last_drift = event, time.time()
+            insort(self.changes, event, key=lambda change: -(change.size or 0))
+            del self.changes[KEPT_CHANGES:]
+        elif event.type == "merged" and event.related and event.cluster is not None and not event.device:
+            self.merged_into[event.cluster] = event.related[0]
+            if len(self.merged_into) > MAX_GROUPS:
+                del self.merged_into[next(iter(self.merged_into))]
+
+    def update(self, snapshot: Snapshot, rows: int) -> None:
+        """Take in the model as it is after `rows` records."""
+        self.snapshot = snapshot
+        if all(level in snapshot.gauges for level in LEVELS):
+            self.tally.timeline.trace(np.array([[rows - 1, *(snapshot.gauges[level] for level in LEVELS)]]))
+
+    def colour(self, id_: int) -> int:
+        timeline = self.tally.timeline
+        slot = self.tally.slot(id_, timeline.origin + (timeline.used << timeline.shift))
+        return int(self.tally.groups["colour"][slot])

@@ -1,0 +1,94 @@
+"""A pipeline whose clusters a test dictates, so that what is shown can be held against the truth."""
+
+from collections import Counter, deque
+from unittest.mock import patch
+
+import numpy as np
+import pyarrow as pa
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from consumers.metrics import registry_of
+from stream.batch import Batch
+from stream.clustering.base import Clusterer
+from stream.events import Event, FeatureChange
+from stream.model import Parameters
+from stream.pipeline import Pipeline
+from stream.registry import MODELS
+from stream.settings import Settings
+from stream.snapshot import ClusterView, Snapshot
+
+OBEYED_FROM = 100  # by this row the pipeline has chosen its columns
+
+
+class Obedient(Clusterer):
+    """A record's cluster is its first feature. A value past 1e9 is an outlier; 200 records' ids are live."""
+
+    name = "obedient"
+    parameter_type = Parameters
+    next_id = 0
+
+    def __init__(self, parameters, setup):
+        super().__init__(parameters, setup)
+        self.recent = deque(maxlen=200)
+
+    def assign(self, x, rows, learn, out):
+        out.cluster[:] = np.where(rows < OBEYED_FROM, -1, x[:, 0])
+        out.score[:] = 0
+        out.outlier[:] = (abs(x) > 1e9).any(axis=1)
+        self.recent.extend(int(id_) for id_ in out.cluster[-200:] if id_ >= 0)
+
+    def snapshot(self):
+        ones = np.ones(len(self.setup.features))
+        clusters = [
+            ClusterView(id_, count, count / len(self.recent), 1.0, ones * id_, ones)
+            for id_, count in Counter(self.recent).items()
+        ]
+        return Snapshot(self.setup.features, ones, tuple(clusters))
+
+    def settle(self): ...
+    def skip_ids(self, next_id): ...
+    def get_state(self): ...
+    def set_state(self, state): ...
+
+
+def obedient_pipeline(features=("group", "level"), **settings):
+    with patch.dict(MODELS, obedient=f"{__name__}:Obedient"):
+        return Pipeline(Settings(models=("obedient",), features=features, **settings))
+
+
+def feed(monitor, pipeline, columns, size=10_000, partition=0, events=()):
+    """Process columns in batches of `size`. The last result also carries `events`."""
+    table = pa.table(columns)
+    for start in range(0, len(table), size):
+        result = pipeline.process(Batch.of(table.slice(start, size)))
+        if start + size >= len(table):
+            result.events.extend(events)
+        monitor.observe(pipeline, result, partition)
+    monitor.catch_up()
+
+
+def groups(*ids, each=1000):
+    """Columns with `each` records of every id in turn, at a level of ten times the id."""
+    group = np.repeat(np.array(ids, float), each)
+    return {"group": group, "level": group * 10}
+
+
+def drift(row, size, feature="level", **fields):
+    moved = [FeatureChange(feature, 240.8, 235.6)]
+    return Event(
+        "drift", row, "obedient", cause="levels", start_row=row - 50, features=moved, size=size, **fields
+    )
+
+
+def scrape(monitor):
+    return parse(generate_latest(registry_of(monitor)).decode())
+
+
+def parse(text):
+    """Samples by name, without the prefix."""
+    found = {}
+    for family in text_string_to_metric_families(text):
+        for sample in family.samples:
+            found.setdefault(sample.name.removeprefix("idestream_"), []).append(sample)
+    return found

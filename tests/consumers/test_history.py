@@ -1,0 +1,120 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from consumers.history.clock import Clock, Step
+from consumers.history.regimes import regimes
+from consumers.history.tally import MAX_GROUPS
+from consumers.history.timeline import STRETCHES, Timeline
+from consumers.monitor import Monitor
+from stream.features.times import NO_TIME
+from tests.consumers.scripted import OBEYED_FROM, feed, groups, obedient_pipeline
+
+MINUTE = 60_000_000
+
+
+def seen(columns, size=10_000):
+    monitor = Monitor("test", views=True)
+    feed(monitor, obedient_pipeline(), columns, size)
+    partition = monitor.partitions[0]
+    model = partition.models["obedient"]
+    return model, {regime.id: regime for regime in regimes(partition, model)}
+
+
+@given(seed=st.integers(0, 99), size=st.integers(50, 3000))
+def test_regimes_have_their_exact_counts_rows_and_means_in_any_batching(seed, size):
+    random = np.random.default_rng(seed)
+    ids = random.choice([0, 3, 1027, 2**40], 3000)  # 3 and 1027 share a hint
+    level = random.normal(ids % 7, 1)
+    model, found = seen({"group": ids.astype(float), "level": level}, size)
+    for id_ in set(ids):
+        rows = np.flatnonzero((ids == id_) & (np.arange(3000) >= OBEYED_FROM))
+        regime = found[id_]
+        assert (regime.records, regime.first.row, regime.last.row) == (len(rows), rows[0], rows[-1])
+        if id_ < 1e9:  # the others are all outliers
+            assert regime.means[1] == pytest.approx(level[rows].mean())
+    assert model.tally.timeline.counts.sum() == 3000 - OBEYED_FROM
+
+
+def test_typical_values_and_labels_of_a_long_regime_weigh_its_whole_life_evenly():
+    size = 400_000
+    labels = np.where(np.arange(size) < size // 4, "early", "late")
+    _, found = seen({"group": np.zeros(size), "level": np.linspace(0, 100, size), "label": labels})
+    assert found[0].means[1] == pytest.approx(50, abs=0.05)
+    assert (found[0].label, found[0].label_share) == ("late", pytest.approx(0.75, abs=0.001))
+
+
+def test_a_glitch_or_a_gap_does_not_move_a_typical_value():
+    columns = groups(1, 2)
+    columns["level"][[500, 1500]] = 1e300, np.nan
+    _, found = seen(columns)
+    assert (found[1].means[1], found[2].means[1]) == (10, 20)
+
+
+def test_the_feature_that_sets_a_regime_apart_comes_first_whatever_its_units():
+    random = np.random.default_rng(0)
+    monitor = Monitor("test")
+    columns = groups(0, 1, 2) | {"loud": random.normal(0, 1e6, 3000), "flat": np.full(3000, 0.1)}
+    columns["level"] = np.where(columns["group"] == 1, 1e-6, 0)
+    feed(monitor, obedient_pipeline(("group", "loud", "flat", "level")), columns)
+    partition = monitor.partitions[0]
+    middle = next(regime for regime in regimes(partition, partition.models["obedient"]) if regime.id == 1)
+    assert middle.traits(1)[0].feature == "level"
+
+
+def test_a_cluster_keeps_a_colour_of_its_own_while_others_come_and_go():
+    monitor, pipeline = Monitor("test", views=True), obedient_pipeline()
+    feed(monitor, pipeline, groups(0, 16, 32))
+    model = monitor.partitions[0].models["obedient"]
+    before = [model.colour(id_) for id_ in (0, 16, 32)]
+    feed(monitor, pipeline, groups(*range(100, 140), each=10))
+    assert [model.colour(id_) for id_ in (0, 16, 32)] == before
+    assert len(set(before)) == 3
+    assert not {model.colour(id_) for id_ in range(100, 140)} & set(before)
+
+
+def test_memory_stays_level_when_ids_never_end_and_a_large_regime_is_kept():
+    monitor, pipeline = Monitor("test", views=True), obedient_pipeline()
+    feed(monitor, pipeline, groups(0, each=50_000))
+    sizes = []
+    for start in (1, 2001):
+        feed(monitor, pipeline, groups(*range(start, start + 2000), each=5))
+        sizes.append(len(pickle.dumps(monitor.partitions[0])))
+    tally = monitor.partitions[0].models["obedient"].tally
+    assert sizes[1] < 1.02 * sizes[0]
+    assert (len(tally.slots), tally.dropped) == (MAX_GROUPS, 4001 - MAX_GROUPS)
+    assert 0 in tally.slots
+
+
+def test_the_timeline_keeps_a_spike_of_entropy_as_it_coarsens():
+    timeline = Timeline()
+    timeline.cover(0, 1000)
+    timeline.trace(np.array([[500, 0.1, 0.4, 0.5], [501, 0.9, 0.6, 0.7], [502, 0.2, 0.4, 0.5]]))
+    timeline.cover(0, 2**33)
+    assert STRETCHES // 2 <= timeline.used <= STRETCHES
+    assert timeline.entropy[0].tolist() == [0.9, 0.6, 0.7]
+
+
+@given(cut=st.integers(0, 3000))
+def test_gaps_and_steps_backwards_are_found_wherever_a_batch_ends(cut):
+    times = np.arange(3000) * MINUTE
+    times[700:] += MINUTE  # one missed reading
+    times[1500:] += 500 * MINUTE
+    times[2000:] -= 61 * MINUTE
+    times[2500] = NO_TIME
+    clock, rows = Clock(), np.arange(3000)
+    clock.add(rows[:cut], times[:cut])
+    clock.add(rows[cut:], times[cut:])
+    assert [gap.row for gap in clock.gaps()] == [1500, 700, 2501]
+    assert clock.backward_steps() == [Step(2000, times[1999], times[2000])]
+
+
+def test_random_arrivals_have_no_gaps_but_a_real_outage():
+    steps = np.random.default_rng(0).exponential(MINUTE, 200_000).astype(np.int64)
+    steps[77_000] = 600 * MINUTE
+    clock = Clock()
+    clock.add(np.arange(len(steps)), steps.cumsum())
+    assert [gap.row for gap in clock.gaps()] == [77_000]

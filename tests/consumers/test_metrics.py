@@ -1,0 +1,114 @@
+import threading
+
+import numpy as np
+import pytest
+
+from consumers.metrics import MAX_GRID_SIDE, MAX_GROUPS
+from consumers.monitor import Monitor
+from stream.events import Event
+from stream.snapshot import Snapshot
+from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, scrape
+
+
+def values(samples, label):
+    return {sample.labels[label]: sample.value for sample in samples}
+
+
+@pytest.fixture
+def monitor():
+    return Monitor("plant", views=True)
+
+
+def test_only_live_clusters_are_exported_when_k_falls(monitor):
+    pipeline = obedient_pipeline()
+    feed(monitor, pipeline, groups(*list(range(8)) * 100, each=1))
+    assert values(scrape(monitor)["cluster_share"], "cluster") == dict.fromkeys("01234567", 0.125)
+    feed(monitor, pipeline, groups(*[1, 1, 4, 6] * 100, each=1))
+    found = scrape(monitor)
+    assert values(found["cluster_share"], "cluster") == {"1": 0.5, "4": 0.25, "6": 0.25}
+    assert found["clusters"][0].value == len(found["cluster_radius"]) == 3
+
+
+def test_a_partition_that_moves_away_takes_all_its_series_along(monitor):
+    for partition in (0, 1):
+        feed(monitor, obedient_pipeline(), groups(1), partition=partition, events=[drift(900, 2)])
+        monitor.set_lag(partition, 5)
+    monitor.forget(0)
+    partitions = {
+        sample.labels.get("partition") for samples in scrape(monitor).values() for sample in samples
+    }
+    assert partitions == {None, "1"}
+    assert "Partition 0: 1,000 records" in monitor.summary()
+
+
+def test_two_pipelines_in_one_process_keep_their_own_metrics():
+    monitors = Monitor("same", views=True), Monitor("same", views=True)
+    feed(monitors[0], obedient_pipeline(), groups(1))
+    feed(monitors[1], obedient_pipeline(), groups(1, 2))
+    assert [scrape(each)["records_total"][0].value for each in monitors] == [1000, 2000]
+
+
+def test_series_are_bounded_however_many_clusters_cells_and_fields_there_are(monitor):
+    changes = [Event("schema", row, "obedient", field=f"f{row}", change="appeared") for row in range(500)]
+    feed(monitor, obedient_pipeline(), groups(*range(1000), each=1), events=changes)
+    monitor.show("map", Snapshot(grids={"hits": np.full((100, 40), 3.0)}), partition=1)
+    found = scrape(monitor)
+    assert len(found["cluster_share"]) == MAX_GROUPS
+    assert [cell.value for cell in found["grid_cell"]] == [3.0] * MAX_GRID_SIDE**2
+    assert set(values(found["schema_change_timestamp_seconds"], "field")) == {
+        f"f{n}" for n in range(490, 500)
+    }
+
+
+def test_no_metric_names_a_device(monitor):
+    columns = groups(1, each=30_000) | {"machine": [f"pump-{row % 200}" for row in range(30_000)]}
+    feed(monitor, obedient_pipeline(by="machine"), columns, events=[drift(900, 2, device="pump-7")])
+    found = scrape(monitor)
+    assert found["model_devices"][0].value == 200
+    assert "pump" not in str(found)
+    assert "pump-7" in monitor.summary()
+
+
+def test_the_last_drift_is_exported_with_its_features(monitor):
+    feed(monitor, obedient_pipeline(), groups(1), events=[drift(500, 9, "old"), drift(900, 2, 'a "b"\n\\')])
+    found = scrape(monitor)
+    assert values(found["drift_feature_before"], "feature") == {'a "b"\n\\': 240.8}
+    assert values(found["drift_feature_after"], "feature") == {'a "b"\n\\': 235.6}
+    assert values(found["events_total"], "type")["drift"] == 2
+
+
+def test_rolling_figures_forget_all_but_the_latest_records(monitor):
+    labels = ["a", "b"] * 1000 + ["a"] * 500 + ["b"] * 400 + ["a"] * 100
+    feed(monitor, obedient_pipeline(), groups(0, 0, 0, 0, 1, 2, each=500) | {"label": labels}, size=70)
+    found = scrape(monitor)
+    assert found["rolling_purity"][0].value == 0.9
+    assert found["rolling_adjusted_rand_index"][0].value == pytest.approx(0.6396, abs=1e-4)
+
+
+def test_durations_fall_in_their_buckets(monitor):
+    for seconds in (0.01, 0.02, 1000):
+        monitor.time("commit", seconds)
+    buckets = values(scrape(monitor)["commit_seconds_bucket"], "le")
+    assert (buckets["0.005"], buckets["0.01"], buckets["300.0"], buckets["+Inf"]) == (0, 1, 2, 3)
+
+
+def test_a_scrape_neither_waits_for_a_busy_model_nor_looks_at_it(monitor, monkeypatch):
+    pipeline = obedient_pipeline()
+    feed(monitor, pipeline, groups(1))
+    entered, release, lookers = threading.Event(), threading.Event(), []
+
+    def stuck():
+        lookers.append(threading.current_thread())
+        entered.set()
+        release.wait(60)
+        return {}
+
+    monkeypatch.setattr(pipeline, "snapshots", stuck)
+    driver = threading.Thread(target=monitor.catch_up)
+    driver.start()
+    entered.wait(60)
+    assert scrape(monitor)["clusters"][0].value == 1
+    assert driver.is_alive()
+    release.set()
+    driver.join()
+    assert lookers == [driver]

@@ -1,0 +1,59 @@
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pytest
+
+from consumers.monitor import Monitor
+from consumers.server import serve
+from stream.errors import UserError
+from tests.consumers.scripted import feed, groups, obedient_pipeline, parse
+
+
+def get(address, path, **headers):
+    connection = HTTPConnection(urlsplit(address).netloc, timeout=60)
+    connection.request("GET", path, headers=headers)
+    with connection.getresponse() as reply:
+        return reply.status, reply.read().decode()
+
+
+@pytest.fixture
+def monitor():
+    return Monitor("plant", views=True, ready=False)
+
+
+@pytest.fixture
+def address(monitor):
+    with serve(monitor, "127.0.0.1", 0) as url:
+        yield url
+
+
+def test_a_worker_that_restores_is_healthy_but_not_ready(monitor, address):
+    assert (get(address, "/healthz")[0], get(address, "/readyz")[0]) == (200, 503)
+    monitor.ready = True
+    assert get(address, "/readyz")[0] == 200
+
+
+def test_the_page_and_the_metrics_answer_before_the_first_record_and_after(monitor, address):
+    assert "Waiting for records" in get(address, "/")[1]
+    assert "records_total" not in parse(get(address, "/metrics")[1])
+    feed(monitor, obedient_pipeline(), groups(1))
+    assert "<dd>1,000</dd>" in get(address, "/")[1]
+    assert parse(get(address, "/metrics")[1])["records_total"][0].value == 1000
+
+
+@pytest.mark.parametrize("path", ["/render.py", "/../server.py", "/sheet.html"])
+def test_only_the_pages_own_files_are_served(address, path):
+    assert get(address, path)[0] == 404
+
+
+@pytest.mark.parametrize(
+    ("host", "status"), [("localhost:80", 200), ("[::1]", 200), ("other.example:80", 403)]
+)
+def test_on_loopback_the_page_answers_to_no_foreign_name(address, host, status):
+    assert get(address, "/", Host=host)[0] == status
+
+
+def test_a_port_that_is_taken_gets_one_clear_line(monitor, address):
+    port = urlsplit(address).port
+    with pytest.raises(UserError, match=f"127.0.0.1:{port}.*--port"), serve(monitor, "127.0.0.1", port):
+        pass

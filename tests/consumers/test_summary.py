@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+from consumers.monitor import Monitor
+from consumers.words import describe_event, number
+from stream.events import Event, FeatureChange
+from tests.consumers.scripted import drift, feed, groups, obedient_pipeline
+
+
+def summary(columns, events=(), **settings):
+    monitor = Monitor("plant")
+    feed(monitor, obedient_pipeline(**settings), columns, events=events)
+    return [" ".join(line.split()) for line in monitor.summary().splitlines()]
+
+
+def test_the_summary_lists_regimes_that_have_ended_too():
+    lines = summary(groups(1, 2, 2, 3))
+    assert "obedient: 3 regimes seen, 1 live, 0% outliers" in lines
+    assert "1 900 23.1% row 100 row 999 group 1 (low), level 10 (low)" in lines
+
+
+def test_changes_are_ranked_by_size():
+    lines = summary(groups(1), [drift(300, 1.5), drift(600, 7.0), drift(900, 3.0)])
+    changes = [line.split(" level")[0] for line in lines if "fell from 240.8 to 235.6" in line]
+    assert changes == ["7 sd row 550", "3 sd row 850", "1.5 sd row 250"]
+
+
+def test_rejects_are_counted_by_reason():
+    columns = groups(1)
+    columns["group"][400:403] = columns["level"][400:403] = np.nan
+    lines = summary(columns)
+    assert lines[0].endswith("3 rejected")
+    assert any(line.startswith("3 no_features, first at row 400") for line in lines)
+
+
+def test_the_records_own_time_dates_regimes_gaps_and_steps_backwards():
+    minutes = np.arange(2000)
+    minutes[1000:] += 179
+    minutes[1500:] -= 61
+    stamps = (np.datetime64("2020-03-01T00:00:00") + minutes * 60).astype(str)
+    lines = summary(groups(1, 2) | {"at": stamps}, time=("at",))
+    assert any(line.startswith("1 900 47.4% 2020-03-01 01:40 2020-03-01 16:39") for line in lines)
+    assert "3 hours, from 2020-03-01 16:39 to 2020-03-01 19:39 at row 1,000" in lines
+    assert "1 hour, from 2020-03-02 03:58 to 2020-03-02 02:58 at row 1,500" in lines
+
+
+def test_names_from_the_data_cannot_steer_a_terminal():
+    hostile = "\x1b[2J\nx"
+    text = "\n".join(
+        summary(groups(1) | {"label": [hostile] * 1000}, [drift(500, 2, hostile, device=hostile)])
+    )
+    assert text.count("[2J x") == 3
+    assert "\x1b" not in text
+
+
+def test_a_run_without_records_has_a_summary():
+    assert Monitor("empty").summary().startswith("empty: 0 records")
+
+
+@pytest.mark.parametrize(
+    ("event", "sentence"),
+    [
+        (Event("born", 1200, "ide", cluster=4), "row 1,200  ide: Cluster 4 appeared."),
+        (Event("merged", 5, "ide", cluster=4, related=[1]), "row 5  ide: Cluster 4 merged into 1."),
+        (
+            Event(
+                "drift",
+                900,
+                "ide",
+                cause="clusters",
+                clusters=[2],
+                features=[FeatureChange("volts", 1e8, 1e8 + 0.5)],
+                device="pump-7",
+                time="2007-04-25T10:00:00",
+                start_time="2007-04-24T09:30:00",
+            ),
+            "2007-04-25 10:00  ide: Device pump-7: Drift since 2007-04-24 09:30. "
+            "volts rose from 100,000,000 to 100,000,000.5. New: cluster 2.",
+        ),
+    ],
+)
+def test_an_event_reads_as_a_sentence(event, sentence):
+    assert describe_event(event) == sentence
+
+
+@pytest.mark.parametrize("value", [1e-300, -3.2e-7, 0.5, 999.96, 1e15, 1.7e308])
+def test_a_number_of_any_size_reads_back_to_three_digits(value):
+    assert float(number(value).replace(",", "")) == pytest.approx(value, rel=0.005)
