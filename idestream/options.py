@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import click
 
 from stream.errors import SettingError
 from stream.registry import MODELS
+from stream.transport.layout import ROLES, Layout
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -82,6 +84,17 @@ def _settings(values: dict[str, Any]) -> object:
     return Settings(**{**given, "models": models, "parameters": parameters})
 
 
+def _connection(values: dict[str, Any]) -> object:
+    from stream.transport.client import Connection
+    from stream.transport.properties import load_properties
+
+    return Connection(values["bootstrap_servers"], load_properties(values["client_properties"], os.environ))
+
+
+def _layout(values: dict[str, Any]) -> object:
+    return Layout.of(values["group"], values["topic"], **{role: values[f"{role}_topic"] for role in ROLES})
+
+
 _TIME = (
     _option("--time", type=Names(), default="", metavar="COLUMN[,COLUMN]", help="The record's own time."),
     _option("--time-format", metavar="FORMAT", help="How it is written, such as '%d/%m/%Y %H:%M'."),
@@ -139,4 +152,23 @@ model_options = _group(
 serving_options = _group(
     _option("--port", type=click.IntRange(0, 65535), metavar="P", help="Serve the live page and /metrics."),
     _option("--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to serve them."),
+)
+
+# Passes `connection: Connection`.
+kafka_options = _group(
+    _option("--bootstrap-servers", required=True, metavar="HOST:PORT", help="Some brokers of the cluster."),
+    _option(
+        "--client-properties",
+        type=INPUT_FILE,
+        help="TLS, SASL and other client properties. IDESTREAM_KAFKA_* variables set them too.",
+    ),
+    connection=_connection,
+)
+
+# Passes `layout: Layout`.
+group_options = _group(
+    _option("--topic", required=True, metavar="T", help="The input."),
+    _option("--group", required=True, metavar="G", help="The workers' consumer group."),
+    *(_option(f"--{role}-topic", metavar="NAME", help=f"[default: G.{role}]") for role in ROLES),
+    layout=_layout,
 )

@@ -44,6 +44,18 @@ _PRODUCER = {
 }
 _ADDRESS = re.compile(r"([\w.-]+|\[[\da-fA-F:.]+\])(:(?P<port>\d+))?")
 
+KafkaError = errors.KafkaError
+OFFSETS_GONE = (errors.OffsetOutOfRangeError, errors.LogTruncationError)
+HOPELESS = (  # trying again cannot help
+    errors.AuthorizationError,
+    errors.SaslAuthenticationFailedError,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidRecordError,
+    errors.KafkaConfigurationError,
+    errors.UnsupportedVersionError,
+)
+
 
 class Unreachable(UserError):
     """No broker answers. A worker that is already running waits for one."""
@@ -105,6 +117,10 @@ class Connection:
         ):
             cause = f" ({_complaint.text})" if _complaint.text else ""
             return Unreachable(f"cannot reach {where}{cause}; check the address and the client properties")
+        if isinstance(error, errors.InvalidSessionTimeoutError):
+            return UserError(
+                f"{where} refused the session timeout; set the client property session.timeout.ms"
+            )
         return UserError(f"{where}: {error}")
 
     @property

@@ -1,0 +1,1 @@
+"""The Kafka worker: one pipeline and one transactional producer for each partition."""

@@ -1,0 +1,229 @@
+"""The worker's main loop: gather messages, learn, commit; follow rebalances; outlast the broker."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from consumers.worker.partition import Failing, Partition, Work
+from stream.errors import UserError
+from stream.transport.client import HOPELESS, OFFSETS_GONE, KafkaError, Unreachable
+from stream.transport.member import Member
+from stream.transport.registry import RegistryUnavailable
+from stream.transport.transaction import TRANSACTION_SECONDS
+
+if TYPE_CHECKING:
+    from kafka.consumer.fetcher import ConsumerRecord
+
+    from consumers.monitor import Monitor
+    from consumers.worker.job import Job
+    from stream.transport.group import Group
+
+log = logging.getLogger(__name__)
+
+MOST_MESSAGES = 20_000  # in one turn; by then a commit's cost has vanished
+FIRST_MESSAGES = 256  # until it is known how long a message takes
+TURN_SECONDS = 1  # of learning, so that a slow model still commits and polls in time
+PROBE_SECONDS = 2  # an idle poll does not tell whether the broker is there, so it is asked this often
+SLOW_COMMIT_SECONDS = 5  # after this, the worker is not ready, and a stop no longer waits
+RETRY_SECONDS = 1
+
+# These pass: the worker drops what is in doubt, waits, and takes the partition again.
+SETBACKS = (KafkaError, Unreachable, RegistryUnavailable)
+
+
+class Worker:
+    def __init__(self, group: Group, job: Job, monitor: Monitor, stop_asked: Callable[[], bool]) -> None:
+        self._group, self._job, self._monitor, self._stop_asked = group, job, monitor, stop_asked
+        self._finished = False
+        self._member = Member(group.connection, group.layout)
+        self._owned: dict[int, Partition] = {}
+        self._most = FIRST_MESSAGES
+        self._heard = self._busy = time.monotonic()  # when the broker last answered, and work was last seen
+        self._setback: str | None = None  # the last one, until the worker is ready again
+
+    def run(self) -> None:
+        """Work until stopped or idle. Then save, so that the next start replays nothing."""
+        with closing(self._member):
+            try:
+                while not self._stopping:
+                    self._monitor.tick()
+                    try:
+                        self._turn()
+                    except SETBACKS as error:
+                        self._back_off(error)
+            finally:
+                self._monitor.ready = False
+                self._save_and_close()
+
+    @property
+    def _stopping(self) -> bool:
+        return self._finished or self._stop_asked()
+
+    def _turn(self) -> None:
+        if self._setback:
+            self._probe()
+            self._group.prepare()  # names a topic or an ACL that has gone
+        gathered = self._member.gather(self._most)
+        if gathered is None:
+            self._monitor.ready = False
+            self._follow_assignment()
+            return
+        self._work_on(gathered)
+        if missing := self._member.partitions - self._owned.keys():
+            self._take(missing)
+            return
+        if time.monotonic() - self._heard > PROBE_SECONDS:
+            self._probe()
+        if self._setback:
+            log.info("working again")
+        self._monitor.ready, self._setback = True, None
+        if self._job.until_idle is not None and time.monotonic() - self._busy > self._job.until_idle:
+            self._stop_if_drained()
+
+    def _work_on(self, gathered: dict[int, list[ConsumerRecord]]) -> None:
+        """The partitions' transactions run side by side, and all have ended before the next poll."""
+        commits: dict[Future[int], tuple[Partition, Work]] = {}
+        learning = 0.0
+        try:
+            for number, partition in self._owned.items():
+                messages = gathered.get(number, [])
+                end = partition.offset
+                if messages or (not gathered and self._lag(partition)):
+                    end = self._member.position(number) or end
+                if end == partition.offset and not (partition.unsaved and partition.checkpoint_due):
+                    continue
+                started = time.monotonic()
+                work = self._process(partition, messages, end)
+                learning += time.monotonic() - started
+                if work.end < end:
+                    self._member.read_from({number: work.end})
+                commits[partition.commit(work, self._member.identity)] = partition, work
+        finally:
+            self._await(commits)
+        for number, partition in self._owned.items():
+            self._monitor.set_lag(number, self._lag(partition))
+        if count := sum(map(len, gathered.values())):
+            self._busy = time.monotonic()
+            self._pace(count, learning)
+
+    def _process(self, partition: Partition, messages: list[ConsumerRecord], end: int) -> Work:
+        try:
+            return partition.process(messages, end, self._job.keep_going)
+        except Failing as failing:
+            # The model has seen the rejects, so the sound messages before them need a fresh one.
+            if sound := [message for message in messages if message.offset < failing.offset]:
+                with closing(Partition(self._group, self._job, self._monitor, partition.number)) as fresh:
+                    if fresh.offset == partition.offset:
+                        work = fresh.process(sound, failing.offset, keep_going=True)
+                        self._await(
+                            {fresh.commit(work, self._member.identity, checkpoint=True): (fresh, work)}
+                        )
+            raise
+
+    def _await(self, commits: dict[Future[int], tuple[Partition, Work]]) -> None:
+        started = time.monotonic()
+        while wait(commits, timeout=0.25).not_done:
+            self._monitor.tick()
+            if (waited := time.monotonic() - started) > SLOW_COMMIT_SECONDS:
+                self._monitor.ready = False
+                if self._stopping or waited > TRANSACTION_SECONDS:
+                    break
+        failure: BaseException | None = None
+        for outcome, (partition, work) in commits.items():
+            error = outcome.exception() if outcome.done() else Unreachable("Kafka did not answer a commit")
+            if error is None:
+                partition.settle(work, outcome.result())
+                self._heard = time.monotonic()
+            else:
+                self._monitor.count("aborts")
+                failure = error
+        if failure:
+            raise failure
+
+    def _pace(self, count: int, seconds: float) -> None:
+        if seconds > TURN_SECONDS or count == self._most:
+            fitting = int(count * TURN_SECONDS / max(seconds, 1e-6))
+            self._most = max(1, min(fitting, 8 * count, MOST_MESSAGES))
+
+    def _take(self, numbers: set[int]) -> None:
+        self._monitor.ready = False
+        if max(numbers) >= self._group.input.partitions:
+            self._group.prepare()
+        started = time.monotonic()
+        for number in sorted(numbers):
+            self._owned[number] = partition = Partition(self._group, self._job, self._monitor, number)
+            self._member.read_from({number: partition.offset})
+            self._busy = time.monotonic()
+            if self._stopping or self._busy - started > TURN_SECONDS:
+                return  # the others' turn comes after the next poll
+
+    def _follow_assignment(self) -> None:
+        """A partition that stays ours keeps its model. Had another owned it meanwhile, our commit is fenced."""
+        if self._member.was_rebalanced():
+            self._monitor.count("rebalances")
+            log.info(
+                "assigned partitions: %s", ", ".join(map(str, sorted(self._member.partitions))) or "none"
+            )
+        elif not self._member.joined and time.monotonic() - self._heard > PROBE_SECONDS:
+            self._probe()
+        self._realign()
+
+    def _realign(self) -> None:
+        assigned = self._member.partitions
+        for number, partition in list(self._owned.items()):
+            if partition.unsettled or number not in assigned:
+                self._owned.pop(number).close()
+                self._monitor.forget(number)
+        self._member.read_from({n: self._owned[n].offset if n in self._owned else None for n in assigned})
+        self._busy = time.monotonic()
+
+    def _back_off(self, error: Exception) -> None:
+        self._monitor.ready = False
+        if isinstance(error, HOPELESS):
+            self._group.prepare()  # names the missing ACL, if it is one
+            raise error
+        if isinstance(error, OFFSETS_GONE):
+            for partition in self._owned.values():
+                partition.unsettled = True  # taking it again says what is missing
+        reason = str(self._group.connection.explain(error) if isinstance(error, KafkaError) else error)
+        if reason != self._setback:
+            log.warning("waiting to try again: %s", reason)
+        self._realign()
+        if self._setback:
+            time.sleep(RETRY_SECONDS)
+        self._setback = reason
+
+    def _probe(self) -> dict[int, int]:
+        ends = self._group.ends(list(self._owned) or [0])
+        self._heard = time.monotonic()
+        return ends
+
+    def _lag(self, partition: Partition) -> int:
+        return max(0, (self._member.high_watermark(partition.number) or 0) - partition.offset)
+
+    def _stop_if_drained(self) -> None:
+        ends = self._probe()
+        if all(partition.offset >= ends[number] for number, partition in self._owned.items()):
+            self._finished = True
+
+    def _save_and_close(self) -> None:
+        self._finished = True
+        commits = {}
+        try:
+            for partition in self._owned.values():
+                if partition.unsaved and not partition.unsettled:
+                    work = partition.process([], partition.offset)
+                    commits[partition.commit(work, self._member.identity, checkpoint=True)] = partition, work
+            self._await(commits)
+        except (*SETBACKS, UserError) as error:
+            log.warning(
+                "no last checkpoint (%s); the next start replays a little, and nothing is lost", error
+            )
+        finally:
+            for partition in self._owned.values():
+                partition.close()

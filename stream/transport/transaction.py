@@ -1,0 +1,110 @@
+"""Write a partition's results and its next offset in one transaction."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from threading import Thread
+from typing import TYPE_CHECKING, Any
+
+from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, errors
+
+from stream.errors import UserError
+from stream.transport.topics import MissingAcl
+
+if TYPE_CHECKING:
+    from stream.transport.client import Connection
+
+Message = tuple[bytes | None, bytes | None, list[tuple[str, bytes]] | None]  # key, value, headers
+TRANSACTION_SECONDS = 30  # the longest that a dead worker holds up readers, if none takes over
+CLOSE_SECONDS = 600  # how long a dropped producer may wait for a broker, in the background
+
+
+class Writer:
+    """A transactional producer. Creating it fences the last one with its id, and settles what that one left.
+
+    Close it after any error: kafka-python would send an aborted transaction's offsets with the next.
+    """
+
+    def __init__(self, connection: Connection, transactional_id: str, largest_message: int) -> None:
+        self._producer = connection.producer(
+            transactional_id=transactional_id,
+            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+            compression_type="lz4",
+            batch_size=largest_message // 2,
+            linger_ms=1000,  # a commit flushes
+        )
+        self._sent: list[tuple[str, list[Any]]] = []
+        try:
+            self._producer.init_transactions()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, errors.TransactionalIdAuthorizationFailedError):
+                raise MissingAcl("Write", "transactional id", transactional_id) from None
+            raise
+
+    def begin(self) -> None:
+        self._producer.begin_transaction()
+
+    def send(self, topic: str, partition: int, messages: Iterable[Message]) -> None:
+        send, now = self._producer.send, int(time.time() * 1000)
+        try:
+            receipts = [send(topic, value, key, headers, partition, now) for key, value, headers in messages]
+        except errors.MessageSizeTooLargeError:
+            raise _too_large(topic) from None
+        self._sent.append((topic, receipts))
+
+    def commit(
+        self, source: TopicPartition, offset: int, note: str, member: ConsumerGroupMetadata | str
+    ) -> Future[int]:
+        """Start to commit. The result is the offset of the last message sent.
+
+        The client's calls wait for ever when the broker is away, so they run in a thread that can be left.
+        """
+        outcome: Future[int] = Future()
+        sent, self._sent = self._sent, []
+
+        def finish() -> None:
+            try:
+                # The client can report success for a commit whose messages were refused, so look first.
+                self._producer.flush()
+                for topic, receipts in sent:
+                    _check(topic, receipts)
+                last = sent[-1][1][-1].value.offset
+                sent.clear()
+                self._producer.send_offsets_to_transaction({source: OffsetAndMetadata(offset, note)}, member)
+                self._producer.commit_transaction()
+                outcome.set_result(last)
+            except Exception as error:
+                outcome.set_exception(error)
+
+        Thread(target=finish, name="commit", daemon=True).start()
+        return outcome
+
+    def close(self) -> None:
+        """Return at once. With a short timeout the client would raise, and leave its thread running."""
+
+        def close() -> None:
+            with suppress(errors.KafkaError):
+                self._producer.close(CLOSE_SECONDS)
+
+        Thread(target=close, name="close", daemon=True).start()
+
+
+def _check(topic: str, receipts: list[Any]) -> None:
+    for receipt in receipts:
+        if receipt.value is None:
+            if isinstance(
+                receipt.exception, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError
+            ):
+                raise _too_large(topic)
+            raise receipt.exception or errors.KafkaError(f"a message to {topic} was not acknowledged")
+
+
+def _too_large(topic: str) -> UserError:
+    return UserError(
+        f"a message is too large for {topic}, so nothing was committed; "
+        "raise that topic's max.message.bytes and the client property max.request.size"
+    )
