@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from idestream.estimators.ide import IDEStream as IDEStream
+    from idestream.estimators.som import SOM as SOM
 
 # Imported on first use, so that the command line starts without numba.
 _MODULES = {
     "IDEStream": "idestream.estimators.ide",
+    "SOM": "idestream.estimators.som",
 }
 __all__ = list(_MODULES)
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 MODELS = {
     "ide": "stream.clustering.ide:IDEModel",
+    "som": "stream.clustering.som.model:SOMModel",
 }
 
 

@@ -1,0 +1,107 @@
+from __future__ import annotations
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from idestream.estimators.base import StreamClusterer
+from idestream.estimators.fields import Record, table_input
+from stream.arrays import Floats
+from stream.clustering.som.model import SOMModel
+
+KEPT_LABELS = 20_000  # about 90 votes for each node of the default map
+
+
+class NodeLabel(NamedTuple):
+    label: Hashable  # None for a tie
+    confidence: float  # the leading label's share of the votes
+    votes: int
+
+
+class SOM(StreamClusterer):
+    """Kohonen's self-organising map, for endless streams. A record's cluster is its best-matching unit.
+
+    The nodes lie on a grid of `height` x `width` and are numbered row by row. The map's rate and radius
+    settle as it ages, and open up again on drift. Labels are optional, and never move the nodes.
+
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.choice(["low", "high"], 3000)
+    >>> X = rng.normal(size=(3000, 2)) + 20 * (y == "high")[:, None]
+    >>> model = SOM()
+    >>> model.learn_many(X, y)
+    >>> model.node_labels[model.predict_one({0: 20, 1: 20})][:2]
+    ('high', 1.0)
+    >>> model.u_matrix.shape
+    (15, 15)
+    """
+
+    model_type = SOMModel
+
+    @cached_property
+    def labelled(self) -> deque[tuple[Record, Hashable]]:
+        """The latest records that came with a label."""
+        return deque(maxlen=KEPT_LABELS)
+
+    def learn_one(self, x: Record, y: Hashable = None) -> None:
+        super().learn_one(x)
+        if y is not None:
+            self.labelled.append((dict(x), y))
+
+    def learn_many(self, X: Any, y: Sequence[Hashable] | None = None) -> None:
+        if y is not None and len(y) != len(X):
+            raise ValueError(f"X has {len(X)} rows, but y has {len(y)} labels")
+        super().learn_many(X)
+        if y is not None:
+            records = table_input(X[-KEPT_LABELS:], self.features).records()
+            self.labelled.extend(zip(records, np.asarray(y, object)[-KEPT_LABELS:].tolist(), strict=True))
+
+    @property
+    def node_labels(self) -> dict[int, NodeLabel]:
+        """Each node's majority label. The records vote afresh, so that no vote outlives a move of the map."""
+        tallies: dict[int, Counter[Hashable]] = defaultdict(Counter)
+        for record, label in self.labelled:
+            if label is not None and label == label and (node := self.predict_one(record)) >= 0:
+                tallies[node][label] += 1
+        return {node: _majority(tallies[node]) for node in sorted(tallies)}
+
+    @property
+    def u_matrix(self) -> Floats:
+        """Each node's mean distance to its neighbours, in scaled units: ridges separate clusters."""
+        return self._formed().snapshot().grids["u_matrix"]
+
+    @property
+    def hits(self) -> Floats:
+        """Each node's faded count of records."""
+        return self._formed().snapshot().grids["hits"]
+
+    @property
+    def component_planes(self) -> dict[Hashable, Floats]:
+        """For each feature, its value at every node, in the input's units."""
+        grids = self._formed().component_planes()
+        planes = dict(zip(self._order, grids, strict=True))
+        return {name: planes[name] for name in self.features}
+
+    @property
+    def quantisation_error(self) -> float:
+        """The recent records' mean distance to their unit, in scaled units."""
+        return self._formed().snapshot().gauges["quantisation_error"]
+
+    @property
+    def topographic_error(self) -> float:
+        """The share of recent records whose two best units are not neighbours."""
+        return self._formed().snapshot().gauges["topographic_error"]
+
+    def _formed(self) -> SOMModel:
+        if not isinstance(self._model, SOMModel):
+            raise AttributeError("the map is laid out after 64 records; with fewer, call settle() first")
+        return self._model
+
+
+def _majority(tally: Counter[Hashable]) -> NodeLabel:
+    (label, most), *others = tally.most_common(2)
+    is_tie = any(count == most for _, count in others)
+    return NodeLabel(None if is_tie else label, most / tally.total(), tally.total())
