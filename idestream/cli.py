@@ -12,7 +12,7 @@ from idestream.config import make_configurable
 from stream.errors import UserError
 
 # `name` is the click command of that name in idestream/commands/<name>.py.
-COMMANDS = ("produce", "consume", "reset", "datasets")
+COMMANDS = ("produce", "evaluate", "produce", "consume", "reset", "datasets")
 
 
 class Failure(click.ClickException):

@@ -51,7 +51,8 @@ def replay(
             with stop.postponed():
                 publisher.send(table)
     count = publisher.topic.partitions
-    summary = f"{publisher.acknowledged:,} records written to {topic} ({format}, {count} partition{'s' * (count > 1)})"
+    layout = f"{format}, {count} partition{'s' * (count > 1)}"
+    summary = f"{publisher.acknowledged:,} records written to {topic} ({layout})"
     if stop.asked and not source.endless:
         raise UserError(f"stopped before the end of {source.name}: {summary}{_reasons(skipped)}")
     return summary + _reasons(skipped)

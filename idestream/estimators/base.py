@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import math
 import operator
 import struct
 from collections.abc import Hashable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
 from river import base
 
-from idestream.estimators.fields import Opening, Record, in_fixed_order, number, table_input
+from idestream.estimators.fields import Opening, Record, RecordsInput, in_fixed_order, number, table_input
 from stream import state
 from stream.arrays import Floats, Ints
 from stream.clustering.base import WARM_UP, Assignments, Clusterer
@@ -131,6 +132,13 @@ class StreamClusterer(base.Clusterer):
         """The events since the last call, oldest first; at most the latest 10,000."""
         return [] if self._model is None else self._model.pop_events()
 
+    def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
+        if not include_attributes:
+            return super().clone(new_params)
+        if new_params:
+            raise SettingError("what a model has learnt cannot be kept under other parameters")
+        return copy.deepcopy(self)
+
     def __getstate__(self) -> dict[str, Any]:
         saved = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         saved |= {"_parameters": self._parameters, "_opening": self._opening, "_model": None}
@@ -150,7 +158,7 @@ class StreamClusterer(base.Clusterer):
         opening, self._opening = self._opening, Opening()
         self.features = opening.features() or opening.fields()
         self._build(frozenset(opening.fields()))
-        x = np.array([[record.get(name, math.nan) for name in self._order] for record in opening.records])
+        x = RecordsInput(opening.records).values(self._order)
         self._assign_rows(x, np.array(opening.rows, np.int64), True, Assignments.empty(len(x)))
 
     def _build(self, fields: frozenset[Hashable]) -> Clusterer:
@@ -197,8 +205,7 @@ class StreamClusterer(base.Clusterer):
         self._assign_rows(x, rows, learn, Assignments(*(part[start:] for part in out)) if start else out)
         if learn:
             self.rows += len(x)
-            if table.names is not self.features:
-                self.unknown += len(x) * len(set(table.names) - self._fields)
+            self.unknown += table.count_others(self._fields, start)
         return out
 
     def _assign_rows(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:

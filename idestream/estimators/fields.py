@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from stream.arrays import Floats
 
 Record = Mapping[Any, Any]
-_GAPS = frozenset({"", "?", "na", "n/a", "<na>", "nan", "none", "null"})
+_GAPS = frozenset({"", "?", "na", "n/a", "<na>", "nan", "nat", "none", "null"})
 
 
 def number(value: Any) -> float:
@@ -94,6 +94,31 @@ class ArrayInput:
             array = array.take([self.names.index(name) for name in features], axis=1)
         return np.ascontiguousarray(array, np.float64) if array.flags.writeable else array.astype(float, "C")
 
+    def count_others(self, fields: Set[Hashable], start: int) -> int:
+        return 0
+
+    def column(self, values: Any, name: str) -> Any:
+        return values
+
+
+class RecordsInput:
+    """A list of dicts."""
+
+    def __init__(self, data: Sequence[Record]) -> None:
+        self._records = data
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def records(self) -> Iterator[Record]:
+        return iter(self._records)
+
+    def values(self, features: Sequence[Hashable]) -> Floats:
+        return np.array([[number(record.get(name)) for name in features] for record in self._records])
+
+    def count_others(self, fields: Set[Hashable], start: int) -> int:
+        return sum(len(record.keys() - fields) for record in self._records[start:])
+
     def column(self, values: Any, name: str) -> Any:
         return values
 
@@ -129,6 +154,10 @@ class FrameInput:
                 columns[index] = array if array.dtype.kind in "biuf" else list(map(number, column.to_list()))
         return np.ascontiguousarray(columns.T)
 
+    def count_others(self, fields: Set[Hashable], start: int) -> int:
+        """How many values from row `start` on are in none of `fields`."""
+        return (len(self) - start) * len(set(self.names) - fields)
+
     def column(self, values: Any, name: str) -> Any:
         """A series of the frame's own library, with its index, as river returns."""
         from river.utils.dataframe import to_native_series
@@ -136,5 +165,7 @@ class FrameInput:
         return to_native_series(values, name=name, like=self._frame)
 
 
-def table_input(data: Any, features: Sequence[Hashable]) -> ArrayInput | FrameInput:
+def table_input(data: Any, features: Sequence[Hashable]) -> ArrayInput | RecordsInput | FrameInput:
+    if isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping)):
+        return RecordsInput(data)
     return FrameInput(data) if hasattr(data, "columns") else ArrayInput(data, features)

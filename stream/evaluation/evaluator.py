@@ -68,7 +68,7 @@ class Evaluator:
 
 
 class _ClustererJudge:
-    """Scores against the labels, or by geometry if there are none. The last scorer is for a single cluster."""
+    """Scores against the labels, or by geometry if there are none. The last scorer is the baseline."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

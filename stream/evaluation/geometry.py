@@ -48,7 +48,7 @@ def squared_error(x: Floats, clusters: Ints) -> float:
 
 
 def davies_bouldin(x: Floats, clusters: Ints) -> float:
-    """The mean overlap of each cluster with its worst neighbour (Davies and Bouldin, 1979). Lower is better."""
+    """Each cluster's overlap with its worst neighbour, averaged (Davies and Bouldin, 1979)."""
     index, sizes, centres = _group(x, clusters)
     scatter = np.bincount(index, np.linalg.norm(x - centres[index], axis=1)) / sizes
     apart = _distances(centres, centres)

@@ -1,4 +1,4 @@
-"""How a worker tells `idestream merge` about its clusters: a message for each, in its checkpoint partition."""
+"""How a worker tells `idestream merge` about its clusters: a message each, beside its checkpoint."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def _summarise(snapshot: Snapshot, result: Result, clusters: Ints, new: set[int]
     summaries = [
         summary(int(one.id), True, float(one.weight), one.centre, one.spread) for one in snapshot.clusters
     ]
-    # One that came and went within the batch is described by its records, robustly, since strays are among them.
+    # One that came and went within the batch is described by its records, among which are strays.
     for cluster in sorted(new - {one.id for one in snapshot.clusters}):
         records = np.ma.masked_invalid(result.values[clusters == cluster])
         centre = np.ma.median(records, axis=0)

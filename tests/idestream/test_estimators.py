@@ -1,0 +1,220 @@
+import copy
+import inspect
+import pickle
+import subprocess
+import sys
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from river import checks, metrics, preprocessing
+
+import idestream
+from idestream import IDEStream
+from stream.batch import Batch
+from stream.pipeline import Pipeline
+from stream.settings import Settings
+from tests.streams import generate, names, records
+
+every_estimator = pytest.mark.parametrize("cls", [getattr(idestream, name) for name in idestream.__all__])
+STREAM = generate("births", 3_000, dims=4, phase=1_500)
+DICTS = records(STREAM, labelled=False)
+RIVER_CHECKS = [
+    *(check.__name__ for check in checks.yield_checks(IDEStream())),
+    "check_learn_one",
+    "check_pickling",
+    "check_shuffle_features_no_impact",
+    "check_emerging_features",
+    "check_disappearing_features",
+    "check_radically_disappearing_features",
+    "check_predict_one_pure",
+    "check_predict_one_before_any_learn",
+    "check_no_state_aliasing_with_input",
+    "check_clone_is_independent",
+    "check_predict_many_matches_predict_one",
+    "check_learn_many_matches_learn_one",
+    "check_seeding_is_idempotent",
+    "check_bounded_memory_growth",
+]
+
+
+def one_by_one(model, dicts):
+    ids = []
+    for x in dicts:
+        ids.append(model.predict_one(x))
+        model.learn_one(x)
+    return ids
+
+
+@every_estimator
+@pytest.mark.parametrize("name", RIVER_CHECKS)
+def test_rivers_own_checks_pass(cls, name):
+    check = getattr(checks.common, name)
+    dataset = [(dict(zip(["wind", "dew", "sun", "rain"], x.values(), strict=True)), 0) for x in DICTS[:400]]
+    check(cls(), *([dataset] if "dataset" in inspect.signature(check).parameters else []))
+
+
+@every_estimator
+def test_dicts_arrays_and_the_pipeline_give_the_same_ids_and_events(cls):
+    by_dict, by_array = cls(seed=3), cls(seed=3)
+    ids = one_by_one(by_dict, DICTS)
+    parts = np.split(STREAM.x, [1, 1, 40, 64, 65, 900])
+    assert np.concatenate([by_array.predict_then_learn(x) for x in parts]).tolist() == ids
+    result = Pipeline(Settings((cls.model_type.name,), seed=3)).process(Batch.of(pa.Table.from_pylist(DICTS)))
+    assert result.outputs["cluster"].to_pylist() == ids
+    assert by_dict.pop_events() == result.events
+    assert [event.row for event in by_array.pop_events()] == [event.row for event in result.events]
+    assert by_dict.pop_events() == []
+
+
+@every_estimator
+@pytest.mark.parametrize("stop", [0, 30, 1_600])
+def test_a_pickled_or_copied_model_goes_on_as_the_original(cls, stop):
+    model = cls()
+    one_by_one(model, DICTS[:stop])
+    twins = [pickle.loads(pickle.dumps(model)), copy.deepcopy(model), model.clone(include_attributes=True)]
+    expected = one_by_one(model, DICTS[stop:]), model.pop_events(), model.centers
+    for twin in twins:
+        assert (one_by_one(twin, DICTS[stop:]), twin.pop_events(), twin.centers) == expected
+
+
+@every_estimator
+def test_it_prints_its_parameters_and_refuses_wrong_ones_at_once(cls):
+    assert repr(cls(seed=5)).startswith(f"{cls.__name__} (\n  seed=5\n")
+    with pytest.raises(ValueError, match="colour"):
+        cls(colour="red")
+    with pytest.raises(ValueError, match="scale"):
+        cls(scale="minmax")
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pd.DataFrame,
+        lambda rows: pd.DataFrame(rows).convert_dtypes(),
+        lambda rows: pd.DataFrame(rows).astype(str),
+        pl.DataFrame,
+        pa.Table.from_pylist,
+        pa.RecordBatch.from_pylist,
+        list,
+    ],
+    ids=["pandas", "pandas nullable", "pandas text", "polars", "arrow", "arrow batch", "list of dicts"],
+)
+def test_frames_with_gaps_text_and_times_give_the_ids_of_their_dicts(convert):
+    dicts = [x | {"site": "north", "at": datetime(2026, 1, 1)} for x in DICTS]
+    for row in range(0, 3_000, 11):
+        dicts[row]["f2"] = None
+    dicts[500] = dict.fromkeys(dicts[0])
+    by_dict, by_frame = IDEStream(), IDEStream()
+    expected = one_by_one(by_dict, dicts)
+    assert by_frame.predict_then_learn(convert(dicts)).tolist() == expected
+    assert expected[500] == -1
+    assert by_frame.features == by_dict.features == names(4)
+    assert (by_frame.missing, by_frame.unknown) == (by_dict.missing, by_dict.unknown) == (273 + 4, 0)
+    assert np.asarray(by_frame.predict_many(convert(dicts[:9]))).tolist() == list(
+        map(by_dict.predict_one, dicts[:9])
+    )
+
+
+def test_columns_are_matched_by_name_and_an_array_by_the_order_first_seen():
+    frame = pd.DataFrame(STREAM.x, columns=["wind", "dew", "sun", "rain"], index=range(7, 3_007))
+    model = IDEStream()
+    model.learn_many(frame)
+    ids = model.predict_many(frame)
+    assert ids.index.equals(frame.index)
+    assert ids.nunique() == 4
+    assert model.predict_many(frame[["rain", "sun", "wind", "dew"]].assign(extra=1)).equals(ids)
+    assert model.predict_many(STREAM.x).tolist() == ids.tolist()
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.asfortranarray,
+        lambda x: x.astype(np.int32),
+        lambda x: x.astype(object),
+        lambda x: x.tolist(),
+        lambda x: np.broadcast_to(x, x.shape),
+    ],
+    ids=["fortran", "integers", "objects", "lists", "read-only"],
+)
+def test_any_layout_of_array_gives_the_same_ids(convert):
+    x = np.round(STREAM.x * 100)
+    assert IDEStream().predict_then_learn(convert(x)).tolist() == IDEStream().predict_then_learn(x).tolist()
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [(np.zeros(4), "2-D"), (np.zeros((5, 3)), "3 columns"), (pd.DataFrame({"other": [1.0]}), "none of")],
+)
+def test_input_of_the_wrong_shape_is_refused_and_teaches_nothing(data, message):
+    model = IDEStream()
+    model.learn_many(STREAM.x)
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match=message):
+        model.learn_many(data)
+    assert pickle.dumps(model) == before
+
+
+def test_gaps_and_unknown_fields_are_counted_and_the_known_ones_decide():
+    model = IDEStream()
+    one_by_one(model, DICTS)
+    x = DICTS[-1]
+    variants = [dict(reversed(x.items())) | {"new": 3}, {name: x[name] for name in names(3)}, x | {"f0": "?"}]
+    assert one_by_one(model, variants) == [model.predict_one(x)] * 3
+    assert (model.missing, model.unknown) == (2, 1)
+
+
+@pytest.mark.parametrize("start", [[{"a": 0.0}], [{"a": 0.0, "b": None}] * 200, [{"ping": "up"}] * 200])
+def test_a_field_that_is_absent_or_none_at_first_is_not_lost(start):
+    rng = np.random.default_rng(0)
+    model = IDEStream()
+    one_by_one(model, start + [{"a": rng.normal(), "b": rng.normal() + 30 * (i % 2)} for i in range(6_000)])
+    assert model.predict_one({"a": 0, "b": 0}) != model.predict_one({"a": 0, "b": 30})
+
+
+def test_centres_are_in_the_users_units_and_are_the_callers_to_change():
+    model = IDEStream()
+    model.learn_many(pd.DataFrame(STREAM.x * 1000 + 5, columns=names(4)))
+    for cluster, centre in model.centers.items():
+        own = STREAM.x[model.predict_many(STREAM.x * 1000 + 5) == cluster]
+        assert list(centre.values()) == pytest.approx(own.mean(axis=0) * 1000 + 5, abs=300)
+        centre.clear()
+    assert [tuple(centre) for centre in model.centers.values()] == [names(4)] * 4
+
+
+def test_a_small_data_set_has_clusters_once_settled():
+    model = IDEStream()
+    model.learn_many(STREAM.x[:50])
+    assert model.centers == {}
+    model.settle()
+    assert set(model.predict_many(STREAM.x[:50])) == set(model.centers)
+
+
+def test_scores_rise_with_distance_one_by_one_and_in_bulk():
+    model = IDEStream()
+    model.learn_many(STREAM.x)
+    x = STREAM.x[:1] + np.array([[0], [50], [500]])
+    scores = model.score_many(x).tolist()
+    assert scores == sorted(set(scores)) == [model.score_one(dict(enumerate(row))) for row in x]
+
+
+@every_estimator
+def test_it_works_in_a_river_pipeline_and_with_rivers_metrics(cls):
+    model, agreement = preprocessing.StandardScaler() | cls(), metrics.Homogeneity()
+    for row, (x, label) in enumerate(zip(DICTS[:1_500], STREAM.labels, strict=False)):
+        if row >= 1_000:
+            agreement.update(label, model.predict_one(x))
+        model.learn_one(x)
+    assert agreement.get() > 0.9
+    frame = pd.DataFrame(DICTS[:200])
+    model.learn_many(frame)
+    assert model.predict_many(frame).tolist() == list(map(model.predict_one, DICTS[:200]))
+
+
+def test_importing_the_package_loads_no_heavy_library():
+    code = "import sys, idestream; sys.exit(bool({'numpy', 'numba', 'river'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

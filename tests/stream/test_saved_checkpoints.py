@@ -1,0 +1,42 @@
+"""Checkpoints written earlier must load. `python -m tests.stream.test_saved_checkpoints` writes them anew."""
+
+import lzma
+from pathlib import Path
+
+import pytest
+
+from stream.batch import Batch
+from stream.pipeline import Pipeline, load, save
+from stream.registry import MODELS
+from tests.stream.subjects import settings_for, table_for
+
+FOLDER = Path(__file__).parent / "checkpoints"
+
+
+def halves(name):
+    table = table_for(name)
+    half = table.num_rows * 3 // 5
+    return Batch.of(table[:half]), Batch.of(table[half : half + 200])
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_checkpoint_on_disk_loads_whole_and_goes_on_where_it_stopped(name):
+    saved = lzma.decompress((FOLDER / f"{name}.xz").read_bytes())
+    learnt, rest = halves(name)
+    pipeline = Pipeline(settings_for(name))
+    load(pipeline, saved)
+    assert save(pipeline) == saved
+
+    outputs = pipeline.process(rest).outputs.to_pydict()
+    assert outputs["row"][0] == learnt.size
+    answers = outputs.get("cluster") or outputs["prediction"]
+    assert {-1, None}.isdisjoint(answers)
+    assert len(set(answers)) > 1
+
+
+if __name__ == "__main__":
+    for model in MODELS:
+        trained = Pipeline(settings_for(model))
+        trained.process(halves(model)[0])
+        size = (FOLDER / f"{model}.xz").write_bytes(lzma.compress(save(trained)))
+        print(f"{model}: {size:,} bytes")
