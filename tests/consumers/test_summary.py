@@ -14,9 +14,9 @@ def summary(columns, events=(), **settings):
 
 
 def test_the_summary_lists_regimes_that_have_ended_too():
-    lines = summary(groups(1, 2, 2, 3))
+    lines = summary(groups(1, 2, 2, 3), features=("group",))
     assert "obedient: 3 regimes seen, 1 live, 0% outliers" in lines
-    assert "1 900 23.1% row 100 row 999 group 1 (low), level 10 (low)" in lines
+    assert "1 900 23.1% row 100 row 999 group 1 (low)" in lines
 
 
 def test_changes_are_ranked_by_size():

@@ -1,0 +1,20 @@
+"""Run every clusterer once on a drifting stream, so that numba's cache holds all that a worker needs."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from producers.generated import generate
+
+MODELS = "ide,birch,som,consensus"
+
+with tempfile.TemporaryDirectory() as folder:
+    values = np.concatenate([generate(kind, 30_000, dims=3)[0] for kind in ("births", "returns", "jumps")])
+    values[::97, 0] = np.nan
+    source = Path(folder, "stream.csv")
+    np.savetxt(source, values, delimiter=",", header="a,b,c", comments="")
+    command = [sys.executable, "-m", "idestream", "run", source, "--model", MODELS]
+    subprocess.run([*command, "--report", Path(folder, "report.html")], check=True)
