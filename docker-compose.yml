@@ -1,6 +1,5 @@
 # Three data sets replayed through Kafka, a worker for each, Prometheus and Grafana.
 # `docker compose up`, then open http://localhost:3000. docs/dashboards.md has the details.
-name: idestream
 
 x-idestream: &idestream
   build:

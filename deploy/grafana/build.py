@@ -16,6 +16,8 @@ def files() -> dict[Path, str]:
         board = make().build()
         for number, panel in enumerate(board.panels or [], start=1):
             panel.id_val = number
+        for link in board.links or []:
+            link.placement = None  # type: ignore[assignment]  # the SDK would hide it in a menu
         texts[FOLDER / f"{make.__name__}.json"] = JSONEncoder(sort_keys=True, indent=2).encode(board) + "\n"
     return texts
 

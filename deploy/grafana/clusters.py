@@ -46,13 +46,12 @@ def _add_figures(board: Dashboard) -> None:
 
 
 def _add_drift(board: Dashboard) -> None:
+    partitions = f"scalar(count({of('records_total', PARTITION)}))"
     shares = lines(
         "Cluster shares: $model",
-        "The 20 largest clusters' shares of the recent records. Each partition has its own, and counts equally.",
+        "The 20 largest clusters' shares of the recent records. Each partition has its own.",
         "percentunit",
-        {
-            "{{partition}}: cluster {{cluster}}": f"{of('cluster_share')} / scalar(count({of('records_total', PARTITION)}))"
-        },
+        {"{{partition}}: cluster {{cluster}}": f"{of('cluster_share')} / {partitions}"},
     )
     levels = {"entropy": "entropy", "warning": "entropy_warning", "alarm": "entropy_alarm"}
     moved = " or ".join(

@@ -3,6 +3,7 @@ rule_files: [alerts.yml]
 
 tests:
   - name: a drift alerts for ten minutes, and names its feature
+    interval: 1m
     input_series:
       - series: idestream_drift_timestamp_seconds{topic="power", partition="0", feature="Voltage"}
         values: _x5 300x30
@@ -18,6 +19,7 @@ tests:
       - {eval_time: 16m, alertname: StreamDrifted}
 
   - name: a change of schema alerts for an hour, and names its field
+    interval: 1m
     input_series:
       - series: idestream_schema_change_timestamp_seconds{topic="t", partition="0", field="rpm", change="disappeared"}
         values: 0x90
@@ -32,6 +34,7 @@ tests:
       - {eval_time: 61m, alertname: SchemaChanged}
 
   - name: many rejects alert, and a few or an idle topic do not
+    interval: 1m
     input_series:
       - {series: 'idestream_records_total{topic="t", partition="0"}', values: 0+1000x20}
       - {series: 'idestream_accepted_records_total{topic="t", partition="0"}', values: 0+750x20}
@@ -49,6 +52,7 @@ tests:
               description: The group's rejects topic has each one's offset and reason.
 
   - name: a lag that grows alerts, and one that shrinks or stays small does not
+    interval: 1m
     input_series:
       - {series: 'idestream_lag_messages{topic="t", partition="0"}', values: 200+500x30}
       - {series: 'idestream_lag_messages{topic="t", partition="1"}', values: 90000-500x30}
@@ -64,6 +68,7 @@ tests:
               description: Add workers, up to one a partition, or send Arrow frames.
 
   - name: a worker that is stuck or hangs alerts, and one that is busy or idle does not
+    interval: 1m
     input_series:
       - {series: 'idestream_lag_messages{instance="stuck", topic="t", partition="0"}', values: 40x20}
       - {series: 'idestream_records_total{instance="stuck", topic="t", partition="0"}', values: 500x20}
@@ -88,6 +93,7 @@ tests:
               description: Read its log. A restart loses nothing.
 
   - name: a worker that stays unready or silent alerts, and one that only restarts does not
+    interval: 1m
     input_series:
       - {series: 'idestream_ready{instance="cut-off"}', values: 0x20}
       - {series: 'idestream_ready{instance="restarted"}', values: 1x8 0 0 1x10}
