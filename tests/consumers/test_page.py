@@ -140,9 +140,8 @@ def test_names_from_the_data_stay_text(tab, tmp_path):
         for show in (lambda: tab.open(address), lambda: tab.open_report(monitor, tmp_path)):
             show()
             tab.until(lambda: "scatter" in tab.drawn())
-            tab.run(
-                "Plotly.Fx.hover(document.querySelector('#shares .chart'), [{curveNumber: 2, pointNumber: 0}], 'xy2')"
-            )
+            chart = tab.driver.find_element("css selector", "#shares .chart")
+            tab.run("Plotly.Fx.hover(arguments[0], [{curveNumber: 2, pointNumber: 0}], 'xy2')", chart)
             assert tab.texts("h1") == tab.texts("#scatter .ytitle") == [HOSTILE]
             assert "</script><img" in tab.texts("#shares .hovertext")[0]
             assert HOSTILE in tab.texts("#changes td.long")[0]
