@@ -12,7 +12,15 @@ from idestream.config import make_configurable
 from stream.errors import UserError
 
 # `name` is the click command of that name in idestream/commands/<name>.py.
-COMMANDS = ("produce", "evaluate", "produce", "consume", "reset", "datasets")
+COMMANDS = (
+    "demo",
+    "run",
+    "produce",
+    "evaluate",
+    "consume",
+    "reset",
+    "datasets",
+)
 
 
 class Failure(click.ClickException):
@@ -40,7 +48,7 @@ class Commands(click.Group):
         except click.UsageError as error:
             raise Failure(error.format_message(), error.exit_code) from error
         except KeyboardInterrupt as error:
-            raise Failure("interrupted", 130) from error
+            raise Failure(str(error) or "interrupted", 130) from error
         except BrokenPipeError as error:
             raise Failure("the reader of the output closed the pipe", 141) from error
         except OSError as error:
@@ -62,14 +70,27 @@ def cli() -> None:
     """
 
 
+class _ToStderr(logging.Handler):
+    """Writes above a progress bar, not through it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
+_HANDLER = _ToStderr()
+
+
 def main() -> None:
-    logging.basicConfig(format="%(message)s")
     for package in ("idestream", "producers", "consumers", "stream"):
         logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).addHandler(_HANDLER)
     try:
         cli(prog_name="idestream")
-    except SystemExit as stop:
-        if stop.code:
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:
             # Python flushes stdout as it exits, which would report a closed pipe or a full disk again.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise

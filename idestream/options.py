@@ -79,7 +79,7 @@ def _settings(values: dict[str, Any]) -> object:
         if not (equals and dot):
             raise SettingError(f"--set takes MODEL.PARAMETER=VALUE, not {assignment!r}")
         parameters.setdefault(model, {})[parameter] = value.strip()
-    given = {field: values[field] for field in Settings.__struct_fields__ if field in values}
+    given = {field: values[field] for field in Settings.__struct_fields__ if values.get(field) is not None}
     models = tuple(name for names in values["models"] for name in names)
     return Settings(**{**given, "models": models, "parameters": parameters})
 
@@ -138,6 +138,12 @@ model_options = _group(
     _option("--keep", type=Names(), default="", help="Copy these columns to the output."),
     *_TIME,
     _option("--by", metavar="COLUMN", help="Keep a model for each value of this column, or of @key."),
+    _option(
+        "--max-devices",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="The most values of --by that have a model at one time.",
+    ),
     _option(
         "--scale",
         type=click.Choice(["auto", "none"]),

@@ -25,7 +25,8 @@ rerror_rate srv_rerror_rate same_srv_rate diff_srv_rate srv_diff_host_rate dst_h
 dst_host_same_srv_rate dst_host_diff_srv_rate dst_host_same_src_port_rate dst_host_srv_diff_host_rate
 dst_host_serror_rate dst_host_srv_serror_rate dst_host_rerror_rate dst_host_srv_rerror_rate"""
 COVERTYPE_FIELDS = """Elevation Aspect Slope Horizontal_Distance_To_Hydrology Vertical_Distance_To_Hydrology
-Horizontal_Distance_To_Roadways Hillshade_9am Hillshade_Noon Hillshade_3pm Horizontal_Distance_To_Fire_Points"""
+Horizontal_Distance_To_Roadways Hillshade_9am Hillshade_Noon Hillshade_3pm
+Horizontal_Distance_To_Fire_Points"""
 
 
 def _labelled(fields: str, table: pa.Table) -> pa.Table:
@@ -41,8 +42,10 @@ def _timed(fields: tuple[str, ...], time_format: str, others: tuple[str, ...], t
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    from stream.columnar import from_texts
+
     parts = [table[field].cast(pa.string()) for field in fields]
-    time = pc.strptime(pc.binary_join_element_wise(*parts, " "), time_format, "s")
+    time = pc.strptime(pc.binary_join_element_wise(*parts, from_texts([" "])[0]), time_format, "s")
     return table.drop_columns([*fields, *others]).add_column(0, "time", time)
 
 

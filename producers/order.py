@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from stream.arrays import Ints
 from stream.batch import Batch, Fault
+from stream.columnar import from_numpy
 
 BATCH_BYTES = 4 << 20  # as large as a reader's batches: enough to hide the cost per batch
 
@@ -55,7 +56,7 @@ def _in_order(whole: Batch, order: Ints) -> Iterator[Batch]:
         chosen = order[start : start + step]
         yield Batch(
             len(chosen),
-            whole.table.take(chosen) if whole.table.num_columns else whole.table,
+            whole.table.take(from_numpy(chosen)) if whole.table.num_columns else whole.table,
             {int(index): whole.faults[int(chosen[index])] for index in np.flatnonzero(faulty[chosen])},
             positions=None if whole.positions is None else whole.positions[chosen],
         )

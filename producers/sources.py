@@ -7,14 +7,18 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
 from producers import order, pacing
 from producers.base import Source, SourceOptions
 from producers.datasets import DATA_SETS
+from producers.generated import phases
 from producers.readers import read_path, read_stdin
 from stream.batch import Batch
+from stream.columnar import from_numpy
 from stream.errors import SettingError, UserError
 
-__all__ = ["Source", "SourceOptions", "arranged", "open_source"]
+__all__ = ["Source", "SourceOptions", "arranged", "generated_source", "open_source"]
 
 _AS_IT_IS = SourceOptions()
 
@@ -31,6 +35,17 @@ def open_source(source: str, options: SourceOptions = _AS_IT_IS) -> Source:
     stored = path.is_file() or path.is_dir()
     found = Source(path.name or source, partial(read_path, path, options), paths=(path,), repeatable=stored)
     return arranged(found, options)
+
+
+def generated_source(phase: int) -> Source:
+    """An endless labelled stream in which a cluster is born or dies every `phase` records."""
+
+    def batches() -> Iterator[Batch]:
+        for x, labels in phases("births", phase=phase):
+            columns = {f"sensor{number}": from_numpy(values) for number, values in enumerate(x.T, 1)}
+            yield Batch.of(pa.table({**columns, "label": from_numpy(labels)}))
+
+    return Source("a generated stream", batches, endless=True)
 
 
 def arranged(source: Source, options: SourceOptions) -> Source:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
+from zipfile import ZipFile
 
 from producers.base import SourceOptions
 from producers.readers.content import Content, unreadable_as_error
@@ -22,12 +24,16 @@ PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".lz4"}
 DEEPEST_ARCHIVE = 3  # archives in archives
 
 _ARFF = re.compile(rb"(?:\s*%[^\n]*\n)*+\s*@relation\b", re.IGNORECASE)
-_JSON = re.compile(rb"\s*(?:\[\s*)?\{\s*[\"}]")
+# The second form is a log whose first line is cut off, or is a banner.
+_JSON = re.compile(rb"\s*(?:\[\s*)?\{\s*[\"}]|(?:.*+\n){1,3}\{\s*\"[^\"]*\"\s*:")
+_ENCRYPTED = 0x1
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
 def read_stdin(options: SourceOptions) -> Iterator[Batch]:
-    return read_stream(sys.stdin.buffer, "stdin", options)
+    # Not sys.stdin's own buffer: Python cannot exit while a thread waits on that.
+    with open(sys.stdin.fileno(), "rb", closefd=False) as file:
+        yield from read_stream(file, "stdin", options)
 
 
 def read_path(path: Path, options: SourceOptions) -> Iterator[Batch]:
@@ -42,9 +48,7 @@ def read_path(path: Path, options: SourceOptions) -> Iterator[Batch]:
             yield from read_stream(file, str(path), options)
         return
     names = (file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
-    for name in _tables_among(names, str(path)):
-        with (path / name).open("rb") as file:
-            yield from _naming(name, read_stream(file, str(path / name), options))
+    yield from _read_members(names, lambda name: (path / name).open("rb"), str(path), options, 0)
 
 
 def read_stream(file: IO[bytes], name: str, options: SourceOptions, depth: int = 0) -> Iterator[Batch]:
@@ -60,33 +64,42 @@ def _read(content: Content, options: SourceOptions, depth: int) -> Iterator[Batc
             yield from read_parquet(file)
     elif content.head.startswith((b"PK\x03\x04", b"PK\x05\x06", _OLD_EXCEL)):
         with content.seekable() as file:
-            yield from _read_archive(file, content, options, depth)
+            yield from _read_zip_or_workbook(file, content, options, depth)
+    elif content.head[257:262] == b"ustar":
+        with content.seekable() as file, tarfile.open(fileobj=file) as tar:
+            names = (member.name for member in tar if member.isfile())
+            yield from _read_members(names, tar.extractfile, content.name, options, depth + 1)
     else:
         yield from _read_text(content, options)
 
 
-def _read_archive(file: IO[bytes], content: Content, options: SourceOptions, depth: int) -> Iterator[Batch]:
-    from zipfile import ZipFile
+def _read_zip_or_workbook(
+    file: IO[bytes], content: Content, options: SourceOptions, depth: int
+) -> Iterator[Batch]:
+    archive = None if content.head.startswith(_OLD_EXCEL) else ZipFile(file)
+    if archive is None or {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
+        from producers.readers.workbook import read_workbook
 
-    if not content.head.startswith(_OLD_EXCEL):
-        archive = ZipFile(file)
-        members = {member.filename: member for member in archive.infolist() if not member.is_dir()}
-        if not members.keys() & {"[Content_Types].xml", "content.xml"}:  # else a workbook
-            if depth >= DEEPEST_ARCHIVE:
-                raise UserError(f"{content.name}: archives are nested more than {DEEPEST_ARCHIVE} deep")
-            for name in _tables_among(members, content.name):
-                if members[name].flag_bits & 1:
-                    raise UserError(f"{content.name} is protected by a password: unpack it first")
-                with archive.open(name) as member:
-                    yield from _naming(
-                        name, read_stream(member, f"{content.name}/{name}", options, depth + 1)
-                    )
-            return
+        file.seek(0)
+        return read_workbook(file, content.name, options)
+    if any(member.flag_bits & _ENCRYPTED for member in archive.infolist()):
+        raise UserError(f"{content.name} is protected by a password: unpack it first")
+    names = (member.filename for member in archive.infolist() if not member.is_dir())
+    return _read_members(names, archive.open, content.name, options, depth + 1)
 
-    from producers.readers.workbook import read_workbook
 
-    file.seek(0)
-    yield from read_workbook(file, content.name, options)
+def _read_members(
+    names: Iterable[str], open_member: Callable[[str], Any], place: str, options: SourceOptions, depth: int
+) -> Iterator[Batch]:
+    """The tables of a folder or archive as one stream. A fault says in which of them it is."""
+    if depth > DEEPEST_ARCHIVE:
+        raise UserError(f"{place}: archives are nested more than {DEEPEST_ARCHIVE} deep")
+    for name in _tables_among(names, place):
+        with open_member(name) as file:
+            for batch in read_stream(file, f"{place}/{name}", options, depth):
+                faults = batch.faults.items()
+                named = {at: fault._replace(detail=f"{name}: {fault.detail}") for at, fault in faults}
+                yield replace(batch, faults=named)
 
 
 def _read_text(content: Content, options: SourceOptions) -> Iterator[Batch]:
@@ -123,10 +136,3 @@ def _tables_among(names: Iterable[str], place: str) -> list[str]:
         if tables := [name for name in visible if _suffix(name) in suffixes]:
             return sorted(tables, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     raise UserError(f"{place} holds no CSV, JSON Lines, Parquet, ARFF or Excel file, and no mail or pictures")
-
-
-def _naming(name: str, batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Say in which of several files a broken line stands."""
-    for batch in batches:
-        faults = {at: fault._replace(detail=f"{name}: {fault.detail}") for at, fault in batch.faults.items()}
-        yield replace(batch, faults=faults)

@@ -14,6 +14,7 @@ from producers.readers.header import MISSING, Row, holds_numbers
 from producers.readers.numerals import decimal_mark, unclear_comma, with_decimal_points
 from stream.arrays import Ints
 from stream.errors import UserError
+from stream.features.names import fold
 
 _CODE = re.compile(r"0[0-9]+|[0-9]{19,}")  # as a number it would lose its zeros or its last digits
 _WHOLE = re.compile(r"-?[0-9]+")
@@ -34,11 +35,11 @@ class Columns:
         self.names = names
         self.types = dict.fromkeys(names, pa.string())
         self._marks: dict[str, str | None] = {}  # of the columns that may hold numbers; None if not known
-        verbatim = {name.strip().casefold() for name in options.verbatim}
+        verbatim = {fold(name) for name in options.verbatim}
         cells = {
             name: [row[index] for row in sample if index < len(row) and row[index] not in MISSING]
             for index, name in enumerate(names)
-            if name.casefold() not in verbatim
+            if fold(name) not in verbatim
         }
         numeric = {name: values for name, values in cells.items() if not values or holds_numbers(values)}
         shown = {name: options.decimal or decimal_mark(values) for name, values in numeric.items()}

@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
+from tarfile import TarError
 from tempfile import TemporaryFile
 from typing import IO, Any
 from zipfile import BadZipFile
@@ -22,6 +23,7 @@ import pyarrow as pa
 from stream.errors import SettingError, UserError
 
 BLOCK_BYTES = 2 << 20  # large enough to hide the cost per batch, small enough to stay in the cache
+HEAD_BYTES = 512  # a tar archive names its format late
 LONGEST_LINE = 64 << 20  # bytes; past this a file is taken to have no lines at all
 IDLE_SECONDS = 0.25  # a pipe that is silent for this long has said all that it has for now
 
@@ -30,7 +32,7 @@ IDLE_SECONDS = 0.25  # a pipe that is silent for this long has said all that it 
 def unreadable_as_error(name: str) -> Iterator[None]:
     try:
         yield
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, BadZipFile, pa.ArrowException) as error:
+    except (EOFError, OSError, zlib.error, TarError, lzma.LZMAError, BadZipFile, pa.ArrowException) as error:
         damaged = not (isinstance(error, OSError) and error.errno)
         raise UserError(
             f"{name} {'is damaged or cut off' if damaged else 'cannot be read'}: {error}"
@@ -41,8 +43,8 @@ class Content:
     def __init__(self, file: IO[bytes], name: str) -> None:
         self.name = name
         self._original: Any = file if hasattr(file, "peek") else io.BufferedReader(file)  # type: ignore[type-var]
-        self._file = _decompressed(self._original)
-        self.head: bytes = self._file.peek(8)[:8]
+        self._file = decompressed(self._original)
+        self.head: bytes = self._file.peek(HEAD_BYTES)[:HEAD_BYTES]
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
@@ -118,7 +120,7 @@ class Content:
         return bool(select.select([self._file], [], [], seconds)[0])
 
 
-def _decompressed(file: Any) -> Any:
+def decompressed(file: Any) -> Any:
     head = file.peek(8)
     if head.startswith(b"\x1f\x8b"):
         return gzip.open(file)

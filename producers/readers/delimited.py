@@ -11,6 +11,7 @@ from producers.base import SourceOptions
 from producers.readers.cells import Columns
 from producers.readers.header import SAMPLE_ROWS, find_header, holds_numbers
 from producers.readers.lines import Dialect, LineParser, split_records
+from producers.readers.numerals import is_number
 from stream.batch import Batch
 from stream.errors import SettingError, UserError
 
@@ -72,7 +73,9 @@ def _delimiter(lines: list[str], given: str | None) -> str:
     present = [mark for mark in DELIMITERS if 2 * sum(mark in line for line in lines) >= len(lines)]
     if not present:
         spaced = any(len(fields := line.split()) > 1 and holds_numbers(fields) for line in lines[-2:])
-        return " " if spaced else max(DELIMITERS, key=lines[0].count)
+        return " " if spaced else max(";,\t|", key=lines[0].count)  # in one column, a comma is decimal
+    if present == [","] and "," not in lines[0] and all(is_number(line.strip()) for line in lines[1:]):
+        return ";"  # one named column, with decimal commas
     sample = lines[:DETECTION_LINES]
     even = [mark for mark in present if len({len(row) for row in csv.reader(sample, delimiter=mark)}) == 1]
     if len(even or present) == 1:

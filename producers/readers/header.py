@@ -6,6 +6,7 @@ import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from producers.readers.numerals import is_number
@@ -30,30 +31,32 @@ def find_header(rows: Sequence[Row], place: str, has_header: bool | None, at_top
     width = _typical_width([rows[index] for index in filled])
     full = [index for index in filled if len(rows[index]) == width]
     numeric = [column for column in range(width) if holds_numbers(rows[index][column] for index in full[1:])]
-    record = next((index for index in full if _is_record(rows[index], numeric)), None)
+    records = [index for index in full if _is_record(rows[index], numeric)]
+    preamble = _preamble(rows, width)
+    record = next((index for index in records if index >= preamble), records[0] if records else None)
 
-    above = [index for index in filled if record is None or index < record]
-    header = _best_header(rows, above[:1] if at_top else above, width, next_to_records=record is not None)
+    above = [index for index in filled[: 1 if at_top else None] if record is None or index < record]
+    header = _best_header(rows, [index for index in above if index not in records], width, bool(records))
     first = filled[0] if at_top else full[0]
     if header is None and (has_header or _counts_columns(rows[first])):
         header = first
     if header is None or has_header is False:
         if has_header is None:
             log.info(f"{place}: no header found, so its columns are column1, column2, ... (or give --header)")
-        return Header(_distinct([""] * width), width, first)
+        return Header(distinct_names([""] * width), width, first)
 
-    written = list(rows[header])
+    written = [rows[header][0].removeprefix("# "), *rows[header][1:]]  # numpy writes it as a comment
     while written and not written[-1]:
         written.pop()
-    records = [rows[index] for index in full if index > header]
-    if len(rows[header]) < width and sum(any(row[len(written) :]) for row in records) > len(records) / 2:
+    below = [rows[index] for index in full if index > header]
+    if len(rows[header]) < width and sum(any(row[len(written) :]) for row in below) > len(below) / 2:
         raise UserError(
-            f"{place}: the header has {len(written)} names, but the rows have {width} fields. Add the missing "
-            "names, or give --delimiter, or --skip-lines if it is a title"
+            f"{place}: the header has {len(written)} names, but the rows have {width} fields. Add the "
+            "missing names, or give --delimiter, or --skip-lines if it is a title"
         )
     if header > filled[0]:
         log.info(f"{place}: skipped the title above the header (or give --skip-lines)")
-    return Header(_distinct(written + [""] * (width - len(written))), len(written), header + 1)
+    return Header(distinct_names(written + [""] * (width - len(written))), len(written), header + 1)
 
 
 def holds_numbers(cells: Iterable[str]) -> bool:
@@ -67,6 +70,12 @@ def _typical_width(rows: Sequence[Row]) -> int:
     return max(widths, key=lambda width: (width > 1, widths[width]))
 
 
+def _preamble(rows: Sequence[Row], width: int) -> int:
+    """How many rows on top may be notes such as `Serial number,4411`, which look much like records."""
+    notes = list(takewhile(lambda row: not any(row[2:]) and not is_number(row[0]), rows))
+    return len(notes) if width > 2 else max((at for at, row in enumerate(notes) if not any(row)), default=0)
+
+
 def _is_record(row: Row, numeric: Sequence[int]) -> bool:
     present = [row[column] for column in numeric if row[column] not in MISSING]
     return bool(present) and all(map(is_number, present))
@@ -75,13 +84,13 @@ def _is_record(row: Row, numeric: Sequence[int]) -> bool:
 def _best_header(rows: Sequence[Row], above: list[int], width: int, next_to_records: bool) -> int | None:
     """The first row with the most names. Of several paragraphs above the records, the last counts."""
 
-    def names(index: int) -> int:
+    def names(index: int) -> float:
         cells = [cell for cell in rows[index] if cell not in MISSING]
         if any(is_number(cell) and not cell.isdigit() for cell in cells):
             return 0  # a year may be a name, but a fraction is a measurement
         words = {cell for cell in cells if not is_number(cell)}
         is_title = len(rows[index]) < width and len(cells) <= max(1, width / 2)
-        return 0 if is_title or not words else len(set(cells))
+        return 0 if is_title or not words else min(len(set(cells)), width) - any(rows[index][width:]) / 2
 
     def paragraph(index: int) -> int:
         return sum(not any(row) for row in rows[:index]) if next_to_records else 0
@@ -96,9 +105,9 @@ def _counts_columns(row: Row) -> bool:
     return len(cells) > 1 and cells == [str(number) for number in range(len(cells))]
 
 
-def _distinct(names: Sequence[str]) -> list[str]:
+def distinct_names(names: Sequence[str]) -> list[str]:
     """
-    >>> _distinct(["a", "", "a"])
+    >>> distinct_names(["a", "", "a"])
     ['a', 'column2', 'a_2']
     """
     taken: dict[str, None] = {}

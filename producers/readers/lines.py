@@ -6,7 +6,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ import pyarrow.csv as arrow_csv
 
 from producers.readers.cells import Columns
 from producers.readers.header import MISSING
+from producers.readers.numerals import is_number
 from stream.batch import Batch, Fault
 
 LONGEST_RECORD = 1 << 20  # bytes that an open quote may span before it is taken for a stray one
@@ -84,10 +85,18 @@ def _spanning(lines: Sequence[bytes], start: int, dialect: Dialect) -> Record | 
         cells = next(reader)
     except csv.Error:
         return None if ran_out else stray
-    return Record(start, start + reader.line_num, cells, True)
+    stop = start + reader.line_num
+    return stray if _are_alike(lines[start:stop], dialect) else Record(start, stop, cells, True)
 
 
-def _reader(lines: Iterable[str], dialect: Dialect, strict: bool = False) -> csv.Reader:  # type: ignore[name-defined]
+def _are_alike(lines: Sequence[bytes], dialect: Dialect) -> bool:
+    """Lines with numbers in the same fields are records between two stray quotes, not one long text."""
+    fields = (_decoded(line).replace('"', "").split(dialect.delimiter) for line in lines)
+    shapes = [[is_number(cell) for cell in cells] for cells in fields]
+    return len(set(map(len, shapes))) == 1 and any(map(all, zip(*shapes, strict=True)))
+
+
+def _reader(lines: Iterable[str], dialect: Dialect, strict: bool = False) -> Any:
     ended = (line + "\n" for line in lines)
     return csv.reader(ended, delimiter=dialect.delimiter, skipinitialspace=True, strict=strict)
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _GAPS = " '\u2019\u00a0\u202f"  # spaces and apostrophes only ever part thousands
+_SIGN = "[-+\u2212]?"
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 
 
@@ -16,9 +17,7 @@ def _written_with(mark: str, other: str) -> str:
     # Three marks and no fraction, as in 192.168.100.101, make an address.
     groups = rf"[1-9][0-9]{{0,2}}(?:[{other}{_GAPS}][0-9]{{3}})"
     whole = rf"{groups}{{1,2}}" if other == "." else rf"{groups}+"
-    return rf"^[-+\u2212]?(?:(?:[0-9]+|[0-9]*[{mark}][0-9]+){_EXPONENT}|{whole}|{groups}+[{mark}][0-9]+)$".replace(
-        r"\u2212", "\u2212"
-    )
+    return rf"^{_SIGN}(?:(?:[0-9]+|[0-9]*[{mark}][0-9]+){_EXPONENT}|{whole}|{groups}+[{mark}][0-9]+)$"
 
 
 _PATTERNS = {".": _written_with(".", ","), ",": _written_with(",", ".")}

@@ -1,0 +1,124 @@
+"""Drives a pipeline in this process, from batches to result files."""
+
+from __future__ import annotations
+
+import logging
+import signal
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from consumers.feed import read_ahead
+from consumers.progress import progress_bar
+from consumers.words import describe_event
+from stream.batch import Batch
+from stream.errors import UserError
+
+if TYPE_CHECKING:
+    from consumers.monitor import Monitor
+    from consumers.results import ResultFiles
+    from stream.pipeline import Pipeline
+    from stream.result import Reject, Result
+
+log = logging.getLogger(__name__)
+
+TOLD_EVENTS = ("drift", "schema")  # the rest is routine, and goes to --events only
+_END = Batch(0, pa.table({}))
+
+
+@dataclass
+class Run:
+    """One run over a source. `read` starts it from the top."""
+
+    read: Callable[[], Iterable[Batch]]
+    pipeline: Pipeline
+    monitor: Monitor
+    files: ResultFiles
+    total: int | None = None
+    live: bool = False  # the source has no end, or cannot be read again
+    interrupted: bool = False
+    _accepted: int = 0
+    _rejects: Counter[str] = field(default_factory=Counter)
+    _first_reject: str = ""
+    _told_columns: bool = False
+
+    def stream(self, learn: bool = True, with_outputs: bool = True) -> None:
+        for batch in self._batches():
+            self._take(self.pipeline.process(batch, learn), with_outputs)
+        if not self._accepted:
+            self.files.finish_rejects()
+            raise UserError(self._why_nothing())
+        self.pipeline.settle()
+        self._take(self.pipeline.process(_END, learn), with_outputs=False)
+
+    def relabel(self) -> None:
+        """Learn from all records, and only then answer them."""
+        first_row = self.pipeline.rows
+        self.stream(with_outputs=False)
+        self.pipeline.rewind()
+        self.pipeline.skip_rows(first_row)
+        for batch in self._batches():
+            self.files.write_outputs(self.pipeline.process(batch, learn=False))
+
+    @contextmanager
+    def stopped_by_signals(self) -> Iterator[None]:
+        """Ctrl-C or SIGTERM ends a live stream after the batch in hand, and any other run at once."""
+
+        def on_signal(*_: object) -> None:
+            again, self.interrupted = self.interrupted, True
+            if again or not (self.live and self._accepted):
+                raise KeyboardInterrupt
+
+        earlier = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    def _batches(self) -> Iterator[Batch]:
+        with closing(read_ahead(self.read)) as batches, progress_bar(self.total) as bar:
+            for batch in batches:
+                if batch is not None:
+                    yield batch
+                    bar.update(batch.size)
+                self.monitor.tick()
+                if self.interrupted:
+                    if self.live:
+                        return
+                    raise KeyboardInterrupt  # again, since the compiler's callbacks swallow exceptions
+
+    def _take(self, result: Result, with_outputs: bool) -> None:
+        if not self._told_columns and (columns := self.pipeline.describe_columns()):
+            self._told_columns = True
+            log.info(columns)
+        self._accepted += len(result.accepted)
+        for reject in result.rejects:
+            self._note(reject)
+        for event in result.events:
+            if event.type in TOLD_EVENTS:
+                log.info(describe_event(event))
+        if with_outputs:
+            self.files.write_outputs(result)
+        self.files.write_notes(result)
+        self.monitor.observe(self.pipeline, result)
+
+    def _note(self, reject: Reject) -> None:
+        """The first reject of each kind is told at once; the summary counts them all."""
+        self._rejects[reject.fault.reason] += 1
+        if self._rejects[reject.fault.reason] == 1:
+            line = "" if reject.position is None else f" (line {reject.position:,})"
+            words = f"row {reject.row:,}{line}: {reject.fault.detail}"
+            self._first_reject = self._first_reject or words
+            if self._accepted:
+                log.warning(f"Rejected {words}")
+
+    def _why_nothing(self) -> str:
+        if not self._rejects:
+            return f"{self.monitor.source} holds no records"
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in self._rejects.most_common())
+        return f"every record of {self.monitor.source} was rejected ({counts}); {self._first_reject}"

@@ -1,0 +1,61 @@
+"""`idestream run`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from idestream.options import INPUT_FILE, OUTPUT_FILE, model_options, serving_options, source_options
+from stream.errors import SettingError
+
+if TYPE_CHECKING:
+    from producers.base import Source
+    from stream.settings import Settings
+
+
+@click.command()
+@click.option("--out", type=OUTPUT_FILE, default="-", help="A .csv, .jsonl or .parquet.  [default: stdout]")
+@click.option("--events", type=OUTPUT_FILE, help="Write drift and the clusters' lives as JSON Lines.")
+@click.option("--rejects", type=OUTPUT_FILE, help="List the records that could not be used, and why.")
+@click.option("--report", type=OUTPUT_FILE, help="Write an HTML report that opens offline.")
+@click.option("--save", type=OUTPUT_FILE, help="Save the models at the end.")
+@click.option("--load", type=INPUT_FILE, help="Continue from saved models.")
+@click.option("--no-learn", is_flag=True, help="Only apply the loaded models.")
+@click.option("--relabel", is_flag=True, help="Give every row its final cluster, in a second pass.")
+@source_options
+@model_options
+@serving_options
+def run(
+    source: Source,
+    settings: Settings,
+    load: Path | None,
+    no_learn: bool,
+    relabel: bool,
+    host: str,
+    port: int | None,
+    **targets: Path | None,
+) -> None:
+    """Cluster or classify a file, a folder, a data set or stdin.
+
+    SOURCE is a CSV, JSON Lines, Parquet, ARFF or Excel file (compressed or not), a folder or archive,
+    a name from `idestream datasets`, or - for stdin.
+
+    \b
+    Example:
+      idestream run sensors.csv --time timestamp --out clusters.csv --report report.html
+    """
+    from consumers.results import Targets
+    from idestream.session import run_source, start_pipeline
+
+    if no_learn and not load:
+        raise SettingError("--no-learn applies saved models: name their file with --load")
+    if no_learn and relabel:
+        raise SettingError("--relabel learns in its first pass, which --no-learn forbids: give one")
+    files = Targets(**targets)
+    pipeline = start_pipeline(source.complete(settings), load, files)
+    if no_learn and not files.save:
+        pipeline.rewind()  # nothing is continued, so rows are those of this source
+    address = None if port is None else (host, port)
+    run_source(source, pipeline, files, address, learn=not no_learn, relabel=relabel)

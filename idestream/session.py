@@ -1,0 +1,66 @@
+"""Wires a source to an in-process run: what `run` and `demo` share."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from consumers.monitor import Monitor
+from consumers.outputs import STDOUT, check_targets
+from consumers.results import ResultFiles, Targets
+from consumers.runner import Run
+from producers.base import Source
+from stream.errors import SettingError, StateError
+from stream.pipeline import Pipeline, load
+from stream.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def start_pipeline(settings: Settings, saved: Path | None, targets: Targets) -> Pipeline:
+    pipeline = Pipeline(settings)
+    if saved:
+        check_targets(targets._replace(save=None).by_option(), [saved])
+        try:
+            load(pipeline, saved.read_bytes())
+        except StateError as error:
+            raise StateError(f"--load {saved}: {error}") from error
+    return pipeline
+
+
+def run_source(
+    source: Source,
+    pipeline: Pipeline,
+    targets: Targets,
+    address: tuple[str, int] | None,
+    *,
+    learn: bool = True,
+    relabel: bool = False,
+) -> None:
+    """Ctrl-C is the normal end of an endless stream or a pipe: its results are then kept."""
+    live = source.endless or not source.repeatable
+    if relabel and live:
+        raise SettingError("--relabel reads its source twice, so it needs a file and an end")
+    monitor = Monitor(source.name, views=bool(address or targets.report))
+    with ExitStack() as stack:
+        files = stack.enter_context(ResultFiles(targets, source.paths, live))
+        if address:
+            from consumers.server import serve
+
+            log.info(f"Live page: {stack.enter_context(serve(monitor, *address))}")
+        run = Run(source.batches, pipeline, monitor, files, source.total, live)
+        stack.enter_context(run.stopped_by_signals())
+        if relabel:
+            run.relabel()
+        else:
+            run.stream(learn)
+        set_aside = files.finish(pipeline, monitor, whole=not run.interrupted)
+    click.echo(monitor.summary(), err=STDOUT in targets or Path("/dev/stdout") in targets)
+    if run.interrupted:
+        aside = f"; earlier results stand, and these are in {', '.join(map(str, set_aside))}"
+        raise KeyboardInterrupt(f"interrupted after {pipeline.rows:,} records{aside if set_aside else ''}")
+    if targets.report:
+        log.info(f"Report: {targets.report}")

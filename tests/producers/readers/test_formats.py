@@ -1,0 +1,189 @@
+import bz2
+import datetime
+import gzip
+import json
+import lzma
+import os
+import sys
+import tarfile
+import zipfile
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from producers.readers import content
+from producers.sources import open_source
+from stream.errors import UserError
+from tests.producers.reading import rows
+
+RECORDS = [{"a": 1.5, "b": 2, "kind": "it's, ok"}, {"a": None, "b": 4, "kind": "plain"}] * 2
+CSV = b"a,b,kind\n" + b'1.5,2,"it\'s, ok"\n,4,plain\n' * 2
+JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS).encode()
+ARFF = rb"""% a comment
+@RELATION 'a test'
+
+@attribute a numeric
+@ATTRIBUTE 'b' REAL
+@attribute kind {plain, 'it\'s, ok'}
+@data
+
+1.5, 2, 'it\'s, ok' % why not
+% another
+?,4,plain,
+{0 1.5, 1 2, 2 "it's, ok"}
+{0 ?, 1 4}
+"""
+
+
+def parquet():
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(RECORDS), sink, row_group_size=3)
+    return sink.getvalue().to_pybytes()
+
+
+FORMATS = {
+    "t.csv": CSV,
+    "t.jsonl": JSON_LINES,
+    "array.json": json.dumps(RECORDS).encode(),
+    "indented-array.json": json.dumps(RECORDS, indent=2).encode(),
+    "indented.json": "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode(),
+    "t.arff": ARFF,
+    "t.parquet": parquet(),
+}
+PACKERS = {
+    "": bytes,
+    ".gz": gzip.compress,
+    ".bz2": bz2.compress,
+    ".xz": lzma.compress,
+    ".zst": lambda data: pa.compress(data, "zstd", asbytes=True),
+}
+
+
+@pytest.mark.parametrize("packing", PACKERS)
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_gives_the_same_records_whatever_its_name(tmp_path, name, packing):
+    for path in (tmp_path / (name + packing), tmp_path / "export"):
+        path.write_bytes(PACKERS[packing](FORMATS[name]))
+        assert rows(path) == RECORDS
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_small_blocks_change_nothing(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(content, "BLOCK_BYTES", 16)
+    (tmp_path / name).write_bytes(FORMATS[name])
+    assert rows(tmp_path / name) == RECORDS
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as stdin, os.fdopen(writing, "wb", buffering=0) as writer:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        yield writer
+
+
+@pytest.mark.parametrize("packing", ["", ".gz"])
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_is_read_from_a_pipe(pipe, name, packing):
+    pipe.write(PACKERS[packing](FORMATS[name]))
+    pipe.close()
+    assert rows("-") == RECORDS
+
+
+@pytest.mark.parametrize(("first", "second"), [(b"a,b\n1,2\n", b"3,4\n"), (b'{"a":1,"b":2}\n', b'{"a":3}\n')])
+def test_a_slow_pipe_is_answered_line_by_line(pipe, first, second):
+    batches = open_source("-").batches()
+    pipe.write(first)
+    assert next(batches).table["a"].to_pylist() == [1]
+    pipe.write(second)
+    assert next(batches).table["a"].to_pylist() == [3]
+
+
+def test_bad_json_lines_keep_their_line_numbers(tmp_path):
+    (tmp_path / "t.jsonl").write_bytes(b'{"a": {"b": 1}}\n\n{"a": \n{"a": {"b": 2}}\n')
+    assert rows(tmp_path / "t.jsonl") == [{"a.b": 1}, (3, "not_json"), {"a.b": 2}]
+
+
+def test_a_first_json_line_that_is_broken_does_not_hide_the_format(tmp_path):
+    (tmp_path / "log").write_bytes(b'": 5, "b": 1}\n' + b'{"a": 1, "b": 2}\n' * 3)
+    assert rows(tmp_path / "log") == [(1, "not_json"), *[{"a": 1, "b": 2}] * 3]
+
+
+def test_a_broken_json_array_names_the_line(tmp_path):
+    (tmp_path / "t.json").write_text('[\n{"a": 1},\n{"a": 2},\n{"a": }\n]')
+    with pytest.raises(UserError, match="line 4 is not valid JSON"):
+        rows(tmp_path / "t.json")
+
+
+def test_a_broken_arff_line_is_a_fault(tmp_path):
+    (tmp_path / "t.arff").write_bytes(ARFF + b"1,2\n{7 1}\n")
+    assert rows(tmp_path / "t.arff")[4:] == [(14, "ragged"), (15, "ragged")]
+
+
+@pytest.mark.parametrize("data", [gzip.compress(CSV * 50), lzma.compress(CSV), parquet(), b"PK\x03\x04" * 30])
+def test_a_file_that_is_cut_off_is_an_error(tmp_path, data):
+    (tmp_path / "t.csv").write_bytes(data[:-20])
+    with pytest.raises(UserError, match="damaged or cut off"):
+        rows(tmp_path / "t.csv")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "days"
+    (folder / "late").mkdir(parents=True)
+    files = {"day10.csv": "a\n2\n", "day2.csv": "a\n1\n", "late/x.jsonl": '{"a": 3}\n'}
+    for name, text in (files | {"README.txt": "Hello", "notes.txt": "Hi", "._day2.csv": "\0"}).items():
+        (folder / name).write_text(text)
+    return folder
+
+
+def test_a_folder_is_one_stream_in_natural_order(folder):
+    assert rows(folder) == [{"a": 1}, {"a": 2}, {"a": 3}]
+
+
+def test_a_zip_archive_reads_like_its_folder(folder, tmp_path):
+    with zipfile.ZipFile(tmp_path / "days.zip", "w") as archive:
+        for file in folder.rglob("*"):
+            archive.write(file, file.relative_to(tmp_path))
+    assert rows(tmp_path / "days.zip") == rows(folder)
+
+
+def test_a_tar_archive_reads_like_its_folder(folder, tmp_path):
+    with tarfile.open(tmp_path / "days.tar.gz", "w:gz") as archive:
+        archive.add(folder, "days")
+    assert rows(tmp_path / "days.tar.gz") == rows(folder)
+
+
+def test_a_folder_with_no_table_is_refused(tmp_path):
+    with pytest.raises(UserError, match="holds no CSV"):
+        rows(tmp_path)
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, lines in sheets.items():
+        sheet = book.create_sheet(title)
+        for line in lines:
+            sheet.append(line)
+    book.save(path)
+    return path
+
+
+def test_a_sheet_is_read_below_its_title_and_beside_a_cover(tmp_path):
+    table = [["Report"], [], list(RECORDS[0]), *(list(record.values()) for record in RECORDS * 3)]
+    assert rows(workbook(tmp_path / "t.xlsx", cover=[["By us"]], data=table)) == RECORDS * 3
+
+
+def test_a_sheet_may_mix_numbers_dates_and_numbers_saved_as_text(tmp_path):
+    table = [["when", "x"], [datetime.datetime(2024, 1, 2, 3, 4), 1.234], [datetime.date(2024, 1, 3), "2,5"]]
+    found = rows(workbook(tmp_path / "t.xlsx", data=table))
+    assert found == [{"when": "2024-01-02 03:04:00", "x": 1.234}, {"when": "2024-01-03", "x": 2.5}]
+
+
+def test_several_sheets_need_a_choice(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", May=[["a"], [1]], June=[["a"], [2]])
+    with pytest.raises(UserError, match=r"May, June.*--sheet"):
+        rows(path)
+    assert rows(path, sheet="june") == [{"a": 2}]
