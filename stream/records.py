@@ -65,7 +65,7 @@ def parse_json(data: bytes) -> object:
     except RecursionError:
         return TOO_DEEP
     except UnicodeDecodeError:
-        return Fault("not_utf8", "the record is not UTF-8 text")
+        return Fault("not_utf8", "the record is binary (Protobuf, say), or text that is not UTF-8")
     except ValueError as error:
         if not data.strip():
             return Fault("empty", "the record is empty")

@@ -85,6 +85,9 @@ def as_text(column: Column) -> pa.Array:
     kind = array.type
     if pa.types.is_dictionary(kind):
         return as_text(array.dictionary).take(array.indices)
+    if pa.types.is_timestamp(kind) and kind.tz:  # the same instant, without a need for zone rules
+        local = array.view(pa.timestamp(kind.unit)).cast(pa.string())
+        return pc.binary_replace_slice(local, 99, 99, "Z")
     if pa.types.is_floating(kind):
         coded = array.cast(pa.float64()).dictionary_encode()
         return _spell(coded.dictionary.to_pylist()).take(coded.indices)

@@ -1,0 +1,71 @@
+"""A stand-in for the calls of Confluent's Schema Registry that serializers and readers make."""
+
+import base64
+import json
+import re
+import threading
+import uuid
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+LOGIN = "reader:s3cret"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        entry = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        subject, schemas = unquote(urlsplit(self.path).path.split("/")[2]), self.server.schemas
+        if entry.get("schemaType") == "AVRO":
+            del entry["schemaType"]  # the real registry names only the other types
+        known = next(
+            (each for each in schemas if (each["subject"], each["schema"]) == (subject, entry["schema"])),
+            None,
+        )
+        if known is None:
+            version = 1 + sum(each["subject"] == subject for each in schemas)
+            number = len(schemas) + 1
+            known = entry | {
+                "subject": subject,
+                "version": version,
+                "id": number,
+                "guid": str(uuid.UUID(int=number)),
+            }
+            schemas.append(known)
+        self._answer(200, known)
+
+    def do_GET(self):
+        self.server.reads += 1
+        if self.server.down:
+            return self._answer(503, {})
+        if self.headers["Authorization"] != f"Basic {base64.b64encode(LOGIN.encode()).decode()}":
+            return self._answer(401, {"error_code": 401})
+        path = unquote(urlsplit(self.path).path)
+        for each in self.server.schemas:
+            names = (f"/schemas/ids/{each['id']}", f"/schemas/guids/{each['guid']}")
+            if path in (*names, f"/subjects/{each['subject']}/versions/{each['version']}"):
+                return self._answer(200, each)
+        return self._answer(404, {"error_code": 40403 if re.match("/schemas/", path) else 404})
+
+    def _answer(self, status, content):
+        body = json.dumps(content).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def schema_registry():
+    """The server, with its `url`. Set `down` to make it answer with errors."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.schemas, server.down, server.reads = [], False, 0
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
