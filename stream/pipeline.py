@@ -206,6 +206,7 @@ class Pipeline:
     def rewind(self) -> None:
         """Count rows from 0 again, for a second pass over the same records."""
         self.rows = 0
+        self._loaded_at = None if self._loaded_at is None else 0
         self._columns.rewind()
         self._fleet.pop_events()
 

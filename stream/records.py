@@ -30,8 +30,9 @@ TOO_WIDE = Fault("too_many_fields", f"the record has more than {MAX_FIELDS} fiel
 TOO_DEEP = Fault("too_deep", f"the record is nested more than {MAX_DEPTH} levels deep")
 
 Record = dict[str, Any]
-_Layout = tuple[tuple[str, Any], ...]  # each key, with the layout of its object or None
-_Scalar = int | float | str | bool | None
+_Layout = tuple[tuple[str, Any], ...]  # each key, with its type or the layout of its object
+_Number = int | float | None
+_Scalar = _Number | str | bool
 
 
 class RecordError(Exception):
@@ -156,15 +157,22 @@ class _Shape(NamedTuple):
 
 
 def _layout(fields: Record) -> _Layout:
-    return tuple((key, _layout(value) if isinstance(value, dict) else None) for key, value in fields.items())
+    return tuple(
+        (key, _layout(value) if isinstance(value, dict) else _Number if _is_number(value) else _Scalar)
+        for key, value in fields.items()
+    )
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)
 
 
 def _struct_type(layout: _Layout) -> tuple[type, list[str]]:
     fields: list[Any] = []
     paths = []
     for index, (key, inner) in enumerate(layout):
-        if inner is None:
-            fields.append((f"f{index}", _Scalar, msgspec.field(default=None, name=key)))
+        if not isinstance(inner, tuple):
+            fields.append((f"f{index}", inner, msgspec.field(default=None, name=key)))
             paths.append(f"f{index}")
         else:
             inner_type, inner_paths = _struct_type(inner)
@@ -192,7 +200,7 @@ def _uniform_table(lines: Sequence[bytes]) -> pa.Table | None:
     except (ValueError, RecursionError, RecordError):
         return None
     numeric = [
-        path for path, value in zip(shape.paths, first.values(), strict=True) if type(value) in (int, float)
+        path for path, value in zip(shape.paths, first.values(), strict=True) if _is_number(value)
     ]
     columns = _number_columns(records, numeric)
     for path in shape.paths:

@@ -35,7 +35,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(200, known)
 
     def do_GET(self):
-        self.server.reads += 1
+        self.server.reads += self.path.startswith("/schemas/")
         if self.server.down:
             return self._answer(503, {})
         if self.headers["Authorization"] != f"Basic {base64.b64encode(LOGIN.encode()).decode()}":

@@ -41,7 +41,7 @@ _WHOLE_BY_NAME = {
     **dict.fromkeys(_set("hour minute second week weekday"), TIME),
 }
 _NUMBERED_THINGS = _set("row line record order invoice serial sequence account part ticket customer batch")
-_TIME_WORDS = _set("time t ts date epoch elapsed seconds secs ms at step tick")
+_TIME_WORDS = _set("time ts date epoch elapsed seconds secs ms at step tick")
 _TOTAL_WORDS = _set("total cum cumulative counter meter kwh wh energy hours mileage")
 
 _LEAST_RUN = 10  # ten values rise by chance once in millions of times
@@ -76,7 +76,8 @@ def role_by_name_and_values(name: str, values: Floats) -> str | None:
             return role
     steps = np.diff(values)
     rises = len(steps) > 1 and steps.min() >= 0 and steps.max() > 0
-    if not _TIME_WORDS.isdisjoint(parts) and (_is_epoch(values) or (rises and _often(steps))):
+    timely = name == "t" or not _TIME_WORDS.isdisjoint(parts)  # a capital T is a temperature
+    if timely and (_is_epoch(values) or (rises and _often(steps))):
         return TIME
     if rises and len(values) >= _LEAST_RUN and not _TOTAL_WORDS.isdisjoint(parts):
         return COUNTER

@@ -16,7 +16,8 @@ EMPTY, NUMBER, TEXT = 0, 1, 2
 Kinds = int | NDArray[np.int8]  # of a field's cells; one int if they are all alike
 
 BLOCK = 50
-_LASTING_BLOCKS = 2  # a burst of a few dozen odd records is no change
+_RETYPED_BLOCKS = 2  # most of each must be of the new type, so a burst of 50 odd records is no change
+_NEW_BLOCKS = 3  # nor is a field that comes for as long
 _GONE_BLOCKS = 4  # a field in one record of ten is absent from 200 in a row once in a billion times
 _PRESENT = BLOCK // 5  # cells that make a field a regular one; between this and none, nothing changes
 _MAX_WATCHED = 8192  # twice the fields of a record, so that ever new names cannot fill memory
@@ -52,7 +53,8 @@ class Field(msgspec.Struct, array_like=True):
         if filled >= _PRESENT:
             shown = TEXT if counts[TEXT] > counts[NUMBER] else NUMBER
         self.streak = 0 if shown == self.kind else self.streak + 1 if shown == self.suspect else 1
-        if self.streak >= (_GONE_BLOCKS if shown == EMPTY else _LASTING_BLOCKS):
+        needed = _GONE_BLOCKS if shown == EMPTY else _NEW_BLOCKS if self.kind == EMPTY else _RETYPED_BLOCKS
+        if self.streak >= needed:
             self.kind, self.streak, self.suspect = shown, 0, EMPTY
             return True
         self.suspect = shown if self.streak else EMPTY

@@ -129,8 +129,8 @@ class TimeReader:
             return None
         hour = int(clock[1]) % 12 + 12 * (clock[3].upper() == "PM") if clock[3] else int(clock[1])
         zone = clock[4] or ""
+        year, month, day = self._year_month_day(date)
         with suppress(ValueError):
-            year, month, day = self._year_month_day(date)
             moment = datetime.fromisoformat(
                 f"{year:04}-{month:02}-{day:02}T{hour:02}{clock[2]}{'' if zone.isalpha() else zone}"
             )

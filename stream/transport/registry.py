@@ -130,7 +130,7 @@ class SchemaRegistry:
             return UnknownSchema()
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             return UserError(
-                f"the schema registry at {self.url} refuses the login (HTTP {status}); check --schema-registry-login"
+                f"the schema registry at {self.url} refuses the login; check --schema-registry-login"
             )
         return RegistryUnavailable(f"the schema registry at {self.url} answers with HTTP {status}")
 

@@ -35,7 +35,7 @@ def server():
 
 @pytest.fixture
 def client(server):
-    return confluent.SchemaRegistryClient({"url": server.url})
+    return confluent.SchemaRegistryClient({"url": server.url, "basic.auth.user.info": LOGIN})
 
 
 @pytest.fixture
