@@ -191,7 +191,7 @@ class Fleet:
         parts: dict[str, bytes | None] = {}
         for device in sorted(changed if changed_only else changed.union(self._members)):
             member = self._members.get(device)
-            parts[_PART + device] = member and dumps(_member_state(member))
+            parts[_PART + device] = dumps(_member_state(member)) if member else None
         return state, parts
 
     def restore(self, state: State, parts: Mapping[str, bytes | None]) -> None:

@@ -199,9 +199,7 @@ def _uniform_table(lines: Sequence[bytes]) -> pa.Table | None:
         records = list(map(shape.decode, lines))
     except (ValueError, RecursionError, RecordError):
         return None
-    numeric = [
-        path for path, value in zip(shape.paths, first.values(), strict=True) if _is_number(value)
-    ]
+    numeric = [path for path, value in zip(shape.paths, first.values(), strict=True) if _is_number(value)]
     columns = _number_columns(records, numeric)
     for path in shape.paths:
         if path not in columns:

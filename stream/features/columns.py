@@ -159,9 +159,9 @@ class ColumnStage:
         if len(index) < reading.size:
             kinds = {name: cells if isinstance(cells, int) else cells[index] for name, cells in kinds.items()}
         for change in watch.observe(kinds, len(index)):
-            reading.changes.append((int(index[change.index]), change.field, change.describe()))
+            reading.changes.append((int(index[change.at]), change.field, change.describe()))
             if change.field in excused:
-                excused[change.field][index[change.index] + 1 :] = change.after == TEXT
+                excused[change.field][index[change.at] + 1 :] = change.after == TEXT
         for name, cells in uneven.items():
             for at in np.flatnonzero((cells == TEXT) & ~excused[name]).tolist():
                 if at not in reading.faults:

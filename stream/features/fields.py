@@ -68,7 +68,7 @@ class Fields:
                 line[:] = self.numbers(name).values
         kinds: dict[str, Kinds] = dict.fromkeys(names, NUMBER)
         finite = np.isfinite(columns)
-        for index in np.flatnonzero(~finite.all(axis=1)):
+        for index in np.flatnonzero(~finite.all(axis=1)).tolist():
             columns[index, ~finite[index]] = np.nan
             kinds[names[index]] = self.kinds(names[index])
         return columns.T.copy(), kinds

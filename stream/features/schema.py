@@ -24,7 +24,7 @@ _MAX_WATCHED = 8192  # twice the fields of a record, so that ever new names cann
 
 
 class Change(NamedTuple):
-    index: int  # of the record that completed the evidence
+    at: int  # index of the record that completed the evidence
     field: str
     before: int
     after: int

@@ -16,7 +16,7 @@ import msgspec
 
 from stream.batch import Fault
 from stream.errors import SettingError, UserError
-from stream.records import MAX_RECORD_BYTES, TOO_LARGE
+from stream.records import MAX_RECORD_BYTES, TOO_DEEP, TOO_LARGE
 
 SCHEMA_HEADER = (
     "__value_schema_id"  # newer serializers can put the schema's id here, and not before the value
@@ -156,6 +156,8 @@ def _read_avro(read: Callable[..., object], schema: Any, limit: int, data: bytes
         record = read(source, schema)
         if source.tell() == len(data):
             return record
-    except (EOFError, ValueError, LookupError, ArithmeticError, MemoryError, RecursionError):
+    except RecursionError:
+        return TOO_DEEP
+    except (EOFError, ValueError, LookupError, ArithmeticError, MemoryError):
         pass
     return Fault("bad_avro", "the message does not fit the Avro schema that it names")
