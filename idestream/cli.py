@@ -18,6 +18,7 @@ COMMANDS = (
     "produce",
     "evaluate",
     "consume",
+    "merge",
     "reset",
     "datasets",
 )

@@ -92,7 +92,10 @@ def _connection(values: dict[str, Any]) -> object:
 
 
 def _layout(values: dict[str, Any]) -> object:
-    return Layout.of(values["group"], values["topic"], **{role: values[f"{role}_topic"] for role in ROLES})
+    if values["group"] is None and not values.get("dry_run"):
+        raise click.UsageError("Missing option '--group'.")
+    group = "trial" if values["group"] is None else values["group"]
+    return Layout.of(group, values["topic"], **{role: values[f"{role}_topic"] for role in ROLES})
 
 
 _TIME = (
@@ -174,7 +177,7 @@ kafka_options = _group(
 # Passes `layout: Layout`.
 group_options = _group(
     _option("--topic", required=True, metavar="T", help="The input."),
-    _option("--group", required=True, metavar="G", help="The workers' consumer group."),
+    _option("--group", metavar="G", help="The workers' consumer group.  [required, but not for a dry run]"),
     *(_option(f"--{role}-topic", metavar="NAME", help=f"[default: G.{role}]") for role in ROLES),
     layout=_layout,
 )

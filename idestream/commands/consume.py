@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--until-idle", type=POSITIVE, metavar="SECONDS", help="Stop once nothing has come for so long."
 )
+@click.option("--dry-run", is_flag=True, help="Show what would be made of the topic; join and write nothing.")
 @click.option("--keep-going", is_flag=True, help="Go on even if nearly all messages are rejects.")
 @click.option("--reject-payloads", is_flag=True, help="Copy unreadable messages into their rejects.")
 @click.option("--schema-registry", metavar="URL", help="For Avro and JSON in Schema Registry framing.")
@@ -47,6 +48,7 @@ def consume(
     host: str,
     port: int | None,
     until_idle: float | None,
+    dry_run: bool,
     keep_going: bool,
     reject_payloads: bool,
     schema_registry: str | None,
@@ -71,6 +73,12 @@ def consume(
         start = parse_start(start_text)
         Pipeline(settings)  # a wrong option is refused before the cluster is touched
         decoder = Decoder(SchemaRegistry(schema_registry, schema_registry_login) if schema_registry else None)
+        if dry_run:
+            from consumers import trial
+
+            for line in trial.dry_run(connection, layout.topic, settings, decoder, start):
+                click.echo(line)
+            return
         monitor = Monitor(layout.topic, views=port is not None, ready=False)
         if port is not None:
             from consumers.server import serve

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -12,10 +14,14 @@ from stream.columnar import to_numpy
 from stream.registry import model_class
 
 if TYPE_CHECKING:
+    from kafka.consumer.fetcher import ConsumerRecord
+
     from stream.arrays import Floats, Ints
     from stream.pipeline import Pipeline
     from stream.result import Result
     from stream.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
 
 SUMMARY_PREFIX = b"summary/"  # and the id, so that compaction keeps the last word on every cluster
 SOONEST = 100  # records until a new cluster is reported again; the wait then doubles as it firms up
@@ -54,11 +60,18 @@ class Summariser:
         return [(b"%s%d" % (SUMMARY_PREFIX, one.cluster), msgspec.json.encode(one)) for one in summaries]
 
 
-def read_summary(key: bytes | None, value: bytes | None) -> Summary | None:
+def read_summary(message: ConsumerRecord) -> Summary | None:
     """The summary in a message of the checkpoint topic, if it holds one."""
-    return (
-        msgspec.json.decode(value, type=Summary) if key and value and key.startswith(SUMMARY_PREFIX) else None
+    if not (message.value and (message.key or b"").startswith(SUMMARY_PREFIX)):
+        return None
+    with suppress(msgspec.DecodeError):
+        summary = msgspec.json.decode(message.value, type=Summary)
+        if len(summary.features) == len(summary.centre) == len(summary.spread) == len(summary.units):
+            return summary
+    log.warning(
+        "Skipped an unreadable summary in partition %d at offset %d", message.partition, message.offset
     )
+    return None
 
 
 def _summarise(snapshot: Snapshot, result: Result, clusters: Ints, new: set[int], row: int) -> list[Summary]:

@@ -1,0 +1,57 @@
+"""`idestream merge`."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+import click
+
+from idestream.options import POSITIVE, kafka_options, serving_options
+from idestream.signals import stop_signal
+
+if TYPE_CHECKING:
+    from stream.transport.client import Connection
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@kafka_options
+@click.option("--group", required=True, metavar="G", help="The workers' consumer group, which is not joined.")
+@click.option("--checkpoints-topic", metavar="NAME", help="As the workers have it.  [default: G.checkpoints]")
+@click.option("--clusters-topic", metavar="NAME", help="Where the map goes.  [default: G.clusters]")
+@serving_options
+@click.option(
+    "--until-idle", type=POSITIVE, metavar="SECONDS", help="Stop once nothing has come for so long."
+)
+def merge(
+    connection: Connection,
+    group: str,
+    checkpoints_topic: str | None,
+    clusters_topic: str | None,
+    host: str,
+    port: int | None,
+    until_idle: float | None,
+) -> None:
+    """Keep one clustering across the partitions of a group.
+
+    Each partition has its own model and its own cluster ids. This writes a map from them to global ids
+    to the topic G.clusters, as JSON with `partition`, `cluster` and `global_cluster`.
+
+    \b
+    Example:
+      idestream merge --bootstrap-servers localhost:9092 --group kdd-ide --port 8001
+    """
+    with stop_signal() as stop, connection.explained(), ExitStack() as stack:
+        from consumers.merge import Merge
+        from consumers.monitor import Monitor
+
+        topics = checkpoints_topic or f"{group}.checkpoints", clusters_topic or f"{group}.clusters"
+        monitor = Monitor(topics[1], views=port is not None, ready=False)
+        if port is not None:
+            from consumers.server import serve
+
+            log.info("The live page is at %s", stack.enter_context(serve(monitor, host, port)))
+        click.echo(Merge(connection, *topics, monitor, stop, until_idle).run())
