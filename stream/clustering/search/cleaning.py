@@ -1,0 +1,120 @@
+"""What points need before a search: no gaps, no lattice, no outliers."""
+
+import math
+
+import numpy as np
+
+from stream.arrays import Ints
+from stream.clustering.search.geometry import Points, moments, squared_distance
+from stream.kernels import helper, kernel, uniform
+
+DONORS = 64  # records asked for each missing value
+FEW_STATES = 24  # with no more distinct records than this, each is a state of its own and not a count
+LATTICE_STEPS = 8  # a feature is counted, not measured, once it has made its smallest step this often
+TRIM = 4.0  # standard deviations of the distance to the centre beyond which a point is set aside
+LOCAL_FLOOR = 0.01  # in squared stream units: zooming in further would only magnify rounding
+
+
+@kernel
+def fill_gaps(points: Points) -> None:
+    """Copy each missing value from the most similar record that has it; a mean would form a cluster."""
+    size, width = points.shape
+    nearest, filling = np.empty(width), np.empty(width)
+    for i in range(size):
+        gaps = 0
+        for j in range(width):
+            gaps += math.isnan(points[i, j])
+            nearest[j], filling[j] = np.inf, 0.0
+        if gaps == 0:
+            continue
+        for donor in range(i % (size // DONORS + 1), size, size // DONORS + 1):
+            distance = 0.0
+            for j in range(width):
+                gap = points[i, j] - points[donor, j]
+                distance += (not math.isnan(points[i, j])) * 2.0 if math.isnan(gap) else gap * gap
+            for j in range(width):
+                if distance < nearest[j] and not math.isnan(points[donor, j]):
+                    nearest[j], filling[j] = distance, points[donor, j]
+        for j in range(width):
+            if math.isnan(points[i, j]):
+                points[i, j] = filling[j]
+
+
+@helper
+def _has_few_states(points: Points, states: Ints) -> bool:
+    count = 0
+    for i in range(len(points)):
+        known = False
+        for k in range(count):
+            known = known or squared_distance(points, i, points, states[k]) == 0
+        if not known:
+            if count == len(states):
+                return False
+            states[count] = i
+            count += 1
+    return True
+
+
+@kernel
+def dither(points: Points) -> None:
+    """Spread counts and flags over their step, or the gaps between whole numbers would pass for dips."""
+    size, width = points.shape
+    if _has_few_states(points, np.empty(FEW_STATES, np.int64)):
+        return
+    step, steps, rng = np.empty(width, np.float32), np.empty(width, np.int32), np.empty(1, np.uint64)
+    for j in range(width):
+        step[j], steps[j] = np.inf, 0
+    for i in range(1, size):
+        for j in range(width):
+            change = abs(points[i, j] - points[i - 1, j])
+            step[j] = change if 0 < change < step[j] else step[j]
+    for i in range(1, size):
+        for j in range(width):
+            change = abs(points[i, j] - points[i - 1, j])
+            steps[j] += 0 < change < np.float32(1.01) * step[j]
+    for j in range(width):
+        if steps[j] >= LATTICE_STEPS and step[j] ** 2 > LOCAL_FLOOR:
+            rng[0] = 0  # seeded by the values, so that the order of the columns does not matter
+            for i in range(1, size):
+                rng[0] += np.uint64(i * (points[i, j] > points[i - 1, j]))
+            for i in range(size):
+                points[i, j] += step[j] * (uniform(rng) - 0.5)
+
+
+@kernel
+def zoom(points: Points, members: Ints) -> tuple[Points, Ints]:
+    """Drop the outliers among `members`. Returns the rest in their own units, and which they are."""
+    size, width = len(members), points.shape[1]
+    local, kept = np.empty((size, width), np.float32), np.empty(size, np.int64)
+    for i in range(size):
+        kept[i] = 0
+        for j in range(width):
+            local[i, j] = points[members[i], j]
+    centre, zooming, reach = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(size)
+    for _ in range(3):
+        found = moments(local, kept, 1)
+        for j in range(width):
+            centre[j], zooming[j] = found.mean[0, j], 1.0 / math.sqrt(found.variance[0, j] + LOCAL_FLOOR)
+        total = squares = 0.0
+        for i in range(size):
+            distance = np.float32(0.0)
+            for j in range(width):
+                distance += ((local[i, j] - centre[j]) * zooming[j]) ** 2
+            reach[i] = math.sqrt(distance)
+            total, squares = total + (kept[i] == 0) * reach[i], squares + (kept[i] == 0) * distance
+        mean = total / found.count[0]
+        limit = mean + TRIM * math.sqrt(max(squares / found.count[0] - mean * mean, 0.5))
+        dropped = 0
+        for i in range(size):
+            if kept[i] == 0 and reach[i] > limit:
+                kept[i], dropped = -1, dropped + 1
+        if dropped == 0:
+            break
+    count = 0
+    for i in range(size):
+        if kept[i] == 0:
+            kept[count] = members[i]
+            for j in range(width):
+                local[count, j] = (local[i, j] - centre[j]) * zooming[j]
+            count += 1
+    return local[:count], kept[:count]
