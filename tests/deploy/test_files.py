@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from consumers.metrics import DURATIONS, HELP
 from deploy.grafana.build import files
 from tests.needs import need
 
@@ -76,3 +77,11 @@ def test_prometheus_scrapes_every_worker_and_grafana_finds_its_files():
     home = Path(grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])
     assert provider["options"]["path"] == str(home.parent)
     assert (mounted[str(home.parent)] / home.name).is_file()
+
+
+def test_alerts_and_docs_name_the_metrics_that_are_exported():
+    exported = {*HELP, *(f"{name}_seconds" for name in DURATIONS)}
+    assert (
+        set(re.findall(r"idestream_(\w+)", (ROOT / "deploy/prometheus/alerts.yml").read_text())) <= exported
+    )
+    assert exported <= set(re.findall(r"`(\w+)`", (ROOT / "docs/dashboards.md").read_text()))
