@@ -14,11 +14,10 @@ if TYPE_CHECKING:
     from consumers.history.clock import Step
     from consumers.history.model import ModelHistory
     from consumers.history.partition import PartitionHistory
-    from consumers.history.regimes import Regime, Trait
+    from consumers.history.regimes import Regime
     from consumers.monitor import Monitor
     from stream.events import Event
 
-NOTABLE = 0.25  # standard deviations from the overall mean at which a value is called high or low
 MICROS = 1e6
 
 
@@ -81,10 +80,6 @@ def looks_for_drift(partition: PartitionHistory, model: ModelHistory) -> bool:
 
 def size(change: Event) -> str:
     return "" if change.size is None else f"{words.number(float(f'{change.size:.2g}'))} sd"
-
-
-def direction(trait: Trait) -> str:
-    return " (high)" if trait.distance > NOTABLE else " (low)" if trait.distance < -NOTABLE else ""
 
 
 def about_records(partition: PartitionHistory) -> Iterator[Finding]:

@@ -67,7 +67,8 @@ def _model(partition: PartitionHistory, model: ModelHistory, brief: bool) -> Ite
 
 def _regime(regime: Regime, is_class: bool) -> dict[str, str]:
     traits = (
-        f"{words.name(trait.feature)} {words.number(trait.value, trait.spread)}{findings.direction(trait)}"
+        f"{words.name(trait.feature)} {words.number(trait.value, trait.spread)}"
+        + (trait.direction and f" ({trait.direction})")
         for trait in regime.traits(TRAITS)
     )
     return {

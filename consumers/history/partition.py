@@ -105,7 +105,7 @@ class PartitionHistory:
                 model.tally.timeline.date(rows, times)
             if "label" in outputs.column_names and not self.by_device:
                 labels = outputs["label"].take(from_numpy(picks.record * len(self.models)))
-                model.tally.add_labels(picks, self.labels.encode(labels))
+                model.tally.add_labels(picks, self.labels.encode(labels), len(rows))
         if self.views:
             self._keep_latest(outputs, Dots(rows, values, ids, outliers))
 

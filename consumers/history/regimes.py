@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from consumers.history.partition import PartitionHistory
     from stream.arrays import Floats
 
+NOTABLE = 0.25  # standard deviations from the overall mean at which a value is called high or low
+
 
 class Moment(NamedTuple):
     row: int
@@ -27,9 +29,10 @@ class Trait(NamedTuple):
     spread: float  # and their standard deviation
 
     @property
-    def distance(self) -> float:
-        """From the overall mean, in standard deviations, with its sign."""
-        return (self.value - self.overall) / self.spread if self.spread > 0 else 0.0
+    def direction(self) -> str:
+        if not abs(self.value - self.overall) > NOTABLE * self.spread > 0:
+            return ""
+        return "high" if self.value > self.overall else "low"
 
 
 class Profile(NamedTuple):

@@ -11,6 +11,7 @@ from stream.kernels import hot_kernel
 
 MAX_GROUPS = 1024  # ids never end on a noisy stream; beyond this, small and long-idle groups make way
 MAX_LABELS = 64  # enough to name a group's commonest label; further ones are counted together
+LABEL_HALF_LIFE = 2000  # records: about ten for each node of a map
 COLOURS = 16  # as many as an eye can tell apart
 # Counts are exact. Typical values use a group's first 4,096 records, and then ever fewer, down to
 # one in 31: that keeps the cost per record small, and a prime stride falls in step with no usual cycle.
@@ -100,6 +101,7 @@ class Tally:
         self.groups = np.zeros(0, GROUP)
         self.moments = np.zeros((0, 0), MOMENTS)
         self.labels = np.zeros((0, MAX_LABELS + 1))
+        self.recent_labels = self.labels.copy()  # faded, for a map, whose nodes move
         self.timeline = Timeline()
         self.records = 0  # with an answer
         self.outliers = 0
@@ -126,10 +128,17 @@ class Tally:
         self.outliers = int(timeline.outliers.sum())
         return Picks(*(column[:picked] for column in picks))
 
-    def add_labels(self, picks: Picks, codes: Ints) -> None:
+    def add_labels(self, picks: Picks, codes: Ints, size: int) -> None:
+        """Take in the labels of the picks among the `size` records last added."""
         known = codes >= 0
-        cells = picks.slot[known] * self.labels.shape[1] + codes[known]
-        self.labels += np.bincount(cells, picks.weight[known], self.labels.size).reshape(self.labels.shape)
+        cells, weights = picks.slot[known] * self.labels.shape[1] + codes[known], picks.weight[known]
+        np.add.at(self.labels.ravel(), cells, weights.astype(np.float64))
+        self.recent_labels *= 0.5 ** (size / LABEL_HALF_LIFE)
+        np.add.at(
+            self.recent_labels.ravel(),
+            cells,
+            weights * np.exp2((picks.record[known] - size) / LABEL_HALF_LIFE),
+        )
 
     def slot(self, id_: int, row: int) -> int:
         """The slot of a group, which gets one now if it is new."""
@@ -154,7 +163,7 @@ class Tally:
         slot = int(np.argmin((self.groups["records"] + 1) / (idle + 1)))
         del self.slots[int(self.groups["id"][slot])]
         self.groups["id"][slot] = -1
-        self.moments[slot] = self.labels[slot] = self.timeline.counts[slot] = 0
+        self.moments[slot] = self.labels[slot] = self.recent_labels[slot] = self.timeline.counts[slot] = 0
         self.dropped += 1
         return slot
 
@@ -165,5 +174,5 @@ class Tally:
             return np.concatenate([array, np.zeros((more, *array.shape[1:]), array.dtype)])
 
         self.groups, self.moments, self.labels = grown(self.groups), grown(self.moments), grown(self.labels)
-        self.timeline.counts = grown(self.timeline.counts)
+        self.recent_labels, self.timeline.counts = grown(self.recent_labels), grown(self.timeline.counts)
         self.groups["id"][-more:] = -1

@@ -16,7 +16,7 @@ const drawCharts = (() => {
       plot_bgcolor: "transparent",
       font: { family: "system-ui, sans-serif", size: 12, color: css("quiet") },
       hoverlabel: { bgcolor: css("card"), bordercolor: css("line"), align: "left", font: { color: css("text") } },
-      margin: { l: 44, r: 8, t: 6, b: 24 },
+      margin: { l: 44, r: 8, t: 10, b: 24 },
       showlegend: false,
       uirevision: true,
       xaxis: { ...axis, ...xaxis },
@@ -32,6 +32,8 @@ const drawCharts = (() => {
       range: [line.x[0], line.x.at(-1)].map(line.at),
       showgrid: false,
       automargin: true,
+      ticks: "outside",
+      tickcolor: css("line"),
     };
     const shapes = line.drifts.map(({ x }) => ({
       type: "line", x0: line.at(x), x1: line.at(x), yref: "paper", y0: 0, y1: 1, opacity: 0.45,

@@ -27,6 +27,7 @@ Chart = dict[str, Any]
 BANDS = 14  # regimes with a band of their own among the shares; the rest share a grey one
 MARKED_DRIFTS = 60  # the largest, and the latest; more would hide the chart
 NUMBERED_CENTRES = 24
+LEAST_VOTES = 0.1  # faded records; with fewer, a node has no label
 OTHER = -1  # the colour of whatever has none
 
 
@@ -194,8 +195,8 @@ def pace(monitor: Monitor, live: bool) -> Chart | None:
 
 def _node_labels(partition: PartitionHistory, model: ModelHistory, nodes: int) -> dict[int, str]:
     first_id = int(model.snapshot.gauges.get("first_id", 0))
-    votes = model.tally.labels[:, :MAX_LABELS]
-    commonest, voted = votes.argmax(axis=1), votes.sum(axis=1) > 0
+    votes = model.tally.recent_labels[:, :MAX_LABELS]
+    commonest, voted = votes.argmax(axis=1), votes.sum(axis=1) > LEAST_VOTES
     return {
         id_ - first_id: partition.labels.texts[commonest[slot]]
         for id_, slot in model.tally.slots.items()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 REACH = 3.0  # standard deviations beyond which distances are squeezed, so that far states stay in view
 MARGIN = 0.08  # of the frame, on each side
 TRIM = 0.002  # the share of records on each side that may fall outside the frame
+FITTED_CENTRES = 24  # the first ones; the hundreds of a map would outweigh the records
 NAMED = 2  # features by which each axis is described
 
 
@@ -22,7 +23,7 @@ class Projection:
     """
 
     def __init__(self, records: Floats, centres: Floats, former: Projection | None = None) -> None:
-        points = np.concatenate([records, centres])
+        points = np.concatenate([records, centres[:FITTED_CENTRES]])
         known = np.ma.masked_invalid(points)
         with np.errstate(all="ignore"):
             self._origin = np.nan_to_num(known.mean(axis=0).filled(0), posinf=0, neginf=0)
