@@ -30,7 +30,6 @@ def read(name):
     return yaml.safe_load((ROOT / "deploy" / name).read_text())
 
 
-@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")  # we keep to the classic schema
 def test_the_committed_dashboards_are_the_built_ones():
     for path, text in files().items():
         assert path.read_text() == text, "run: python -m deploy.grafana.build"
