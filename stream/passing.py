@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -99,8 +100,8 @@ def _text(batch: Batch, wanted: str, *, as_name: bool = False) -> pa.Array:
     names, folded = batch.table.column_names, fold(wanted)
     places = sorted((name != wanted, place) for place, name in enumerate(names) if fold(name) == folded)
     columns = [batch.table.column(place) for _, place in places]
-    texts = [as_text(as_names(column) if as_name else column) for column in columns]
-    return pc.coalesce(*texts) if texts else pa.nulls(batch.size, pa.string())
+    texts = [as_names(column) if as_name else as_text(column) for column in columns]
+    return reduce(pc.coalesce, texts) if texts else pa.nulls(batch.size, pa.string())
 
 
 def _keys(batch: Batch) -> pa.Array:

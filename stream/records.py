@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import json
-import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import starmap
-from operator import attrgetter
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from stream.arrays import Ints
 from stream.batch import Batch, Fault
-from stream.columnar import from_numpy
-from stream.features.cells import EXACT_INTEGERS, column_of
+from stream.features.cells import column_of
+from stream.shapes import Layout, Shape, shape_of, widened
 
 MAX_RECORD_BYTES = 64 << 20  # room for a mail with attachments, or a photograph in base64
 MAX_FIELDS = 4096  # above the widest embeddings in common use
 MAX_DEPTH = 16  # objects and lists within each other; telemetry uses three or four
 _MAX_CELLS = 1 << 22  # in one batch, so that records with ever new fields cannot fill memory with nulls
+_MAX_SHAPES = 8  # tried on one batch; each try starts over
 _MAX_SHAPED_BYTES = 1 << 20  # beside larger records, the speed of a typed decoder does not matter
 
 TOO_LARGE = Fault("too_large", f"the record is larger than {MAX_RECORD_BYTES >> 20} MB")
@@ -30,9 +26,6 @@ TOO_WIDE = Fault("too_many_fields", f"the record has more than {MAX_FIELDS} fiel
 TOO_DEEP = Fault("too_deep", f"the record is nested more than {MAX_DEPTH} levels deep")
 
 Record = dict[str, Any]
-_Layout = tuple[tuple[str, Any], ...]  # each key, with its type or the layout of its object
-_Number = int | float | None
-_Scalar = _Number | str | bool
 
 
 class RecordError(Exception):
@@ -47,9 +40,8 @@ def json_batches(lines: Sequence[bytes], positions: Ints | None = None) -> Itera
     >>> batch.table.to_pydict(), batch.faults[1].reason
     ({'a.b': [1.0, None, None], 'c': [None, None, 'x']}, 'not_json')
     """
-    table = _uniform_table(lines)
-    if table is not None:
-        yield Batch(len(lines), table, positions=positions)
+    if batch := _shaped_batch(lines, positions):
+        yield batch
     else:
         yield from object_batches(map(parse_json, lines), positions, lines)
 
@@ -82,7 +74,8 @@ def object_batches(
     faults: dict[int, Fault] = {}
 
     def batch() -> Batch:
-        columns = [column_of([record.get(name) for record in records]) for name in names]
+        rows = [list(map(record.get, names)) for record in records]
+        columns = [column_of(cells) for cells in zip(*rows, strict=True)]
         places = None if positions is None else positions[start : start + len(records)]
         return Batch(len(records), _table(columns, names), faults, positions=places)
 
@@ -148,74 +141,47 @@ def _check_depth(items: Iterable[object], depth: int) -> None:
             _check_depth(item.values() if isinstance(item, dict) else item, depth + 1)
 
 
-# The fast path: when all records fit the layout of the first, no dict is made and no float is touched twice.
-
-
-class _Shape(NamedTuple):
-    decode: Callable[[bytes], Any]
-    paths: list[str]  # of each field, as attributes of the decoded struct
-
-
-def _layout(fields: Record) -> _Layout:
-    return tuple(
-        (key, _layout(value) if isinstance(value, dict) else _Number if _is_number(value) else _Scalar)
-        for key, value in fields.items()
-    )
-
-
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float)
-
-
-def _struct_type(layout: _Layout) -> tuple[type, list[str]]:
-    fields: list[Any] = []
-    paths = []
-    for index, (key, inner) in enumerate(layout):
-        if not isinstance(inner, tuple):
-            fields.append((f"f{index}", inner, msgspec.field(default=None, name=key)))
-            paths.append(f"f{index}")
-        else:
-            inner_type, inner_paths = _struct_type(inner)
-            fields.append((f"f{index}", inner_type, msgspec.field(name=key)))
-            paths += [f"f{index}.{path}" for path in inner_paths]
-    return msgspec.defstruct("Shape", fields, kw_only=True, forbid_unknown_fields=True, gc=False), paths
-
-
-@lru_cache(maxsize=64)
-def _shape(layout: _Layout) -> _Shape:
-    struct_type, paths = _struct_type(layout)
-    return _Shape(msgspec.json.Decoder(struct_type).decode, paths)
-
-
-def _uniform_table(lines: Sequence[bytes]) -> pa.Table | None:
+def _shaped_batch(lines: Sequence[bytes], positions: Ints | None) -> Batch | None:
+    """Decode by a shape that is widened for each record that does not fit. None if no shape serves."""
     if not lines or max(map(len, lines)) > _MAX_SHAPED_BYTES:
         return None
-    try:
-        parsed = msgspec.json.decode(lines[0])
-        first = _flat_record(parsed)
-        shape = _shape(_layout(parsed))
-        if len(first) != len(shape.paths) or len(first) * len(lines) > 4 * _MAX_CELLS:
+    layout: Layout = ()
+    names: Record = {}  # in order of first appearance, as the slower path has them
+    for _ in range(_MAX_SHAPES):
+        try:
+            shape = shape_of(layout)
+        except ValueError:  # a struct's field names may not hold quotes or backslashes
             return None
-        records = list(map(shape.decode, lines))
-    except (ValueError, RecursionError, RecordError):
-        return None
-    numeric = [path for path, value in zip(shape.paths, first.values(), strict=True) if _is_number(value)]
-    columns = _number_columns(records, numeric)
-    for path in shape.paths:
-        if path not in columns:
-            columns[path] = column_of(list(map(attrgetter(path), records)))
-    return _table([columns[path] for path in shape.paths], first)
+        if sorted(shape.names) != sorted(names) or len(names) > min(MAX_FIELDS, 4 * _MAX_CELLS // len(lines)):
+            return None
+        records, faults, misfit = _decode(shape, lines)
+        if misfit is None:
+            columns = shape.columns(records)
+            return Batch(
+                len(lines), _table([columns[name] for name in names], names), faults, positions=positions
+            )
+        names |= _flat_record(misfit)
+        layout, tried = widened(layout, misfit), layout
+        if layout == tried:
+            break
+    return None
 
 
-def _number_columns(records: list[Any], paths: list[str]) -> dict[str, pa.Array]:
-    """Those of the columns that floats hold exactly, or none if any cell is not a number."""
-    if len(paths) < 2:
-        return {}
-    try:
-        packed = b"".join(starmap(struct.Struct(f"{len(paths)}d").pack, map(attrgetter(*paths), records)))
-    except (struct.error, OverflowError):
-        return {}
-    matrix = np.frombuffer(packed).reshape(len(records), -1).T.copy()
-    exact = np.maximum(matrix.max(axis=1), -matrix.min(axis=1)) < EXACT_INTEGERS
-    flat, size = from_numpy(matrix.ravel()), len(records)
-    return {path: flat.slice(index * size, size) for index, path in enumerate(paths) if exact[index]}
+def _decode(shape: Shape, lines: Sequence[bytes]) -> tuple[list[Any], dict[int, Fault], Record | None]:
+    """The records and faults before the first record that does not fit, and that record."""
+    records: list[Any] = []
+    faults = {}
+    for line in lines:
+        try:
+            records.append(shape.decode(line))
+        except ValueError:
+            parsed: Any = parse_json(line)
+            try:
+                _flat_record(parsed)
+                records.append(msgspec.convert(parsed, shape.type))
+            except RecordError as error:
+                faults[len(records)] = error.fault._replace(payload=line)
+                records.append(shape.type())
+            except ValueError:
+                return records, faults, parsed
+    return records, faults, None

@@ -21,7 +21,6 @@ _NO_NUMBER = from_texts(
     [*_NO_VALUE, "none", "-", "-nan", "+nan"]
     + [sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")]
 )
-_NO_LABEL = from_texts(_NO_VALUE)
 _TRUTHS = from_texts(["false", "true"])
 _NULL = pa.nulls(1, pa.string())[0]
 EXACT_INTEGERS = 2**53  # a float holds every whole number below this
@@ -83,6 +82,8 @@ def as_text(column: Column) -> pa.Array:
     """Any column as strings, with its nulls."""
     array = whole(column)
     kind = array.type
+    if pa.types.is_string(kind):
+        return array
     if pa.types.is_dictionary(kind):
         return as_text(array.dictionary).take(array.indices)
     if pa.types.is_timestamp(kind) and kind.tz:  # the same instant, without a need for zone rules
@@ -100,19 +101,24 @@ def _spell(values: Sequence[object]) -> pa.Array:
     return from_texts([text_of(value) for value in values])
 
 
-def as_names(column: Column) -> pa.DictionaryArray:
-    """Labels or devices as coded text. Outer spaces and a whole number's ".0" do not count.
+def as_names(column: Column) -> pa.Array:
+    """Labels or devices as text. Outer spaces and a whole number's ".0" do not count.
 
     >>> as_names(from_texts([" a", "5.0", "007", "?"])).to_pylist()
     ['a', '5', '007', None]
     """
-    coded = as_text(column).dictionary_encode()
-    names = pc.replace_substring_regex(pc.utf8_trim_whitespace(coded.dictionary), r"^(-?[0-9]+)\.0$", r"\1")
-    empty = pc.is_in(pc.ascii_lower(names), value_set=_NO_LABEL)
-    distinct = pc.if_else(empty, _NULL, names).dictionary_encode()
-    return pa.DictionaryArray.from_arrays(
-        distinct.indices.take(coded.indices), distinct.dictionary, safe=False
-    )
+    texts = as_text(column)
+    coded = texts.dictionary_encode()
+    written = coded.dictionary.to_pylist()
+    names = list(map(_name, written))
+    return texts if names == written else from_texts(names).take(coded.indices)
+
+
+def _name(text: str) -> str | None:
+    text = text.strip()
+    if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal():
+        return text[:-2]
+    return None if text.lower() in _NO_VALUE else text
 
 
 def column_of(values: Sequence[object]) -> pa.Array:

@@ -25,7 +25,7 @@ from stream.records import MAX_FIELDS
 from stream.settings import Settings
 
 OPEN_RECORDS = 1000  # a field that comes within these restarts the models; later, too much would be forgotten
-_PIECE = 8192  # records converted at a time, so that their numbers stay in the processor's cache
+_PIECE = 65_536  # records converted at a time, so that a model has room for all their events
 _PATIENCE = 5000  # opening records with nothing to measure that are taken for heartbeats
 
 
@@ -126,7 +126,7 @@ class ColumnStage:
         assert state.choice is not None
         features = state.choice.features
         values, own = fields.matrix(features)
-        others = {name: fields.kinds(name) for name in fields.columns if name not in own}
+        others = {name: fields.kinds(name) for name in fields.places if name not in own}
         strange = [cells for name, cells in others.items() if name not in state.choice.left_out]
         uneven = {name: cells for name, cells in own.items() if not isinstance(cells, int) or cells != NUMBER}
         reading = Reading(batch.size, dict(batch.faults), values)
@@ -137,7 +137,7 @@ class ColumnStage:
             blank = ~fields.filled(uneven.values(), NUMBER)
             counted = ~blank | fields.filled([*uneven.values(), *strange])  # else a gap, or a heartbeat
             reading.faults = dict.fromkeys(np.flatnonzero(blank).tolist(), NO_FEATURES) | reading.faults
-            if state.mixed or all(name in fields.columns for name in features):
+            if state.mixed or all(name in fields.places for name in features):
                 reading.excused = [
                     index for index in np.flatnonzero(~counted).tolist() if index not in batch.faults
                 ]
@@ -177,7 +177,7 @@ class ColumnStage:
         fields = self._fields(batch)
         late = [
             fields.kinds(name)
-            for name in fields.columns
+            for name in fields.places
             if name not in choice.features
             and choice.left_out.get(name, OTHER_KIND) == OTHER_KIND
             and not role_by_name(name)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream.arrays import Flags, Floats
-from stream.columnar import Column, from_texts, to_numpy
-from stream.features.cells import Numbers, as_numbers, as_text, is_numeric
+from stream.columnar import Column, from_numpy, from_texts, to_numpy
+from stream.features.cells import Numbers, as_numbers, as_text
 from stream.features.choice import Cells
 from stream.features.names import fold
 from stream.features.schema import EMPTY, NUMBER, TEXT, Kinds
@@ -23,24 +25,27 @@ class Fields:
 
     def __init__(self, table: pa.Table, size: int, known: Collection[str], skipped: Collection[str]) -> None:
         self.size = size
-        self.columns: dict[str, Column] = {}
+        self.places: dict[str, list[int]] = {}  # by field, its columns in the table
+        self._table = table
         self._numbers: dict[str, Numbers] = {}
-        spellings: dict[str, str] | None = None
-        for written, column in zip(table.column_names, table.columns, strict=True):
-            name = written.strip()
+        spellings: dict[str, str] = {}
+        for place, name in enumerate(map(str.strip, table.column_names)):
             if name not in known:
                 if fold(name) in skipped:
                     continue
-                spellings = spellings or {fold(field): field for field in known}
+                spellings = spellings or {fold(field): field for field in sorted(known)}
                 name = spellings.get(fold(name), name)
-            if name in self.columns:
-                column = pc.coalesce(as_text(self.columns[name]), as_text(column))
-            self.columns[name] = column
+            self.places.setdefault(name, []).append(place)
+
+    def _column(self, name: str) -> Column:
+        columns = [self._table.column(place) for place in self.places.get(name, ())]
+        if len(columns) > 1:
+            return pc.coalesce(*map(as_text, columns))
+        return columns[0] if columns else pa.nulls(self.size)
 
     def numbers(self, name: str) -> Numbers:
         if name not in self._numbers:
-            column = self.columns.get(name)
-            self._numbers[name] = as_numbers(pa.nulls(self.size) if column is None else column)
+            self._numbers[name] = as_numbers(self._column(name))
         return self._numbers[name]
 
     def kinds(self, name: str) -> Kinds:
@@ -59,24 +64,26 @@ class Fields:
 
     def matrix(self, names: Sequence[str]) -> tuple[Floats, dict[str, Kinds]]:
         """A row of these fields for each record, NaN where there is no number, and the kinds of the cells."""
-        columns = np.empty((len(names), self.size))
-        for line, name in zip(columns, names, strict=True):
-            column = self.columns.get(name)
-            if column is not None and is_numeric(column.type) and not column.null_count:
-                line[:] = to_numpy(column)
-            else:
-                line[:] = self.numbers(name).values
+        values = np.asarray(self._tensor(names), np.float64)
         kinds: dict[str, Kinds] = dict.fromkeys(names, NUMBER)
-        finite = np.isfinite(columns)
-        for index in np.flatnonzero(~finite.all(axis=1)).tolist():
-            columns[index, ~finite[index]] = np.nan
-            kinds[names[index]] = self.kinds(names[index])
-        return columns.T.copy(), kinds
+        finite = np.isfinite(values)
+        if not finite.all():
+            values[~finite] = np.nan
+            kinds |= {name: self.kinds(name) for name in compress(names, ~finite.all(axis=0))}
+        return values, kinds
+
+    def _tensor(self, names: Sequence[str]) -> pa.Tensor:
+        places = [self.places.get(name, []) for name in names]
+        if all(len(columns) == 1 for columns in places):
+            with suppress(pa.ArrowTypeError, pa.ArrowNotImplementedError):  # unless all are typed as numbers
+                return self._table.select([place for [place] in places]).to_tensor(null_to_nan=True)
+        columns = [from_numpy(self.numbers(name).values) for name in names]
+        return pa.Table.from_arrays(columns, list(names)).to_tensor()
 
     def records(self) -> list[Cells]:
         """The filled cells of each record. Slow, so for a few dozen at a time."""
         records: list[Cells] = [{} for _ in range(self.size)]
-        for name in self.columns:
+        for name in self.places:
             values, text = self.numbers(name)
             for record, value in zip(records, values.tolist(), strict=True):
                 if value - value == 0:
@@ -88,7 +95,9 @@ class Fields:
     def heartbeats(self) -> Flags:
         """The records that call themselves one."""
         found = np.zeros(self.size, np.bool_)
-        for name, column in self.columns.items():
+        for name in self.places:
             if self.numbers(name).text is not None:
-                found |= to_numpy(pc.is_in(pc.ascii_lower(as_text(column)), value_set=_HEARTBEATS))
+                found |= to_numpy(
+                    pc.is_in(pc.ascii_lower(as_text(self._column(name))), value_set=_HEARTBEATS)
+                )
         return found

@@ -86,7 +86,7 @@ class TimeReader:
         date_format = self.format[: split.start()] if self.format and split else self.format
         days = self._column(date, date_format).micros
         clock_format = "%Y-%m-%d " + self.format[split.end() :] if self.format and split else None
-        coded = as_names(clock)
+        coded = as_names(clock).dictionary_encode()
         stamps = from_texts([f"1970-01-01 {text}" for text in coded.dictionary.to_pylist()] + [None])
         clocks = self._column(stamps, clock_format).take(to_numpy(coded.indices, -1))
         known = (days != NO_TIME) & (clocks.micros != NO_TIME)
@@ -104,7 +104,7 @@ class TimeReader:
                 with suppress(pa.ArrowInvalid):
                     texts[:1].cast(pa.timestamp("us", zone))  # failing on every cell is slow
                     return _stamps(texts.cast(pa.timestamp("us", zone)))
-        coded = as_names(column)
+        coded = as_names(column).dictionary_encode()
         distinct = pa.concat_arrays([coded.dictionary, pa.nulls(1, pa.string())])
         numbers = np.full(len(distinct), np.nan) if time_format else as_numbers(distinct).values
         times = _from_numbers(numbers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby, repeat
@@ -15,7 +15,7 @@ import pyarrow as pa
 from stream.batch import Batch, Fault
 from stream.columnar import Column, from_bytes, from_numpy, to_numpy, whole
 from stream.errors import UserError
-from stream.features.cells import as_text, is_numeric
+from stream.features.cells import as_text
 from stream.records import MAX_RECORD_BYTES, RecordError, json_batches, object_batches, parse_json
 from stream.transport.frames import TOO_LARGE, read_frame, write_frames
 from stream.transport.registry import PREFIX_BYTES, SCHEMA_HEADER, SchemaRegistry, UnknownSchema
@@ -30,6 +30,7 @@ ARROW_TYPE = b"application/vnd.apache.arrow.stream"
 _ARROW_HEADERS: Headers = [("content-type", ARROW_TYPE)]
 _MERGED_BYTES = 16 << 20  # frames are joined into batches of about this size, to share the cost of a call
 MAX_KEY_BYTES = 64_000  # the key goes with each output, which must still fit a message
+_VIEWED_TYPES = (pa.float64(), pa.int64(), pa.int32(), pa.bool_())
 _FRAME_START = b"\xff\xff\xff\xff"
 _CONTENT_TYPES = {
     b"arrow": "arrow",
@@ -259,22 +260,24 @@ def encode_outputs(decoded: Decoded, result: Result, partition: int) -> list[Out
 
 
 @lru_cache(maxsize=64)
-def _record_type(names: tuple[str, ...]) -> Any:
+def _record_maker(names: tuple[str, ...]) -> Callable[..., object]:
     fields: list[Any] = [(f"f{index}", Any, msgspec.field(name=name)) for index, name in enumerate(names)]
-    return msgspec.defstruct("Record", fields, gc=False)
-
-
-def _json_values(table: pa.Table) -> list[bytes]:
-    names = tuple(table.column_names)
-    columns = [_python_values(column) for column in table.columns]
     try:
-        records = list(map(_record_type(names), *columns)) if names else []
+        return msgspec.defstruct("Record", fields, gc=False)
     except ValueError:  # a struct's field names may not hold quotes or backslashes
-        records = [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
-    return list(map(msgspec.json.Encoder(enc_hook=str).encode, records))
+        return lambda *values: dict(zip(names, values, strict=True))
 
 
-def _python_values(column: Column) -> Any:
-    if column.null_count == 0 and (is_numeric(column.type) or pa.types.is_boolean(column.type)):
-        return to_numpy(column).tolist()
-    return (as_text(column) if pa.types.is_temporal(column.type) else column).to_pylist()
+def _json_values(table: pa.Table) -> Iterator[bytes]:
+    if not table.num_columns:
+        return iter(())
+    records = map(_record_maker(tuple(table.column_names)), *map(_cells, table.columns))
+    return map(msgspec.json.Encoder(enc_hook=str).encode, records)
+
+
+def _cells(column: Column) -> Iterable[object]:
+    """Numbers become Python objects one at a time, which keeps them in the processor's cache."""
+    if column.null_count == 0 and column.type in _VIEWED_TYPES:
+        return to_numpy(column).data
+    values: list[object] = (as_text(column) if pa.types.is_temporal(column.type) else column).to_pylist()
+    return values
