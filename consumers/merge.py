@@ -92,7 +92,7 @@ class Merge:
         while (topic := find_topic(admin, self.checkpoints_topic, "Read")) is None:
             if time.monotonic() > deadline or self.stop_asked():
                 raise UserError(
-                    f"there is no topic {self.checkpoints_topic}; check --group, and start `idestream consume`"
+                    f"there is no topic {self.checkpoints_topic}; check --group, and start its workers"
                 )
             self._pause()
         return topic.partitions
@@ -122,7 +122,7 @@ class Merge:
 
     def _summary(self) -> Iterator[str]:
         if not self._merger.ids:
-            yield "No cluster has been reported. Workers report those of their first model, and none with --by."
+            yield "No cluster has been reported. Workers report their first model's, and none with --by."
             return
         members = defaultdict(list)
         for local, cluster in sorted(self._merger.ids.items()):

@@ -60,7 +60,7 @@ def dry_run(
     if not monitor.records:
         raise UserError(f"{topic} has no message to try; produce some, or give an earlier --from")
 
-    yield f"Dry run on {len(columns)} of {words.counted(count, 'partition')}: no group joined, nothing written."
+    yield f"Dry run on {len(columns)} of {words.counted(count, 'partition')}; nothing was written."
     yield f"Format: {words.listed([name for name, _ in formats.most_common()])}"
     yield f"Reject rate: {words.percent(rejected / monitor.records)}"
     alike = len(set(columns.values())) == 1

@@ -32,6 +32,13 @@ _CHUNK_BYTES = 8 << 20
 _LARGEST_MESSAGE = MAX_RECORD_BYTES + (1 << 20)
 
 
+class Destination(NamedTuple):
+    topic: str
+    partitions: int | None = None  # None: as many as it has, or one if it is new
+    format: Format = "json"
+    key: str | None = None  # a column
+
+
 class _Chunk(NamedTuple):
     receipts: list[Any]
     records: int
@@ -58,7 +65,11 @@ class Publisher:
         step = max(1, min(_CHUNK_RECORDS[self._format], fitting))
         for start in range(0, table.num_rows, step):
             self._send_chunk(table.slice(start, step))
-            self._collect(QUEUE_BYTES)
+            self.check()
+
+    def check(self) -> None:
+        """Raise if the broker has refused a record, or has been silent for too long."""
+        self._collect(QUEUE_BYTES)
 
     def finish(self) -> None:
         """Wait until the broker has every record."""
@@ -94,10 +105,9 @@ class Publisher:
 
 
 @contextmanager
-def open_publisher(
-    connection: Connection, name: str, partitions: int | None, format: Format, key: str | None
-) -> Iterator[Publisher]:
+def open_publisher(connection: Connection, destination: Destination) -> Iterator[Publisher]:
     """A publisher for a topic, which is created if need be. A failure says how far the topic is complete."""
+    name, partitions, format, key = destination
     with connection.explained(), connection.admin() as admin:
         topic = ensure_topic(
             admin, name, partitions or 1, {"max.message.bytes": str(_LARGEST_MESSAGE)}, "Write"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,8 @@ from stream.errors import SettingError, UserError
 if TYPE_CHECKING:
     from producers.sources import Source
     from stream.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -45,7 +48,7 @@ def evaluate(source: Source, settings: Settings, noise: str | None, as_json: boo
             evaluator.observe(pipeline.process(batch))
             bar.update(batch.size)
             if not columns and (columns := pipeline.describe_columns()):
-                bar.write(columns, click.get_text_stream("stderr"))
+                log.info(columns)
     pipeline.settle()
     if evaluator.rejects.total() == evaluator.records:
         raise UserError(

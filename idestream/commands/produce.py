@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
+from contextlib import closing
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import click
 
 from idestream.options import POSITIVE, kafka_options, source_options
+from idestream.signals import stop_signal
+from stream.errors import UserError
 
 if TYPE_CHECKING:
     from producers.sources import Source
+    from stream.batch import Batch
     from stream.transport.client import Connection
     from stream.transport.wire import Format
 
@@ -45,9 +51,19 @@ def produce(
     Example:
       idestream produce kdd99 --bootstrap-servers localhost:9092 --topic kdd --rate 5000 --loop
     """
+    from consumers.feed import read_ahead
     from consumers.progress import progress_bar
+    from producers.publisher import Destination
     from producers.replay import replay
 
-    with progress_bar(source.total) as bar:
-        summary = replay(source, connection, topic, partitions, format, key, bar.update)
+    def batches() -> Generator[Batch | None]:
+        with closing(read_ahead(source.batches)) as ahead, progress_bar(source.total) as bar:
+            for batch in takewhile(lambda _: not stop_asked(), ahead):
+                yield batch
+                bar.update(0 if batch is None else batch.size)
+
+    with stop_signal() as stop_asked, closing(batches()) as stream:
+        summary = replay(stream, connection, Destination(topic, partitions, format, key))
+    if stop_asked() and source.repeatable and not source.endless:
+        raise UserError(f"stopped before the end of {source.name}: {summary}")
     click.echo(summary)
