@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo lint test soak bench kafka
+.PHONY: install demo lint test test-images soak bench kafka
 
 # One stamp per set of extras, so that `make demo` waits for no test tools.
 $(VENV)/.with-%: pyproject.toml
@@ -23,6 +23,9 @@ lint: install
 
 test: lint
 	$(BIN)/pytest -m "not soak and not images"
+
+test-images: install $(VENV)/.with-images
+	$(BIN)/pytest -m images tests/stream/classification
 
 soak: install
 	$(BIN)/pytest -m soak -s

@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from producers.members import COMPRESSIONS, READ_ERRORS, Member, is_archive, members
 from stream.batch import Batch, Fault
+from stream.columnar import from_bytes, from_texts
 from stream.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ HEAD_BYTES = 2**16  # signatures and spam reports can fill many kilobytes before
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".avif", ".heic")
 _FORM_OF_SUFFIX: dict[str, Form] = {".eml": "mail", ".mbox": "mbox", ".mbx": "mbox"}
 _FORM_OF_SUFFIX |= dict.fromkeys(PICTURE_SUFFIXES, "image")
+_NOTES = ("", ".txt", ".md", ".msf", ".db", ".ini", ".log", ".xmp")
 _MAILDIR_PARTS = {"cur", "new", "tmp"}
 _HEADER = rb"[!-9;-~]+:"
 _MAIL_START = re.compile(rb"(?:%b.*\n(?:[ \t].*\n)*)*?(?:from|received|message-id):" % _HEADER, re.IGNORECASE)
@@ -49,8 +51,14 @@ class Document(NamedTuple):
 
 
 def holds_documents(path: Path) -> bool:
-    with closing(members(path)) as files:
-        return any(_form(member) for member in islice(files, PEEKED_FILES))
+    """Whether most of the first files are mail or pictures, not counting notes beside them."""
+    try:
+        with closing(members(path)) as files:
+            peeked = [(member.name, _form(member)) for member in islice(files, PEEKED_FILES)]
+    except READ_ERRORS:
+        return False  # and the table readers say what is wrong with it
+    tables = sum(not form and _plain_name(name).suffix.lower() not in _NOTES for name, form in peeked)
+    return sum(bool(form) for _, form in peeked) > tables
 
 
 def read_documents(path: Path) -> Iterator[Batch]:
@@ -147,9 +155,9 @@ def _messages(file: IO[bytes]) -> Iterator[bytes | None]:
 def _batches(documents: Iterable[Document], column: str, labelled: bool) -> Iterator[Batch]:
     def batch() -> Batch:
         names, contents, labels = zip(*held, strict=True)
-        table = {"name": pa.array(names, pa.string()), column: pa.array(contents, pa.binary())}
+        table = {"name": from_texts(names), column: from_bytes(contents)}
         if labelled:
-            table["label"] = pa.array(labels, pa.string())
+            table["label"] = from_texts(labels)
         faults = {
             index: Fault("too_large", f"{names[index]} is larger than {MAX_BYTES // 2**20} MB")
             for index, data in enumerate(contents)

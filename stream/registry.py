@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 MODELS = {
     "ide": "stream.clustering.ide:IDEModel",
     "som": "stream.clustering.som.model:SOMModel",
+    "phishing": "stream.classification.phishing:Phishing",
+    "sentiment": "stream.classification.sentiment:Sentiment",
+    "images": "stream.classification.images:Images",
 }
 
 

@@ -13,6 +13,8 @@ from stream.model import Inputs, Model, Parameters, Setup
 from stream.snapshot import Snapshot
 from stream.state import State
 
+Answers = Mapping[str, list[Any]]  # by output column
+
 RECENT = 1000  # labelled records over which the accuracy gauges fade: steady to about a point
 
 
@@ -32,26 +34,36 @@ class Classifier(Model):
         return label or None
 
     @abstractmethod
-    def answer(self, value: Any, truth: str | None, learn: bool) -> Mapping[str, object]:
-        """Make one record's outputs, and only then learn from it."""
+    def classify(self, inputs: Inputs, truths: list[str | None], learn: bool) -> Answers:
+        """For each record in turn, make its outputs, and only then learn its class if that is given."""
 
     @abstractmethod
     def knowledge(self) -> State:
-        """The arrays and lists that learning changes in place, by name, in dicts to any depth."""
+        """The arrays and lists that learning changes in place, by name, in dicts or named tuples."""
+
+    def lessons(self, inputs: Inputs) -> list[str | None]:
+        """The class that each record teaches, if any."""
+        if inputs.labels is None:
+            return [None] * len(inputs.rows)
+        meanings = {label: self.truth(label) for label in set(inputs.labels)}
+        return [meanings[label] for label in inputs.labels]
 
     def step(self, inputs: Inputs, learn: bool = True) -> Mapping[str, NDArray[Any]]:
-        answers = []
-        for value, label in zip(inputs.values, inputs.labels or [None] * len(inputs.rows), strict=True):
-            truth = self.truth(label) if learn else None
-            answers.append(answer := self.answer(value, truth, learn))
-            if truth is not None:
-                self.learned += 1
-                for name, accuracy in self.accuracy.items():
-                    self.accuracy[name] += ((answer[name] == truth) - accuracy) / min(self.learned, RECENT)
+        truths = self.lessons(inputs) if learn else [None] * len(inputs.rows)
+        answers = self.classify(inputs, truths, learn)
+        for name, accuracy in self.accuracy.items():
+            hits = [said == truth for said, truth in zip(answers[name], truths, strict=True) if truth]
+            for count, hit in enumerate(hits, self.learned + 1):
+                accuracy += (hit - accuracy) / min(count, RECENT)
+            self.accuracy[name] = accuracy
+        self.learned += len(truths) - truths.count(None)
         return {
-            name: np.array([answer[name] for answer in answers], object if kind == "string" else kind)
+            name: np.array(answers[name], object if kind == "string" else kind)
             for name, kind in self.outputs.items()
         }
+
+    def by_column(self, answers: list[dict[str, object]]) -> Answers:
+        return {name: [answer[name] for answer in answers] for name in self.outputs}
 
     def snapshot(self) -> Snapshot:
         gauges = {
@@ -61,11 +73,17 @@ class Classifier(Model):
         return Snapshot(gauges=gauges if self.learned else {}, counters={"learned": self.learned})
 
     def get_state(self) -> State:
-        return {"learned": self.learned, "accuracy": self.accuracy, "knowledge": self.knowledge()}
+        return {"learned": self.learned, "accuracy": self.accuracy, "knowledge": _unpacked(self.knowledge())}
 
     def set_state(self, state: State) -> None:
         self.learned, self.accuracy = state["learned"], dict(state["accuracy"])
-        _fill(self.knowledge(), state["knowledge"])
+        _fill(_unpacked(self.knowledge()), state["knowledge"])
+
+
+def _unpacked(parts: Any) -> Any:
+    if isinstance(parts, tuple):
+        parts = parts._asdict()  # type: ignore[attr-defined]
+    return {name: _unpacked(part) for name, part in parts.items()} if isinstance(parts, dict) else parts
 
 
 def _fill(own: State, saved: State) -> None:

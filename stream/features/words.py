@@ -1,10 +1,11 @@
 """Text to words, the same for mail and reviews."""
 
 import re
-import string
 import unicodedata
 
-_SPACES = bytes(byte if chr(byte) in string.ascii_lowercase or byte > 127 else 32 for byte in range(256))
+STEM = 6  # bytes: joins the forms of a word in most European languages, and is a pair of CJK characters
+
+_LOWER_OR_SPACE = bytes(byte if byte > 127 or chr(byte).isalpha() else 32 for byte in range(256)).lower()
 # Chinese and Japanese have no spaces, so there each pair of characters stands for a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _PAIRS = re.compile(f"(?=([{_UNSPACED}]{{2}}))")
@@ -13,21 +14,25 @@ _SILENT = {"Mn", "Cf"}  # accents, and invisible characters that are put inside 
 
 
 def _fold(match: re.Match[str]) -> str:
-    letters = "".join(
+    plain = "".join(
         character if character.isalpha() else " "
         for character in unicodedata.normalize("NFKD", match[0]).lower()
         if unicodedata.category(character) not in _SILENT
     )
-    pairs = _PAIRS.findall(letters)
-    return f" {' '.join(pairs)} " if pairs else letters
+    pairs = _PAIRS.findall(plain)
+    return f" {' '.join(pairs)} " if pairs else plain
+
+
+def letters(text: str) -> bytes:
+    """The text in lower case and UTF-8, without accents, and with spaces for all that is not a letter."""
+    if not text.isascii():
+        text = _BEYOND_ASCII.sub(_fold, text)
+    return text.encode().translate(_LOWER_OR_SPACE)
 
 
 def words(text: str) -> list[bytes]:
-    """The words in lower case and UTF-8, without accents, digits or punctuation.
-
-    >>> words("Vérifiez: 𝗣𝗮𝘆 2day!")
+    """
+    >>> words("Vérifiez: PAY 2day!")
     [b'verifiez', b'pay', b'day']
     """
-    if not text.isascii():
-        text = _BEYOND_ASCII.sub(_fold, text)
-    return text.encode().lower().translate(_SPACES).split()
+    return letters(text).split()

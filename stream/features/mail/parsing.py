@@ -1,0 +1,117 @@
+"""A mail as its reader would see it. Nothing is fetched or rendered.
+
+Of the headers, only From, Reply-To and Subject are read. Plain text and HTML come out in the same form.
+"""
+
+import email
+import re
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+import fast_mail_parser
+from selectolax.lexbor import LexborHTMLParser
+
+MAX_MARKUP = 2**21  # characters of HTML: room for pictures written into it
+MAX_TAGS = 10_000  # several times a long newsletter's; parsing deep nests takes quadratic time
+MAX_TEXT = 50_000  # characters: a lure that comes later would not be read by its victim either
+MAX_LINKS = 200
+MAX_ATTACHMENTS = 20
+MAX_FIELD = 300  # characters of a subject, name or link text
+CAPTION = 40  # characters before a written-out address that serve as its text
+
+_URL = re.compile(r"(https?://[^\s<>\"')\]]+)")
+_TAG = re.compile("<")
+_UNSEEN = '[style*="display:none" i], [style*="display: none" i]'
+_DISPLAY_NONE = re.compile("display: ?none")
+
+
+class Link(NamedTuple):
+    text: str
+    target: str
+
+
+class Mail(NamedTuple):
+    sender_name: str
+    sender: str
+    reply_to: str
+    subject: str
+    text: str
+    links: list[Link]
+    attachments: list[str]
+
+
+def parse_mail(data: bytes) -> Mail:
+    """Raises ValueError if nothing can be made of it."""
+    try:
+        return _read(fast_mail_parser.parse_email(data, mode="lazy"))
+    except fast_mail_parser.ParseError:
+        pass
+    try:
+        return _read(fast_mail_parser.parse_email(_repaired(data), mode="lazy"))
+    except (fast_mail_parser.ParseError, RecursionError) as error:
+        raise ValueError("its MIME structure cannot be read") from error
+
+
+def _repaired(data: bytes) -> bytes:
+    """Undo broken transfer encodings with the standard library, which is slow but forgives anything."""
+    message = email.message_from_bytes(data)
+    for part in message.walk():
+        if isinstance(content := part.get_payload(decode=True), bytes):
+            del part["Content-Transfer-Encoding"]
+            part.set_payload(content)
+    return message.as_bytes()
+
+
+def _read(mail: fast_mail_parser.PyLazyMail) -> Mail:
+    # Where there is HTML, the plain part is never shown, and so can be filled with innocent text.
+    parts = [_from_html("".join(mail.text_html))] if mail.text_html else []
+    if not any(text.strip() or links for text, links in parts):
+        parts = [_from_plain("\n".join(mail.text_plain))]
+    attachments = mail.attachments[:MAX_ATTACHMENTS]
+    for attachment in attachments:
+        is_page = attachment.mimetype == "text/html" or attachment.filename.lower().endswith(("htm", "html"))
+        if is_page or attachment.mimetype in ("text/plain", "message/rfc822"):
+            with suppress(fast_mail_parser.DecodeError):
+                content = attachment.content[:MAX_MARKUP].decode(errors="replace")
+                parts.append(_from_html(content) if is_page else _from_plain(content))
+    sender = mail.from_
+    return Mail(
+        sender_name=((sender.display_name or "") if sender else _raw_sender(mail))[:MAX_FIELD],
+        sender=sender.address[-MAX_FIELD:].lower() if sender else "",
+        reply_to=mail.reply_to[0].address[-MAX_FIELD:].lower() if mail.reply_to else "",
+        subject=mail.subject[:MAX_FIELD],
+        text="\n".join(text for text, _ in parts)[:MAX_TEXT],
+        links=[link for _, links in parts for link in links][:MAX_LINKS],
+        attachments=[attachment.filename[-MAX_FIELD:] for attachment in attachments if attachment.filename],
+    )
+
+
+def _raw_sender(mail: fast_mail_parser.PyLazyMail) -> str:
+    """A From header that is no address still shows a name."""
+    return next((values[0] for name, values in mail.headers.items() if name.lower() == "from"), "")
+
+
+def _from_plain(text: str) -> tuple[str, list[Link]]:
+    pieces = _URL.split(text[:MAX_TEXT])
+    prose, targets = pieces[::2], pieces[1::2]
+    captions = (before[-CAPTION:].strip("<( \r\n").rpartition("\n")[2] for before in prose)
+    return " ".join(prose), list(map(Link, captions, targets))
+
+
+def _from_html(markup: str) -> tuple[str, list[Link]]:
+    markup = markup[:MAX_MARKUP]
+    if markup.count("<") > MAX_TAGS:
+        markup = markup[: next(islice(_TAG.finditer(markup), MAX_TAGS, None)).start()]
+    page = LexborHTMLParser(markup)
+    page.strip_tags(["script", "style", "title"])
+    if _DISPLAY_NONE.search(markup):
+        for node in reversed(page.css(_UNSEEN)):  # children first
+            node.decompose()
+    links = []
+    for node in page.css("a[href], area[href], form[action]")[:MAX_LINKS]:
+        target = node.attrs.get("action" if node.tag == "form" else "href") or ""
+        links.append(Link(node.text(separator=" ").strip()[:MAX_FIELD], target.strip()))
+    text, written = _from_plain(" ".join(page.body.text(separator=" ").split()) if page.body else "")
+    captions = {link.text for link in links}
+    return text, links + [link for link in written if link.target not in captions]

@@ -1,0 +1,54 @@
+"""A pretrained timm network as an embedding."""
+
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from huggingface_hub import snapshot_download
+from numpy.typing import NDArray
+
+from stream.errors import UserError
+from stream.features.pictures.decoding import Pixels
+
+FILES = ["config.json", "model.safetensors"]  # never the pickled form of the weights
+
+
+class Network:
+    def __init__(self, name: str) -> None:
+        folder = network_folder(name)
+        try:
+            model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+        except Exception as error:  # timm, torch and safetensors each have their own kinds
+            raise UserError(f"{name} is not a timm network: {_one_line(error)}") from error
+        config = timm.data.resolve_model_data_config(model)
+        self.side: int = config["input_size"][-1]
+        self.crop: float = min(config["crop_pct"], 1.0)
+        self._mean, self._spread = (255 * torch.tensor(config[key]) for key in ("mean", "std"))
+        self._model = model.eval().to(memory_format=torch.channels_last)
+
+    def __call__(self, pixels: Pixels) -> NDArray[np.float32]:
+        """One picture at a time: on a CPU that is as fast, and no result depends on its batch."""
+        with torch.inference_mode():
+            standard = (torch.from_numpy(pixels)[None] - self._mean) / self._spread
+            embedding: NDArray[np.float32] = self._model(standard.permute(0, 3, 1, 2))[0].numpy()
+        return embedding
+
+
+def network_folder(name: str) -> Path:
+    """A folder as it is; else the Hugging Face repository of that name, downloaded once."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        try:
+            folder = Path(snapshot_download(name, allow_patterns=FILES))
+        except Exception as error:  # the hub's own, and those of its HTTP client
+            raise UserError(
+                f"images.network: {name} is no folder, and Hugging Face did not give it: {_one_line(error)}"
+            ) from error
+    if lacking := [file for file in FILES if not (folder / file).is_file()]:
+        raise UserError(f"images.network: {name} has no {' and no '.join(lacking)}")
+    return folder
+
+
+def _one_line(error: Exception) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__
