@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import csv
 import functools
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from stream.errors import SettingError
 from stream.registry import MODELS
@@ -18,9 +20,17 @@ from stream.transport.layout import ROLES, Layout
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
-POSITIVE = click.FloatRange(min=0, min_open=True)
 INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+class _Positive(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
+
+
+POSITIVE = _Positive(min=0, min_open=True)
 
 
 class Names(click.ParamType):  # type: ignore[type-arg]
@@ -58,6 +68,14 @@ def _group(*options: Callable[[], click.Parameter], **builders: Callable[[dict[s
         return with_built_arguments
 
     return decorate
+
+
+def _complete_source(_context: click.Context, _argument: click.Parameter, typed: str) -> list[CompletionItem]:
+    from producers.datasets import DATA_SETS
+
+    names = [CompletionItem(name) for name in DATA_SETS if typed and name.startswith(typed)]
+    is_file = any(entry.name.startswith(typed) for entry in Path().iterdir())
+    return names if names and not is_file else [CompletionItem(typed, type="file")]
 
 
 def _open_source(values: dict[str, Any]) -> object:
@@ -105,7 +123,7 @@ _TIME = (
 
 # Passes `source: Source`. A command's own --speed option, if it has one, paces the source too.
 source_options = _group(
-    lambda: click.Argument(["source"], type=click.Path(allow_dash=True, readable=False)),
+    lambda: click.Argument(["source"], shell_complete=_complete_source),
     _option("--limit", type=click.IntRange(min=1), metavar="N", help="Stop after N records."),
     _option("--rate", type=POSITIVE, metavar="N", help="Deliver N records a second."),
     _option("--loop", is_flag=True, help="Start again at the end."),

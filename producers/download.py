@@ -39,7 +39,7 @@ def download(data_set: DataSet, target: Path) -> Path:
             with TemporaryDirectory(dir=target.parent) as folder:
                 fetched = Path(folder) / target.name
                 _fetch(url, fetched)
-                if data_set.sha256 not in _content_hashes(fetched):
+                if data_set.sha256 not in content_hashes(fetched):
                     raise UserError("its content is not the published one")
                 return fetched.replace(target)
         except (OSError, HTTPException, ValueError, UserError) as error:
@@ -57,7 +57,7 @@ def _fetch(url: str, path: Path) -> None:
             copyfileobj(counted, file)
 
 
-def _content_hashes(path: Path) -> Iterator[str]:
+def content_hashes(path: Path) -> Iterator[str]:
     """Publishers repack their archives, so the hash is of what is inside."""
 
     def content_hash(file: IO[bytes]) -> str:

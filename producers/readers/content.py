@@ -42,7 +42,7 @@ def unreadable_as_error(name: str) -> Iterator[None]:
 class Content:
     def __init__(self, file: IO[bytes], name: str) -> None:
         self.name = name
-        self._original: Any = file if hasattr(file, "peek") else io.BufferedReader(file)  # type: ignore[type-var]
+        self._original: Any = file if hasattr(file, "peek") else io.BufferedReader(file)
         self._file = decompressed(self._original)
         self.head: bytes = self._file.peek(HEAD_BYTES)[:HEAD_BYTES]
 

@@ -40,10 +40,10 @@ def _sheet(book: CalamineWorkbook, name: str, wanted: str | None) -> CalamineShe
     if wanted is not None:
         for title in book.sheet_names:
             if title.strip().casefold() == wanted.strip().casefold():
-                return book.get_sheet_by_name(title)
+                return book.get_sheet_by_name(title, load_merged_cells=False)
         raise SettingError(f"{name} has no sheet {wanted!r}; it has {', '.join(book.sheet_names)}")
     visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
-    sheets = [book.get_sheet_by_name(title) for title in visible or book.sheet_names]
+    sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in visible or book.sheet_names]
     filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
     tables = [sheet for sheet in filled if sheet.height > NOTE_ROWS] or filled
     if len(tables) != 1:
