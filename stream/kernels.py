@@ -7,19 +7,21 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.compiling import cached
+
 F = TypeVar("F", bound=Callable[..., Any])
 RandomState = NDArray[np.uint64]
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls, or that allocates arrays."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+    return cast(F, cached(numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)))
 
 
 def hot_kernel(function: F) -> F:
     """Compile a per-record function that Python calls. It may not allocate, so it counts no references."""
     options = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(F, numba.njit(cache=True, **options)(function))
+    return cast(F, cached(numba.njit(**options)(function)))
 
 
 def helper(function: F) -> F:
