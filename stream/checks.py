@@ -1,19 +1,45 @@
-"""Signs that a run was set up for other data than it gets."""
+"""Signs that a run was set up for other data, or other saved state, than it gets."""
 
 from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Collection, Mapping, Sequence
 
+import msgspec
+
 from stream.batch import Batch, Fault
 from stream.errors import SettingError, StateError
 from stream.features.names import find_column, fold, listed, require_column
+from stream.model import Parameters
 from stream.passing import KEY
 from stream.records import MAX_FIELDS
 from stream.settings import Settings
 
 RECENT = 200  # records; a burst of poison messages is shorter
 FAILING_SHARE = 0.95  # "nearly all"; a topic of mixed kinds stays below it
+
+
+def binding_settings(settings: Settings, parameters: Sequence[Parameters]) -> dict[str, object]:
+    """By option, those that shape what is learnt. Label, time and kept columns may change between runs."""
+    binding: dict[str, object] = {
+        "--model": ",".join(settings.models),
+        "--seed": settings.seed,
+        "--scale": settings.scale,
+        "--features": ",".join(map(fold, settings.features)),
+        "--ignore": ",".join(sorted(map(fold, settings.ignore))),
+        "--by": fold(settings.by or ""),
+    }
+    for model, each in zip(settings.models, parameters, strict=True):
+        values = msgspec.json.decode(msgspec.json.encode(each))
+        binding |= {f"--set {model}.{name}": value for name, value in values.items()}
+    return binding
+
+
+def check_settings(saved: Mapping[str, object], binding: Mapping[str, object]) -> None:
+    for option, value in binding.items():
+        if saved.get(option) != value:
+            then, now = ("unset" if each in ("", None) else each for each in (saved.get(option), value))
+            raise StateError(f"the state was made with other settings: {option} was {then}, not {now}")
 
 
 class NameCheck:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain, pairwise, starmap
+from typing import Any
 
 import numpy as np
 
 from stream.arrays import Ints
-from stream.clustering.base import Clusterer
+from stream.clustering.base import Assignments, Clusterer
 from stream.errors import SettingError, StateError
 from stream.events import Event
 from stream.model import Inputs, Model, Setup
-from stream.outputs import Answers, blank_answers
+from stream.outputs import Answers, blank_answers, fill
 from stream.registry import model_class
 from stream.settings import Settings
 from stream.snapshot import Snapshot
@@ -69,10 +70,12 @@ class Fleet:
             self._admit(_ONLY, row)
 
     def step(self, inputs: Inputs, devices: list[str] | None, learn: bool) -> tuple[Answers, list[int]]:
-        """The outputs for all the records, and the index of each that was turned away."""
+        """The answers for all the records, and the index of each that was turned away."""
         if devices is None:
-            return self._step(self._members[_ONLY], inputs, learn), []
-        outputs = blank_answers(self.classes, len(devices))
+            answers = [dict(model.step(inputs, learn)) for model in self._members[_ONLY].models]
+            self._collect(self._members.values())
+            return answers, []
+        answers = blank_answers(self.classes, len(devices))
         members, refused = self._members, []
         pending: dict[_Member, list[int]] = {}
         for index, (device, row) in enumerate(zip(devices, inputs.rows.tolist(), strict=True)):
@@ -84,48 +87,56 @@ class Fleet:
                         refused.append(index)
                         continue
                     if oldest in pending:
-                        self._step_each({oldest: pending.pop(oldest)}, inputs, learn, outputs)
+                        self._step_each({oldest: pending.pop(oldest)}, inputs, learn, answers)
                     self._evict(oldest)
                     self._counters["evicted_devices"] += 1
                 member = self._admit(device, row)
             members.move_to_end(device)
             member.last_row = row
             pending.setdefault(member, []).append(index)
-        self._step_each(pending, inputs, learn, outputs)
+        self._step_each(pending, inputs, learn, answers)
         self._counters["overflow_records"] += len(refused)
-        return outputs, refused
-
-    def _step(self, member: _Member, inputs: Inputs, learn: bool) -> Answers:
-        outputs = [dict(model.step(inputs, learn)) for model in member.models]
-        self._collect(member)
-        return outputs
+        return answers, refused
 
     def _step_each(
-        self, pending: dict[_Member, list[int]], inputs: Inputs, learn: bool, outputs: Answers
+        self, pending: dict[_Member, list[int]], inputs: Inputs, learn: bool, answers: Answers
     ) -> None:
-        if not pending:
-            return
+        """Sort the records by device, so that each model works on slices: a device may have just one."""
         order: Ints = np.fromiter(chain.from_iterable(pending.values()), np.int64)
-        values, rows, start = inputs.values[order], inputs.rows[order], 0
-        answers = []
-        for member, indices in pending.items():
-            stop = start + len(indices)
-            labels = inputs.labels and [inputs.labels[index] for index in indices]
-            answers.append(self._step(member, Inputs(values[start:stop], rows[start:stop], labels), learn))
-            start = stop
-        for place, columns in enumerate(outputs):
-            for name, column in columns.items():
-                column[order] = np.concatenate([answer[place][name] for answer in answers])
+        values, rows, sorted_answers = (
+            inputs.values[order],
+            inputs.rows[order],
+            blank_answers(self.classes, len(order)),
+        )
+        spans = list(starmap(slice, pairwise(accumulate(map(len, pending.values()), initial=0))))
+        for place, (cls, columns) in enumerate(zip(self.classes, sorted_answers, strict=True)):
+            models: Iterable[Any] = (member.models[place] for member in pending)
+            if issubclass(cls, Clusterer):
+                cluster, score, outlier = Assignments(**columns)
+                for model, span in zip(models, spans, strict=True):
+                    model.assign(
+                        values[span],
+                        rows[span],
+                        learn,
+                        Assignments(cluster[span], score[span], outlier[span]),
+                    )
+            else:
+                for model, span in zip(models, spans, strict=True):
+                    labels = inputs.labels and [inputs.labels[index] for index in order[span]]
+                    fill([columns], span, [model.step(Inputs(values[span], rows[span], labels), learn)])
+        fill(answers, order, sorted_answers)
+        self._collect(pending)
 
-    def _collect(self, member: _Member) -> None:
-        self._changed.add(member.device)
-        for model in member.models:
-            if model.events:
-                self._report(member, model.pop_events())
-            if isinstance(model, Clusterer) and (next_id := int(model.next_id)) > self._next_ids.get(
-                model.name, 0
-            ):
-                self._next_ids[model.name] = next_id
+    def _collect(self, members: Collection[_Member]) -> None:
+        """Take in what these devices' models have done."""
+        self._changed.update([member.device for member in members])
+        for place, cls in enumerate(self.classes):
+            models: list[Any] = [member.models[place] for member in members]
+            for member, model in zip(members, models, strict=True):
+                if model.events:
+                    self._report(member, model.pop_events())
+            if issubclass(cls, Clusterer):
+                _raise(self._next_ids, {cls.name: int(max((model.next_id for model in models), default=0))})
 
     def _report(self, member: _Member, events: Iterable[Event]) -> None:
         for event in events:
@@ -151,7 +162,7 @@ class Fleet:
         for member in self._members.values():
             for model in _clusterers(member):
                 model.settle()
-            self._collect(member)
+        self._collect(self._members.values())
 
     @property
     def next_ids(self) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def blank_answers(classes: Sequence[type[Model]], size: int) -> Answers:
     ]
 
 
-def fill(answers: Answers, index: Ints | slice, part: Answers) -> None:
+def fill(answers: Answers, index: Ints | slice, part: Sequence[Mapping[str, NDArray[Any]]]) -> None:
     for columns, given in zip(answers, part, strict=True):
         for name, column in columns.items():
             column[index] = given[name]

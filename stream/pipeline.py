@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from stream.arrays import Floats, Ints
 from stream.batch import Batch, Fault
-from stream.checks import NameCheck, RejectWatch
+from stream.checks import NameCheck, RejectWatch, binding_settings, check_settings
 from stream.columnar import from_numpy
 from stream.errors import StateError
 from stream.events import Event
@@ -245,7 +245,7 @@ class Pipeline:
         """The state in named parts. None stands for a part that no longer exists."""
         fleet, parts = self._fleet.checkpoint(changed_only)
         main: State = {
-            "settings": self._binding_settings(),
+            "settings": binding_settings(self.settings, self._fleet.parameters),
             "rows": self.rows,
             "digests": self._digests,
             "columns": msgspec.json.encode(self._columns.state).decode(),
@@ -254,43 +254,21 @@ class Pipeline:
         }
         return {MAIN: dumps(main), **parts}
 
-    def restore(self, parts: Mapping[str, bytes | None]) -> None:
+    def restore(self, parts: Mapping[str, bytes | None], *, new_input: bool = False) -> None:
+        """Continue from a checkpoint. With `new_input`, the coming records must have its features."""
         main = loads(parts.get(MAIN) or b"")
         try:
-            self._check_settings(main["settings"])
+            check_settings(main["settings"], binding_settings(self.settings, self._fleet.parameters))
             self._columns.restore(msgspec.json.decode(main["columns"], type=ColumnState))
             self._passing.set_state(main["passing"])
             self._fleet.restore(main["fleet"], parts)
             self.rows, self._digests = main["rows"], main["digests"]
         except (LookupError, TypeError, ValueError) as error:
             raise StateError(f"the state does not fit this release's models: {error!r}") from error
+        self._loaded_at = self.rows if new_input else None
         label = self.settings.label
         if label and fold(label) in map(fold, self._columns.features):
             raise StateError(f"the state was made with {label!r} as a feature, so that cannot be the label")
-
-    def _binding_settings(self) -> dict[str, Any]:
-        """Those that shape what is learnt. Label, time and kept columns may change from run to run."""
-        settings = self.settings
-        binding = {
-            "--model": ",".join(settings.models),
-            "--seed": settings.seed,
-            "--scale": settings.scale,
-            "--features": ",".join(map(fold, settings.features)),
-            "--ignore": ",".join(sorted(map(fold, settings.ignore))),
-            "--by": fold(settings.by or ""),
-        }
-        for model, parameters in zip(settings.models, self._fleet.parameters, strict=True):
-            values = msgspec.json.decode(msgspec.json.encode(parameters))
-            binding |= {f"--set {model}.{name}": value for name, value in values.items()}
-        return binding
-
-    def _check_settings(self, saved: dict[str, Any]) -> None:
-        for option, value in self._binding_settings().items():
-            if saved.get(option) != value:
-                then, now = (
-                    "(not given)" if each in ("", None) else each for each in (saved.get(option), value)
-                )
-                raise StateError(f"the state was made with other settings: {option} was {then}, not {now}")
 
 
 def _all_but(size: int, left_out: Collection[int]) -> Ints:
@@ -307,7 +285,5 @@ def load(pipeline: Pipeline, data: bytes) -> None:
     saved = loads(data)
     if saved.keys() != {"names", "parts"}:
         raise StateError("this is not the state of a whole pipeline, as --save writes it")
-    pipeline.restore(
-        {name: part.tobytes() for name, part in zip(saved["names"], saved["parts"], strict=True)}
-    )
-    pipeline._loaded_at = pipeline.rows
+    parts = {name: part.tobytes() for name, part in zip(saved["names"], saved["parts"], strict=True)}
+    pipeline.restore(parts, new_input=True)

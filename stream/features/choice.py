@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 import numpy as np
 
 from stream.arrays import Floats
+from stream.features.names import require_column
 from stream.features.roles import role_by_name, role_by_name_and_values, role_by_values
 
-TEXT, OTHER_KIND = "text", "other kind of message"
+TEXT, OTHER_KIND, NOT_NAMED = "text", "other kind of message", "not in --features"
 _LEAST_KIND_SHARE = 1 / 8  # a rarer kind of message, such as a dump of settings, is not what a topic is about
 
 Cells = dict[str, float | None]  # a record's filled cells by field; None stands for text
@@ -27,7 +28,17 @@ class Sampled(msgspec.Struct, array_like=True):
 class Choice(msgspec.Struct):
     features: tuple[str, ...]
     left_out: dict[str, str]  # field -> why
-    weak: bool = False  # these may well be the fields of a heartbeat
+    constant: bool = False  # no feature varied in the sample
+
+    @property
+    def weak(self) -> bool:
+        """These may well be the fields of a heartbeat."""
+        return self.constant or len(self.features) == 1
+
+    def yields_to(self, fields: Collection[str]) -> bool:
+        """Whether a kind of message with these measurements has the better claim."""
+        other = bool(fields) and set(self.features).isdisjoint(fields)
+        return len(fields) > len(self.features) or (self.constant and other)
 
 
 def measurements(cells: Cells) -> set[str]:
@@ -72,8 +83,18 @@ def choose(sample: Sequence[Sampled], order: Sequence[str]) -> Choice:
     return Choice(
         tuple(name for name in candidates if name in chosen),
         {name: left_out[name] for name in names if name in left_out},
-        weak=len(chosen) == 1 or varying.isdisjoint(chosen),
+        constant=varying.isdisjoint(chosen),
     )
+
+
+def named(sample: Sequence[Sampled], columns: Sequence[str], wanted: Sequence[str]) -> Choice:
+    """The choice that --features makes. The sample gets the columns' own spelling."""
+    spelled = {name: require_column(columns, name.strip(), "--features") for name in wanted}
+    for record in sample:
+        record.cells = {spelled.get(name, name): value for name, value in record.cells.items()}
+    features = tuple(dict.fromkeys(spelled.values()))
+    others = sorted(text_fields(sample).keys() - features)
+    return Choice(features, dict.fromkeys(others, NOT_NAMED))
 
 
 def _richest_kind(sample: Sequence[Sampled], candidates: set[str]) -> set[str]:
@@ -95,3 +116,11 @@ def matrix(sample: Sequence[Sampled], names: Sequence[str]) -> Floats:
     """A row for each record, NaN where it has no number."""
     rows = [[record.cells.get(name) for name in names] for record in sample]
     return np.array(rows, np.float64).reshape(len(sample), len(names))
+
+
+def improves(new: Choice, old: Choice, sample: list[Sampled]) -> bool:
+    """The new choice has the better claim, and a field that it adds is in most of its records."""
+    records = [record.cells for record in sample if not record.cells.keys().isdisjoint(new.features)]
+    added = [name for name in new.features if name not in old.features]
+    lasting = any(2 * sum(name in cells for cells in records) > len(records) for name in added)
+    return lasting and old.yields_to(new.features)

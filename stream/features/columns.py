@@ -15,12 +15,22 @@ import pyarrow as pa
 from stream.arrays import Flags, Floats
 from stream.batch import Batch, Fault
 from stream.clustering.base import WARM_UP
-from stream.features.choice import OTHER_KIND, Choice, Sampled, choose, measurements, text_fields
+from stream.features.choice import (
+    NOT_NAMED,
+    OTHER_KIND,
+    Choice,
+    Sampled,
+    choose,
+    improves,
+    measurements,
+    named,
+    text_fields,
+)
 from stream.features.fields import Fields
-from stream.features.names import fold, listed, require_column
+from stream.features.names import fold, listed
 from stream.features.roles import role_by_name
 from stream.features.sampler import NO_FEATURES, Sampler, not_a_number
-from stream.features.schema import BLOCK, EMPTY, NUMBER, TEXT, Field, Kinds, SchemaWatch
+from stream.features.schema import EMPTY, NUMBER, TEXT, Field, Kinds, SchemaWatch
 from stream.records import MAX_FIELDS
 from stream.settings import Settings
 
@@ -51,6 +61,7 @@ class ColumnState(msgspec.Struct):
     choice: Choice | None = None
     watch: SchemaWatch = msgspec.field(default_factory=SchemaWatch)
     used: int = 0  # records with a feature under this choice
+    passed_over: list[str] = []  # fields of kinds that had the better claim, but were too rare
     mixed: bool = False  # the stream has shown messages of a kind without features
 
 
@@ -101,7 +112,7 @@ class ColumnStage:
         if choice is None:
             return None
         known = {fold(name): why for name, why in choice.left_out.items()} | self.state.skipped
-        unseen = "not in --features" if self._wanted else "empty at first; --features takes it"
+        unseen = NOT_NAMED if self._wanted else "empty at first; --features takes it"
         reasons: dict[str, list[str]] = {}
         used = set(map(fold, choice.features))
         for name in dict.fromkeys([*choice.left_out, *map(str.strip, names)]):
@@ -198,9 +209,12 @@ class ColumnStage:
         taken, idle = {}, []
         for index, (cells, heartbeat) in enumerate(zip(fields.records(), fields.heartbeats(), strict=True)):
             count = len(sampler.records)
-            faults[index] = batch.faults.get(index) or sampler.offer(
-                first_row + index, names[index], {} if heartbeat and not self._wanted else cells, self._wanted
-            )
+            if index in batch.faults:
+                faults[index] = batch.faults[index]
+            elif heartbeat and not self._wanted:
+                faults[index] = sampler.skip(cells)
+            else:
+                faults[index] = sampler.offer(first_row + index, names[index], cells, self._wanted)
             if len(sampler.records) > count:
                 taken[index] = sampler.records[-1]
             elif index not in batch.faults and sampler.skipped <= _PATIENCE:
@@ -227,56 +241,47 @@ class ColumnStage:
         return reading
 
     def _defer(self, choice: Choice, reading: Reading, taken: dict[int, Sampled]) -> None:
-        """Accept the records of a new and wider kind, which is about to be chosen."""
+        """Accept the records of a kind that is about to be chosen, unless it turns out to be rare."""
         for index, record in taken.items():
-            new = measurements(record.cells).difference(choice.left_out)
-            if reading.faults.get(index) == NO_FEATURES and len(new) > (
-                0 if choice.weak else len(choice.features)
-            ):
+            new = measurements(record.cells).difference(self.state.passed_over)
+            if reading.faults.get(index) == NO_FEATURES and choice.yields_to(new):
                 del reading.faults[index]
                 reading.waiting.append(index)
             record.accepted = index not in reading.faults
 
     def _decide(self, sampler: Sampler) -> list[Sampled] | None:
         state, sample = self.state, sampler.records
-        choice = self._named(sample) if self._wanted else choose(sample, state.order)
+        choice = named(sample, state.order, self._wanted) if self._wanted else choose(sample, state.order)
         backlog = [
             record
             for record in sample
             if record.accepted and any(record.cells.get(name) is not None for name in choice.features)
         ]
-        if state.choice and not _improves(choice, state.choice, backlog):
+        if state.choice and not improves(choice, state.choice, sample):
+            rare = {name for record in sample if record.accepted for name in record.cells}
+            state.passed_over = sorted(rare.union(state.passed_over))[:MAX_FIELDS]
             state.sampler = None
             return None
         if not choice.features:
             state.sampler = Sampler(skipped=sampler.skipped + len(sample))
             return None
-        is_text = text_fields(sample)
-        state.watch = SchemaWatch()
-        for name in [*choice.features, *choice.left_out]:
-            regular = sum(name in record.cells for record in sample) > BLOCK // 2
-            kind = TEXT if is_text.get(name) and name not in choice.features else NUMBER
-            state.watch.fields[name] = Field(kind if regular else EMPTY, rare=not regular)
-        state.mixed |= sampler.skipped > 0 or len(backlog) < len(sample)
+        others = [
+            name
+            for name in sampler.skipped_fields
+            if name not in sampler.numbers and name not in choice.features
+        ]
+        choice.left_out |= dict.fromkeys(others, OTHER_KIND)
+        state.mixed |= bool(sampler.skipped_fields) or OTHER_KIND in choice.left_out.values()
+        state.watch = _first_watch(choice, sample)
         state.sampler, state.choice, state.used = None, choice, len(backlog)
         return backlog
 
-    def _named(self, sample: list[Sampled]) -> Choice:
-        """The choice that --features makes."""
-        spelled = {
-            name: require_column(self.state.order, name.strip(), "--features") for name in self._wanted
-        }
-        for record in sample:
-            record.cells = {spelled.get(name, name): value for name, value in record.cells.items()}
-        features = tuple(dict.fromkeys(spelled.values()))
-        return Choice(
-            features,
-            {name: "not in --features" for name in sorted(text_fields(sample)) if name not in features},
-        )
 
-
-def _improves(new: Choice, old: Choice, backlog: list[Sampled]) -> bool:
-    """A wider kind of message, or any other kind after what looked like heartbeats; and a lasting one."""
-    wider = len(new.features) > len(old.features) or (old.weak and set(old.features).isdisjoint(new.features))
-    added = [name for name in new.features if name not in old.features]
-    return wider and any(2 * sum(name in record.cells for record in backlog) > len(backlog) for name in added)
+def _first_watch(choice: Choice, sample: list[Sampled]) -> SchemaWatch:
+    watch, is_text = SchemaWatch(), text_fields(sample)
+    for name in [*choice.features, *choice.left_out]:
+        regular = 2 * sum(name in record.cells for record in sample) > len(sample)
+        regular &= choice.left_out.get(name) != OTHER_KIND
+        kind = TEXT if is_text.get(name) and name not in choice.features else NUMBER
+        watch.fields[name] = Field(kind if regular else EMPTY, rare=not regular)
+    return watch

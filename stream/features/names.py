@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from stream.errors import SettingError
 
-LISTED = 12  # names in one message; more would not be read
+LISTED = 40  # names in one message; more would not be read
 
 
 @lru_cache(maxsize=4096)

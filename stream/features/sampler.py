@@ -9,6 +9,7 @@ from stream.clustering.base import WARM_UP
 from stream.features.choice import Cells, Sampled, measurements
 from stream.features.names import fold
 
+_HEARTBEAT_FIELDS = 100  # remembered at most, so that ever new names cannot fill memory
 NO_FEATURES = Fault("no_features", "the record has a number in none of the features")
 
 
@@ -22,7 +23,8 @@ class Sampler(msgspec.Struct):
     records: list[Sampled] = []
     numbers: dict[str, int] = {}  # by field: its numbers less its texts
     leading: list[str] = []  # the measurements of the widest kind of message so far
-    skipped: int = 0  # records with nothing to measure
+    skipped: int = 0  # records with nothing to measure, such as heartbeats
+    skipped_fields: list[str] = []
 
     @property
     def full(self) -> bool:
@@ -33,13 +35,18 @@ class Sampler(msgspec.Struct):
         cells = self._respell(cells, wanted)
         measured = {name for name in wanted if cells.get(name) is not None} or measurements(cells)
         if not measured or (measured.isdisjoint(wanted) and len(measured) < len(wanted)):
-            self.skipped += 1
-            return NO_FEATURES
+            return self.skip(cells)
         fault = self._fault(cells, measured, wanted)
         for name, value in cells.items():
             self.numbers[name] = self.numbers.get(name, 0) + (-1 if value is None else 1)
         self.records.append(Sampled(row, device, cells, accepted=fault is None))
         return fault
+
+    def skip(self, cells: Cells) -> Fault:
+        self.skipped += 1
+        if len(self.skipped_fields) < _HEARTBEAT_FIELDS:
+            self.skipped_fields = sorted({*self.skipped_fields, *cells})
+        return NO_FEATURES
 
     def _fault(self, cells: Cells, measured: set[str], wanted: tuple[str, ...]) -> Fault | None:
         if wanted and measured.isdisjoint(wanted):

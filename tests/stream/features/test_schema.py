@@ -58,3 +58,9 @@ def test_a_change_of_format_makes_the_pipeline_say_that_it_is_failing(change, re
 def test_a_long_gap_in_the_measurements_is_neither_a_change_nor_a_failure():
     result = run(changed(lambda record: record | dict.fromkeys("abc"), 900), range(0, 2500, 100))
     assert (len(result.rejects), result.schema, result.failing) == (900, [], None)
+
+
+def test_a_return_to_the_heartbeats_that_opened_the_stream_is_neither():
+    heartbeats = [{"type": "ping", "uptime": 5}] * 400
+    result = run([*heartbeats, *RECORDS, *heartbeats, *RECORDS], range(0, 5800, 100))
+    assert (len(result.rejects), result.schema, result.failing) == (800, [], None)
