@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from consumers import words
@@ -76,6 +77,17 @@ def looks_for_drift(partition: PartitionHistory, model: ModelHistory) -> bool:
         or "entropy" in model.snapshot.gauges
         or (partition.by_device and model.name == "ide")
     )
+
+
+def news(model: ModelHistory) -> Iterator[tuple[Event, str]]:
+    """The latest events with their sentences, latest first. A run of retirements makes one line."""
+    events = sorted([*model.turns, *model.alerts], key=lambda event: event.row)[::-1]
+    for kind, group in groupby(events, key=lambda event: event.type):
+        run = list(group)
+        if kind == "retired" and len(run) > 1:
+            yield run[0], f"Clusters {words.listed(sorted({event.cluster or 0 for event in run}))} retired."
+        else:
+            yield from ((event, words.event_sentence(event)) for event in run)
 
 
 def size(change: Event) -> str:

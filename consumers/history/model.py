@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from stream.events import Event
 
 KEPT_CHANGES = 500  # the largest drifts, which are more than anyone reads
-KEPT_NEWS = 40  # the latest events, for the feed
+KEPT_NEWS = 25  # the latest drifts, and apart from them the latest turns in clusters' lives
 LEVELS = ("entropy", "entropy_warning", "entropy_alarm")
 
 
@@ -29,20 +29,23 @@ class ModelHistory:
         self.classifies = False
         self.snapshot = Snapshot()
         self.event_counts: Counter[str] = Counter()
-        self.news: deque[Event] = deque(maxlen=KEPT_NEWS)
+        self.alerts: deque[Event] = deque(maxlen=KEPT_NEWS)  # drift and schema
+        self.turns: deque[Event] = deque(maxlen=KEPT_NEWS)
         self.changes: list[Event] = []  # largest first
         self.last_drift: tuple[Event, float] | None = None  # with the wall-clock time of its arrival
         self.merged_into: dict[int, int] = {}
 
     def note(self, event: Event) -> None:
         self.event_counts[event.type] += 1
-        if event.type != "warning":  # most come to nothing, and would crowd out the rest
-            self.news.append(event)
+        if event.type in ("drift", "schema"):
+            self.alerts.append(event)
+        elif event.type != "warning" and event.device is None:  # those would crowd out the rest
+            self.turns.append(event)
         if event.type == "drift":
             self.last_drift = event, time.time()
             insort(self.changes, event, key=lambda change: -(change.size or 0))
             del self.changes[KEPT_CHANGES:]
-        elif event.type == "merged" and event.related and event.cluster is not None and not event.device:
+        elif event.type == "merged" and event.related and event.cluster is not None and event.device is None:
             self.merged_into[event.cluster] = event.related[0]
             if len(self.merged_into) > MAX_GROUPS:
                 del self.merged_into[next(iter(self.merged_into))]

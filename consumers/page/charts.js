@@ -16,7 +16,7 @@ const drawCharts = (() => {
       plot_bgcolor: "transparent",
       font: { family: "system-ui, sans-serif", size: 12, color: css("quiet") },
       hoverlabel: { bgcolor: css("card"), bordercolor: css("line"), align: "left", font: { color: css("text") } },
-      margin: { l: 44, r: 8, t: 10, b: 24 },
+      margin: { l: 44, r: 8, t: 6, b: 24 },
       showlegend: false,
       uirevision: true,
       xaxis: { ...axis, ...xaxis },
@@ -36,16 +36,16 @@ const drawCharts = (() => {
       tickcolor: css("line"),
     };
     const shapes = line.drifts.map(({ x }) => ({
-      type: "line", x0: line.at(x), x1: line.at(x), yref: "paper", y0: 0, y1: 1, opacity: 0.45,
+      type: "line", x0: line.at(x), x1: line.at(x), yref: "paper", y0: 0, y1: 0.96, opacity: 0.45,
       line: { color: css("text"), width: 1, dash: "2px,2px" },
     }));
     const triangles = {
       x: line.drifts.map(({ x }) => line.at(x)),
-      y: line.drifts.map(() => 1),
+      y: line.drifts.map(() => 0.975),
       yaxis: "y2",
       mode: "markers",
       cliponaxis: false,
-      marker: { symbol: "triangle-down", size: 11, color: css("text"), standoff: 6 },
+      marker: { symbol: "triangle-down", size: 11, color: css("text") },
       hovertext: line.drifts.map(({ text }) => wrapped(text)),
       hoverinfo: "text",
     };
@@ -68,16 +68,16 @@ const drawCharts = (() => {
         y: band.y, stackgroup: "all", fillcolor: colour(band.colour), line: { width: 0, shape: "hv" },
         text: plain(band.name), hoveron: "fills", hoverinfo: "text",
       }));
-      return alongStream(timeline, bands, { range: [0, 1], tickformat: ".0%", dtick: 0.5 });
+      return alongStream(timeline, bands, { range: [0, 1.07], tickformat: ".0%", dtick: 0.5 });
     },
 
     entropy({ timeline }) {
       const traces = [["entropy", "accent"], ["warning", "warning"], ["alarm", "alarm"]].map(([name, ink], i) => ({
         name, y: timeline.entropy[i], connectgaps: true, hovertemplate: `${name} %{y:.3f}<br>%{x}<extra></extra>`,
-        line: { color: css(ink), width: 1.3, shape: "hv" },
+        line: { color: css(ink), width: i ? 1 : 1.5, shape: "hv" }, ...(i ? {} : { fill: "tozeroy" }),
       }));
       const legend = { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom", itemclick: false };
-      const [data, frame] = alongStream(timeline, traces, { rangemode: "tozero", nticks: 4 }, { showlegend: true, legend, shapes: [] });
+      const [data, frame] = alongStream(timeline, traces, { rangemode: "tozero", nticks: 4 }, { showlegend: true, legend });
       return [data.slice(0, traces.length), frame];
     },
 

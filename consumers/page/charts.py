@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Chart = dict[str, Any]
 BANDS = 14  # regimes with a band of their own among the shares; the rest share a grey one
+PROMINENT = 0.1  # a cluster with this share of the recent records has a band, however young it is
 MARKED_DRIFTS = 60  # the largest, and the latest; more would hide the chart
 NUMBERED_CENTRES = 24
 LEAST_VOTES = 0.1  # faded records; with fewer, a node has no label
@@ -48,16 +49,17 @@ def timeline(partition: PartitionHistory, model: ModelHistory, found: Sequence[R
     def series(values: Floats) -> list[float]:
         return _rounded(np.append(values, values[-1]))
 
-    counts = line.counts[[model.tally.slots[regime.id] for regime in found[:BANDS]]][:, filled]
+    banded = sorted(found, key=lambda regime: (regime.share_now or 0) < PROMINENT)[:BANDS]
+    counts = line.counts[[model.tally.slots[regime.id] for regime in banded]][:, filled]
     bands = [
         {"name": regime.name, "colour": regime.colour, "y": series(own / totals)}
-        for regime, own in sorted(zip(found, counts, strict=False), key=lambda pair: pair[0].id)
+        for regime, own in sorted(zip(banded, counts, strict=True), key=lambda pair: pair[0].id)
     ]
     if len(found) > BANDS:
         bands.append({"name": "others", "colour": OTHER, "y": series(1 - counts.sum(axis=0) / totals)})
     entropy = line.entropy[filled]
     drifts = {
-        id(event): event for event in (*model.changes[:MARKED_DRIFTS], *model.news) if event.type == "drift"
+        id(event): event for event in (*model.changes[:MARKED_DRIFTS], *model.alerts) if event.type == "drift"
     }
     return {
         "dated": dated,
