@@ -13,9 +13,9 @@ MAX_GROUPS = 1024  # ids never end on a noisy stream; beyond this, small and lon
 MAX_LABELS = 64  # enough to name a group's commonest label; further ones are counted together
 LABEL_HALF_LIFE = 2000  # records: about ten for each node of a map
 COLOURS = 16  # as many as an eye can tell apart
-# Counts are exact. Typical values use a group's first 4,096 records, and then ever fewer, down to
+# Counts are exact. Typical values use a group's first 1,024 records, and then ever fewer, down to
 # one in 31: that keeps the cost per record small, and a prime stride falls in step with no usual cycle.
-FULLY_SAMPLED = 4096
+FULLY_SAMPLED = 1024
 LONGEST_STRIDE = 31
 
 GROUP_FIELDS = "id colour records outliers first_row last_row first_time last_time sampled"
