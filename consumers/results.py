@@ -77,6 +77,10 @@ class ResultFiles:
         if sink := self._sinks.get("--rejects"):
             sink.write(_reject_table(result.rejects))
 
+    def write_state(self, pipeline: Pipeline) -> None:
+        if file := self._files.get("--save"):
+            file.write(save(pipeline))
+
     def finish_rejects(self) -> None:
         """They explain a run that read nothing, so they are kept even then, beside any earlier ones."""
         if sink := self._sinks.pop("--rejects", None):
@@ -84,15 +88,13 @@ class ResultFiles:
             sink.output.close()
             self._files.pop("--rejects").publish(replace=False)
 
-    def finish(self, pipeline: Pipeline, monitor: Monitor, whole: bool) -> list[Path]:
+    def finish(self, monitor: Monitor, whole: bool) -> list[Path]:
         """Results that are not `whole` replace no earlier ones: their own names are returned.
 
         Saved state is whole whenever it is taken.
         """
         while self._sinks:
             self._sinks.popitem()[1].close()
-        if file := self._files.get("--save"):
-            file.write(save(pipeline))
         if file := self._files.get("--report"):
             from consumers.report import write_report
 

@@ -46,19 +46,17 @@ class Run:
     _first_reject: str = ""
     _told_columns: bool = False
 
-    def stream(self, learn: bool = True, with_outputs: bool = True) -> None:
-        for batch in self._batches():
-            self._take(self.pipeline.process(batch, learn), with_outputs)
-        if not self._accepted:
-            self.files.finish_rejects()
-            raise UserError(self._why_nothing())
-        self.pipeline.settle()
-        self._take(self.pipeline.process(_END, learn), with_outputs=False)
+    def stream(self, learn: bool = True) -> None:
+        self._first_pass(learn, with_outputs=True)
+        self.files.write_state(self.pipeline)  # before settling, so that it continues as if never stopped
+        self._settle(learn)
 
     def relabel(self) -> None:
         """Learn from all records, and only then answer them."""
         first_row = self.pipeline.rows
-        self.stream(with_outputs=False)
+        self._first_pass(learn=True, with_outputs=False)
+        self._settle(learn=True)
+        self.files.write_state(self.pipeline)
         self.pipeline.rewind()
         self.pipeline.skip_rows(first_row)
         for batch in self._batches():
@@ -79,6 +77,17 @@ class Run:
         finally:
             for number, handler in earlier.items():
                 signal.signal(number, handler)
+
+    def _first_pass(self, learn: bool, with_outputs: bool) -> None:
+        for batch in self._batches():
+            self._take(self.pipeline.process(batch, learn), with_outputs)
+        if not self._accepted:
+            self.files.finish_rejects()
+            raise UserError(self._why_nothing())
+
+    def _settle(self, learn: bool) -> None:
+        self.pipeline.settle()
+        self._take(self.pipeline.process(_END, learn), with_outputs=False)
 
     def _batches(self) -> Iterator[Batch]:
         with closing(read_ahead(self.read)) as batches, progress_bar(self.total) as bar:

@@ -57,7 +57,7 @@ def run_source(
             run.relabel()
         else:
             run.stream(learn)
-        set_aside = files.finish(pipeline, monitor, whole=not run.interrupted)
+        set_aside = files.finish(monitor, whole=not run.interrupted)
     click.echo(monitor.summary(), err=STDOUT in targets or Path("/dev/stdout") in targets)
     if run.interrupted:
         aside = f"; earlier results stand, and these are in {', '.join(map(str, set_aside))}"
