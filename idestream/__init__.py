@@ -4,13 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from idestream.estimators.birch import Birch as Birch
+    from idestream.estimators.consensus import Consensus as Consensus
     from idestream.estimators.ide import IDEStream as IDEStream
     from idestream.estimators.som import SOM as SOM
 
 # Imported on first use, so that the command line starts without numba.
 _MODULES = {
     "IDEStream": "idestream.estimators.ide",
+    "Birch": "idestream.estimators.birch",
     "SOM": "idestream.estimators.som",
+    "Consensus": "idestream.estimators.consensus",
 }
 __all__ = list(_MODULES)
 

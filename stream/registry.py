@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 MODELS = {
     "ide": "stream.clustering.ide:IDEModel",
+    "birch": "stream.clustering.birch.model:BirchModel",
     "som": "stream.clustering.som.model:SOMModel",
+    "consensus": "stream.clustering.consensus.model:ConsensusModel",
     "phishing": "stream.classification.phishing:Phishing",
     "sentiment": "stream.classification.sentiment:Sentiment",
     "images": "stream.classification.images:Images",

@@ -1,0 +1,1 @@
+"""Incremental BIRCH: the CF-tree, and the clusterer that groups its leaves."""

@@ -1,0 +1,108 @@
+"""Group leaves with the shared search. It takes records, so stand-ins for them are drawn from the leaves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream.arrays import Flags, Floats, Ints, Singles
+from stream.clustering.birch.tree import MEAN, NONE, VARIANCE
+from stream.clustering.search import Search
+from stream.clustering.search.borders import LEAST_SIZE
+from stream.clustering.search.cleaning import zoom
+from stream.clustering.search.evolution import evolve
+from stream.kernels import RandomState, kernel, uniform
+
+MOST_POINTS = 1000  # drawn for a search of everything
+SUSPECT_POINTS = 320  # drawn from a cluster that is searched: enough to show a dip between close halves
+BYSTANDER_POINTS = 96  # ... and from one that only has its borders checked
+GENERATIONS = 6  # of an evolution at fixed k, which gets no second look
+
+
+class Leaves(NamedTuple):
+    weights: Floats
+    moments: Singles  # leaf x (MEAN, VARIANCE) x feature
+    owners: Ints  # index of each one's cluster, or NONE
+
+
+@kernel
+def _draw(moments: Singles, quotas: Floats, order: Ints, rng: RandomState) -> tuple[Singles, Ints]:
+    """About `quotas` points from each leaf, shuffled, and the leaf of each.
+
+    Points are spread evenly, at the leaf's variance: Gaussians side by side would leave dips between them.
+    """
+    total = owed = uniform(rng)
+    for quota in quotas:
+        total += quota
+    sources, count = np.empty(int(total), np.int64), 0
+    for leaf in range(len(quotas)):
+        owed += quotas[leaf]
+        while count < int(owed):
+            place = int(uniform(rng) * (count + 1))
+            sources[count] = sources[place]
+            sources[place] = leaf
+            count += 1
+    points = np.empty((count, len(order)), np.float32)
+    for i in range(count):
+        leaf_moments = moments[sources[i]]
+        for j in order:
+            points[i, j] = uniform(rng) - 0.5
+        for j in range(len(order)):
+            width = np.sqrt(np.float32(12.0) * leaf_moments[VARIANCE, j])
+            points[i, j] = leaf_moments[MEAN, j] + width * points[i, j]
+    return points, sources
+
+
+def _stand_ins(leaves: Leaves, quotas: Floats, rng: RandomState) -> tuple[Singles, Ints]:
+    # Random numbers go to the features in the order of their values, so that the columns' order is moot.
+    order = np.argsort(leaves.moments[0, MEAN], kind="stable")
+    return _draw(leaves.moments, quotas, order, rng)
+
+
+def _vote(groups: Ints, sources: Ints, leaves: int) -> Ints:
+    """Each leaf's group: the commonest among its points, or NONE if none of them has one."""
+    count, grouped = max(int(groups.max(initial=0)), 0) + 1, groups >= 0
+    votes = np.bincount(sources[grouped] * count + groups[grouped], minlength=leaves * count)
+    votes = votes.reshape(leaves, count)
+    return np.where(votes.any(axis=1), votes.argmax(axis=1), NONE)
+
+
+def partition(leaves: Leaves, k: int | None, rng: RandomState) -> Ints:
+    """Each leaf's group, from scratch: `k` groups, or as many as the search finds."""
+    quotas = leaves.weights * min(MOST_POINTS / leaves.weights.sum(), 1.0)
+    points, sources = _stand_ins(leaves, quotas, rng)
+    if k == 1 or len(points) < 2:
+        return np.zeros(len(quotas), np.int64)
+    if k is None:
+        return _vote(Search(points, rng).partition(), sources, len(quotas))
+    _, usual = zoom(points, np.arange(len(points)))
+    if len(points) - len(usual) < LEAST_SIZE <= len(usual) - k:  # too few to deserve one of the k
+        points, sources = points[usual], sources[usual]
+    return _vote(evolve(points, min(k, len(points)), True, GENERATIONS, rng)[0], sources, len(quotas))
+
+
+def revise(leaves: Leaves, suspects: Flags, rng: RandomState) -> Ints:
+    """Each leaf's group after a search among the strays and inside the `suspects`, and a check of borders."""
+    owners, known = leaves.owners, len(suspects)
+    wanted = np.append(np.where(suspects, SUSPECT_POINTS, BYSTANDER_POINTS), SUSPECT_POINTS)  # NONE is last
+    held = np.bincount(owners % (known + 1), leaves.weights, known + 1)
+    points, sources = _stand_ins(leaves, leaves.weights * (wanted / np.maximum(held, wanted))[owners], rng)
+    search, before = Search(points, rng), owners[sources]
+    groups, count = before.copy(), known
+    for owner in [*np.flatnonzero(suspects).tolist(), NONE]:
+        members = np.flatnonzero(before == owner)
+        parts = search.split(members)
+        if owner == NONE or len(parts) > 1:
+            groups[members] = NONE
+            for part in parts:
+                groups[part], count = count, count + 1
+    if count > known:
+        search.dissolve_haze(groups, known, 0)
+    # A cluster that was not split keeps all its leaves, whether or not points were drawn from them.
+    is_whole = np.ones(known + 1, np.bool_)
+    is_whole[before[groups != before]] = is_whole[NONE] = False
+    search.consolidate(groups, known)
+    successors = np.full(known + 1, NONE)
+    successors[before] = groups
+    unseen = np.flatnonzero(is_whole & (successors == NONE))
+    successors[unseen] = count + np.arange(len(unseen))
+    return np.where(is_whole[owners], successors[owners], _vote(groups, sources, len(owners)))

@@ -1,0 +1,70 @@
+"""Keep the tree within its budget: drop the faded leaves, raise the threshold, and insert the rest again."""
+
+import numpy as np
+
+from stream.arrays import Floats, Singles
+from stream.clustering.birch.lanes import VACANT, nearest_lane
+from stream.clustering.birch.tree import MEAN, NONE, Tree, absorb, add_leaf, descend, has_room, merge_cost
+from stream.kernels import hot_kernel
+
+FADED = 0.1  # a leaf lighter than this is forgotten
+KEPT = 0.85  # share of the budget that may be in use after a rebuild
+MERGEABLE = (
+    0.4  # share of the leaves that the new threshold lets merge; they go in pairs, so half as many vanish
+)
+RETRY_GROWTH = 1.5  # of the threshold, when a rebuild freed too little
+
+
+@hot_kernel
+def _cheapest_merges(tree: Tree, present: Singles, costs: Floats) -> None:
+    """For each leaf, what merging with the nearest leaf of its node would cost."""
+    for index in range(tree.head[0].nodes):
+        node, entries = tree.nodes[index], tree.entries[index]
+        for lane in range(node.size if node.height == 0 and node.size > 1 else 0):
+            leaf, own = node.children[lane], entries[0, lane]
+            entries[0, lane] = VACANT
+            other, square = nearest_lane(entries, tree.moments[leaf, MEAN], present)
+            entries[0, lane] = own
+            costs[leaf] = merge_cost(
+                tree.leaves[leaf].weight, tree.leaves[node.children[other]].weight, square
+            )
+
+
+@hot_kernel
+def _reinsert(tree: Tree, present: Singles, threshold: float, start: int, stop: int) -> int:
+    """Insert the old leaves from `start`, which lie behind the new ones. Return where room ran out."""
+    for old in range(start, stop):
+        weight, cluster, moments = tree.leaves[old].weight, tree.leaves[old].cluster, tree.moments[old]
+        if weight < FADED:
+            continue
+        if not has_room(tree):
+            return old
+        node = NONE
+        if tree.head[0].leaves:
+            node, lane, square = descend(tree, moments[MEAN], present)
+            leaf = tree.leaves[tree.nodes[node].children[lane]]
+            if merge_cost(leaf.weight, weight, square) <= threshold:
+                leaf.cluster = cluster if weight > leaf.weight else leaf.cluster
+                absorb(tree, node, lane, moments, weight)
+                continue
+        tree.leaves[add_leaf(tree, node, moments, weight, cluster)].visited = tree.leaves[old].visited
+    return stop
+
+
+def rebuild(tree: Tree, max_leaves: int) -> Tree:
+    head, present = tree.head[0], np.ones(tree.moments.shape[2], np.float32)
+    is_crowded = np.count_nonzero(tree.used().leaves["weight"] >= FADED) > KEPT * max_leaves
+    least = 0.0
+    while True:
+        start, stop = 0, int(head["leaves"])
+        if is_crowded:
+            costs = np.full(stop, np.inf)
+            _cheapest_merges(tree, present, costs)
+            rank = int(MERGEABLE * stop)
+            head["threshold"] = max(least, np.partition(costs, rank)[rank])
+        head["leaves"] = head["nodes"] = head["root"] = 0
+        while (start := _reinsert(tree, present, head["threshold"] * is_crowded, start, stop)) < stop:
+            tree = tree.with_room(max_leaves)
+        if head["leaves"] <= KEPT * max_leaves:
+            return tree.with_room(max_leaves)
+        least = RETRY_GROWTH * head["threshold"] + 1e-30

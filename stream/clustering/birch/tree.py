@@ -1,0 +1,246 @@
+"""The CF-tree of Zhang, Ramakrishnan and Livny, in flat arrays and scaled units.
+
+A leaf is a clustering feature in BETULA's stable form: weight, mean and variance. A node holds up to
+`LANES` entries, each the mean of a leaf or of a node below, and is split when they are all taken.
+A leaf absorbs whatever adds no more than the threshold to its squared error (Ward's criterion).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream.arrays import Singles
+from stream.clustering.birch.lanes import LANES, STRIDE, VACANT, nearest_lane
+from stream.kernels import helper
+
+NONE = -1
+MEAN, VARIANCE = 0, 1  # the rows of a leaf's or a cluster's moments
+LEAST_SIDE = 2  # entries on either side of a split, which bounds the height whatever the data
+REPOST_GROWTH = 1.25  # a leaf's entry is rewritten when this much heavier: sooner, its mean has barely moved
+FIRST_NODES, FIRST_LEAVES = 4, 16  # arrays start this small, and double
+
+HEAD = np.dtype([("leaves", "i8"), ("nodes", "i8"), ("root", "i8"), ("threshold", "f8")])
+LEAF = np.dtype([("weight", "f8"), ("posted", "f4"), ("cluster", "i4"), ("visited", "i8")])
+# A child is the index of a node or, at height 0, of a leaf.
+NODE = np.dtype(
+    [("weight", "f8"), ("size", "i4"), ("parent", "i4"), ("height", "i8"), ("children", "i4", (LANES,))]
+)
+Records = NDArray[Any]
+
+
+class Tree(NamedTuple):
+    head: Records  # one HEAD
+    nodes: Records
+    entries: Singles  # node x feature x lane: the means by which a point finds its way
+    leaves: Records
+    moments: Singles  # leaf x (MEAN, VARIANCE) x feature
+
+    @classmethod
+    def empty(cls, dims: int) -> "Tree":
+        padded = -(-dims // STRIDE) * STRIDE
+        return cls(
+            np.zeros(1, HEAD),
+            np.zeros(FIRST_NODES, NODE),
+            np.zeros((FIRST_NODES, padded, LANES), np.float32),
+            np.zeros(FIRST_LEAVES, LEAF),
+            np.zeros((FIRST_LEAVES, 2, padded), np.float32),
+        )
+
+    def used(self) -> "Tree":
+        """Views of the arrays without their spare room."""
+        nodes, leaves = self.head["nodes"][0], self.head["leaves"][0]
+        return Tree(
+            self.head, self.nodes[:nodes], self.entries[:nodes], self.leaves[:leaves], self.moments[:leaves]
+        )
+
+    def with_room(self, max_leaves: int) -> "Tree":
+        """The same tree, in arrays large enough for one more leaf."""
+        head = self.head[0]
+        nodes, leaves = len(self.nodes), len(self.leaves)
+        if head["nodes"] + self.nodes["height"].max(initial=0) + 2 > nodes:
+            nodes = 2 * nodes + FIRST_NODES
+        if head["leaves"] == leaves:
+            leaves = min(2 * leaves + FIRST_LEAVES, max_leaves)
+        sizes = nodes, nodes, leaves, leaves
+        return Tree(self.head, *(_grown(array, size) for array, size in zip(self[1:], sizes, strict=True)))
+
+
+def _grown(array: Records, size: int) -> Records:
+    if size <= len(array):
+        return array
+    grown = np.zeros((size, *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown
+
+
+@helper
+def has_room(tree: Tree) -> bool:
+    """Whether one more leaf fits, even if it splits a node at every height."""
+    head = tree.head[0]
+    return bool(
+        head.leaves < len(tree.leaves) and head.nodes + tree.nodes[head.root].height + 2 <= len(tree.nodes)
+    )
+
+
+@helper
+def _new_node(tree: Tree, parent: int, height: int) -> int:
+    index = int(tree.head[0].nodes)
+    tree.head[0].nodes += 1
+    node = tree.nodes[index]
+    node.weight, node.size, node.parent, node.height = 0.0, 0, parent, height
+    entries = tree.entries[index]
+    for lane in range(LANES):
+        node.children[lane] = NONE
+        for j in range(len(entries)):
+            entries[j, lane] = VACANT
+    return index
+
+
+@helper
+def descend(tree: Tree, point: Singles, present: Singles) -> tuple[int, int, float]:
+    """The node and lane of the leaf that `point` reaches, and its squared distance. There must be a leaf."""
+    node = int(tree.head[0].root)
+    while True:
+        lane, square = nearest_lane(tree.entries[node], point, present)
+        if tree.nodes[node].height == 0:
+            return node, lane, square
+        node = int(tree.nodes[node].children[lane])
+
+
+@helper
+def merge_cost(weight: float, other_weight: float, square: float) -> float:
+    return weight * other_weight / (weight + other_weight) * square
+
+
+@helper
+def _post(tree: Tree, node: int, lane: int) -> None:
+    leaf = tree.nodes[node].children[lane]
+    tree.leaves[leaf].posted = tree.leaves[leaf].weight
+    mean, entries = tree.moments[leaf, MEAN], tree.entries[node]
+    for j in range(len(mean)):
+        entries[j, lane] = mean[j]
+
+
+@helper
+def merge(moments: Singles, other: Singles, share: float) -> None:
+    """Mix `other` into `moments`, as `share` of the result. No sum is formed, so nothing cancels."""
+    mean, variance, other_mean, other_variance = (
+        moments[MEAN],
+        moments[VARIANCE],
+        other[MEAN],
+        other[VARIANCE],
+    )
+    new, old = np.float32(share), np.float32(1.0 - share)
+    for j in range(len(mean)):
+        gap = other_mean[j] - mean[j]
+        mean[j] += new * gap
+        variance[j] = old * (variance[j] + new * gap * gap) + new * other_variance[j]
+
+
+@helper
+def absorb(tree: Tree, node: int, lane: int, moments: Singles, weight: float) -> None:
+    index = tree.nodes[node].children[lane]
+    leaf = tree.leaves[index]
+    leaf.weight += weight
+    merge(tree.moments[index], moments, weight / leaf.weight)
+    if leaf.weight > REPOST_GROWTH * leaf.posted:
+        _post(tree, node, lane)
+
+
+@helper
+def _summarise(tree: Tree, index: int) -> None:
+    """Bring a node's weight, and its entry in its parent, up to date with its own entries."""
+    node, entries = tree.nodes[index], tree.entries[index]
+    parent, above = tree.nodes[node.parent], tree.entries[node.parent]
+    place = 0
+    while parent.children[place] != index:
+        place += 1
+    node.weight = 0.0
+    for lane in range(node.size):
+        child = node.children[lane]
+        weight = tree.nodes[child].weight if node.height else tree.leaves[child].weight
+        node.weight += weight
+        share = np.float32(weight / node.weight)
+        for j in range(len(entries)):
+            so_far = above[j, place] if lane else entries[j, lane]
+            above[j, place] = so_far + share * (entries[j, lane] - so_far)
+
+
+@helper
+def _gap(entries: Singles, lane: int, other: int) -> float:
+    square = np.float32(0.0)
+    for j in range(len(entries)):
+        square += (entries[j, lane] - entries[j, other]) ** 2
+    return float(square)
+
+
+@helper
+def _farthest(entries: Singles, origin: int) -> int:
+    farthest, most = origin, -1.0
+    for lane in range(LANES):
+        square = _gap(entries, lane, origin)
+        if square > most and lane != origin:
+            farthest, most = lane, square
+    return farthest
+
+
+@helper
+def _adopt(tree: Tree, index: int, child: int) -> int:
+    node = tree.nodes[index]
+    node.children[node.size] = child
+    node.size += 1
+    if node.height:
+        tree.nodes[child].parent = index
+    return int(node.size) - 1
+
+
+@helper
+def _split(tree: Tree, index: int) -> None:
+    """Share a full node's entries with a new sibling, each going with the nearer of two far-apart seeds."""
+    node, entries = tree.nodes[index], tree.entries[index]
+    if node.parent == NONE:
+        tree.head[0].root = _new_node(tree, NONE, node.height + 1)
+        _adopt(tree, tree.head[0].root, index)
+    sibling = _new_node(tree, node.parent, node.height)
+    _adopt(tree, node.parent, sibling)
+    seed = _farthest(entries, 0)
+    other = _farthest(entries, seed)
+    leaving, count = 0, 0  # a bit for each lane
+    for lane in range(LANES):
+        goes = _gap(entries, lane, seed) < _gap(entries, lane, other)
+        left_to_place = LANES - lane
+        if count + left_to_place <= LEAST_SIDE or (goes and count < LANES - LEAST_SIDE):
+            leaving, count = leaving | 1 << lane, count + 1
+    node.size = 0
+    for lane in range(LANES):
+        target = sibling if leaving >> lane & 1 else index
+        place, moved = _adopt(tree, target, node.children[lane]), tree.entries[target]
+        for j in range(len(entries)):
+            value = entries[j, lane]
+            entries[j, lane] = VACANT
+            moved[j, place] = value
+    _summarise(tree, index)
+    _summarise(tree, sibling)
+
+
+@helper
+def add_leaf(tree: Tree, node: int, moments: Singles, weight: float, cluster: int) -> int:
+    """Start a leaf in `node`, which is NONE for the first, and split the nodes that this fills."""
+    head = tree.head[0]
+    if node == NONE:
+        head.nodes = 0
+        node = head.root = _new_node(tree, NONE, 0)
+    index = int(head.leaves)
+    head.leaves += 1
+    tree.leaves[index].weight, tree.leaves[index].cluster = weight, cluster
+    for j in range(moments.shape[1]):
+        tree.moments[index, MEAN, j], tree.moments[index, VARIANCE, j] = (
+            moments[MEAN, j],
+            moments[VARIANCE, j],
+        )
+    _post(tree, node, _adopt(tree, node, index))
+    while tree.nodes[node].size == LANES:
+        _split(tree, node)
+        node = int(tree.nodes[node].parent)
+    return index
