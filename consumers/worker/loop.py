@@ -80,6 +80,8 @@ class Worker:
         if time.monotonic() - self._heard > PROBE_SECONDS:
             self._probe()
         if self._setback:
+            if not gathered and any(map(self._lag, self._owned.values())):
+                return  # the messages that failed have yet to be tried again
             log.info("working again")
         self._monitor.ready, self._setback = True, None
         if self._job.until_idle is not None and time.monotonic() - self._busy > self._job.until_idle:
@@ -163,7 +165,7 @@ class Worker:
                 return  # the others' turn comes after the next poll
 
     def _follow_assignment(self) -> None:
-        """A partition that stays ours keeps its model. Had another owned it meanwhile, our commit is fenced."""
+        """A partition that stays ours keeps its model: had another taken it meanwhile, we are fenced."""
         if self._member.was_rebalanced():
             self._monitor.count("rebalances")
             log.info(

@@ -57,7 +57,7 @@ class Work:
 
 
 class Partition:
-    """Creating one takes the partition over. After an error while it is `unsettled`, close it and take it again."""
+    """Creating one takes the partition over. If an error leaves it `unsettled`, close it and start anew."""
 
     def __init__(self, group: Group, job: Job, monitor: Monitor, number: int) -> None:
         self.number = number
@@ -95,10 +95,13 @@ class Partition:
 
     def process(self, messages: Sequence[ConsumerRecord], end: int, keep_going: bool = False) -> Work:
         """Learn from the messages before offset `end`, or from as many as one transaction should hold."""
+        batches = self._job.decoder.decode(
+            messages
+        )  # if the registry is away, this raises and costs no model
         self.unsettled = True
         work = Work(end, messages[0].timestamp if messages else None)
         size = 0
-        for decoded in self._job.decoder.decode(messages):
+        for decoded in batches:
             result = self._pipeline.process(decoded.batch)
             work.results.append(result)
             if not keep_going and (reason := self._pipeline.failing):

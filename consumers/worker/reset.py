@@ -84,7 +84,7 @@ def _reset_partition(group: Group, number: int, keep_model: bool, start: Start |
 
 
 def _furthest(group: Group, number: int, last: Progress | None, first: int) -> Progress:
-    """The offset, rows and ids that are used up, by the checkpoint topic or, if it is behind, by the group."""
+    """The offset, rows and ids that are used up, by the checkpoint topic or else by the group."""
     known = last or group.progress_at(first)
     committed = group.committed(number)
     if committed and (note := committed.note) and (last is None or note.rows > last.rows):

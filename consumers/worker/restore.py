@@ -62,7 +62,7 @@ def _find_progress(
             raise StateError(f"the group has read up to offset {committed.offset}, but that state is gone")
     elif committed and progress and committed.offset != progress.offset:
         log.warning(
-            "partition %d: the group's offset was moved to %d, but the model is at %d and goes on from there; "
+            "partition %d: the group's offset was moved to %d, but the model goes on from %d; "
             "to move both, use `%s --from`",
             *(partition, committed.offset, progress.offset, _reset_command(group)),
         )
@@ -79,7 +79,7 @@ def _check_input(group: Group, partition: int, progress: Progress) -> None:
     elif progress.offset > end:
         fault = f"ends at offset {end}, though the group has read up to {progress.offset}"
     elif progress.checkpoint_offset < first:
-        fault = f"has lost the offsets {progress.checkpoint_offset} to {first - 1} to retention, and they are needed"
+        fault = f"has lost offsets {progress.checkpoint_offset} to {first - 1}, still needed, to retention"
     else:
         return
     raise UserError(

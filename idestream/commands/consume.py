@@ -72,7 +72,8 @@ def consume(
 
         start = parse_start(start_text)
         Pipeline(settings)  # a wrong option is refused before the cluster is touched
-        decoder = Decoder(SchemaRegistry(schema_registry, schema_registry_login) if schema_registry else None)
+        registry = SchemaRegistry(schema_registry, schema_registry_login) if schema_registry else None
+        decoder = Decoder(registry, refuse=not keep_going)
         if dry_run:
             from consumers import trial
 

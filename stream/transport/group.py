@@ -67,7 +67,7 @@ class Group:
         patiently(self._prepare)
 
     def begin(self, start: Start) -> None:
-        """Fix where a new group begins. Partitions that are added later have no offset, and are read whole."""
+        """Fix where a new group begins. Partitions added later have no offset, and are read whole."""
         if start == "earliest" or self.exists():
             return
         note = Note(read_from=0, saved=False).encode()
