@@ -109,7 +109,8 @@ def about_records(partition: PartitionHistory) -> Iterator[Finding]:
         yield Finding(f"Schema: {words.counted(partition.schema_change_count, 'change')}", changes)
     if gaps := partition.clock.gaps():
         count = words.counted(len(gaps), "gap") + (" or more" if len(gaps) == KEPT_STEPS else "")
-        yield Finding(f"Time has {count}; longest first", [_step(gap) for gap in gaps], of_time=True)
+        caveat = ", which records out of order may fill" if partition.clock.backward_count else ""
+        yield Finding(f"Time has {count}{caveat}; longest first", [_step(gap) for gap in gaps], of_time=True)
     if count_ := partition.clock.backward_count:
         title = f"Time steps backwards {words.counted(count_, 'time')} (--sort orders a file); longest first"
         yield Finding(title, [_step(step) for step in partition.clock.backward_steps()], of_time=True)

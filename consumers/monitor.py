@@ -104,6 +104,14 @@ class Monitor:
             self.owned.discard(partition)
             self.lag.pop(partition, None)
 
+    def rewind(self) -> None:
+        """The same records are about to come again, with their final answers. Those are what counts."""
+        with self._lock:
+            self.records = 0
+            self.paces = deque([(time.monotonic(), 0)], maxlen=KEPT_PACES)
+            for history in self.partitions.values():
+                history.rewind()
+
     def set_lag(self, partition: int, messages: int) -> None:
         with self._lock:
             self.lag[partition] = messages

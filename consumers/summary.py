@@ -77,7 +77,7 @@ def _regime(regime: Regime, is_class: bool) -> dict[str, str]:
         "share": words.percent(regime.share),
         "first seen": words.moment(*regime.first) if regime.first else "",
         "last seen": words.moment(*regime.last) if regime.last else "",
-        "label": f"{words.name(regime.label)} {regime.label_share:.0%}" if regime.label else "",
+        "label": f"{words.name(regime.label)} ({regime.label_share:.0%})" if regime.label else "",
         "typical values": ", ".join(traits),
     }
 

@@ -72,6 +72,15 @@ class PartitionHistory:
         if self._waiting_values >= WAITING_VALUES or len(self._waiting) >= WAITING_RESULTS:
             self.digest()
 
+    def rewind(self) -> None:
+        """Forget the records, and keep the events."""
+        self.digest()
+        self.records = self.missing = self.unknown = 0
+        self.rejects.clear()
+        self.clock, self.sample, self._window = Clock(), None, None
+        for model in self.models.values():
+            model.tally.clear()
+
     def window(self, model: str) -> pa.Table | None:
         """A model's latest outputs."""
         if self._window is None:

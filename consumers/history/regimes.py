@@ -49,7 +49,7 @@ class Regime:
 
     id: int
     name: str
-    colour: int
+    colour: int | str  # its name in the style sheet
     records: int
     share: float
     share_now: float | None  # None unless it is a live cluster
@@ -94,11 +94,12 @@ def _seen(partition: PartitionHistory, model: ModelHistory) -> list[Regime]:
         if not records:
             continue
         votes = tally.labels[slot, commonest[slot]]
+        name = class_name(model, id_) if model.classifies else str(id_)
         found.append(
             Regime(
                 id=id_,
-                name=class_name(model, id_) if model.classifies else str(id_),
-                colour=colour,
+                name=name,
+                colour=f"-{name}" if "sentiment" in model.snapshot.grids else colour,  # as on the map
                 records=records,
                 share=records / tally.records,
                 share_now=live.get(id_),

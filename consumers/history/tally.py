@@ -113,6 +113,20 @@ class Tally:
         """Start the typical values afresh, because the columns have been chosen."""
         self.moments = np.zeros((len(self.groups), width), MOMENTS)
 
+    def clear(self) -> None:
+        """Count from nothing again. Groups keep their slots and colours."""
+        for field in ("records", "outliers", "sampled"):
+            self.groups[field] = 0
+        for array in (
+            self.moments,
+            self.labels,
+            self.recent_labels,
+            self.timeline.counts,
+            self.timeline.outliers,
+        ):
+            array[...] = 0
+        self.records = self.outliers = 0
+
     def add(self, records: Records) -> Picks:
         timeline, size = self.timeline, len(records.ids)
         timeline.cover(int(records.rows[0]), int(records.rows[-1]))

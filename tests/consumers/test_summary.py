@@ -86,3 +86,15 @@ def test_an_event_reads_as_a_sentence(event, sentence):
 @pytest.mark.parametrize("value", [1e-300, -3.2e-7, 0.5, 999.96, 1e15, 1.7e308])
 def test_a_number_of_any_size_reads_back_to_three_digits(value):
     assert float(number(value).replace(",", "")) == pytest.approx(value, rel=0.005)
+
+
+def test_after_a_second_pass_the_summary_counts_its_answers_and_keeps_the_changes():
+    monitor, pipeline = Monitor("plant"), obedient_pipeline()
+    feed(monitor, pipeline, groups(1, 2), events=[drift(1100, 3)])
+    pipeline.rewind()
+    monitor.rewind()
+    feed(monitor, pipeline, groups(2, 2))
+    text = " ".join(monitor.summary().split())
+    assert text.startswith("plant: 2,000 records")
+    assert "1 regime seen, 1 live, 1 change" in text
+    assert "2 1,900 100% row 100 row 1,999 group 2, level 20" in text
