@@ -79,13 +79,14 @@ class LabelFigures(WindowedFigures):
 
 
 def _as_classifier(counts: Counts) -> dict[str, float]:
-    """Let each cluster stand for its commonest label, and average over the window's labels."""
-    stands_for, labels = counts.argmax(axis=0), len(counts)
-    right = np.bincount(stands_for, counts.max(axis=0), labels)
-    claimed, actual = np.bincount(stands_for, counts.sum(axis=0), labels), counts.sum(axis=1)
+    """Let each cluster stand for its commonest label, or share it among those tied. Average over labels."""
+    commonest = counts == counts.max(axis=0)
+    stands_for = commonest / commonest.sum(axis=0)
+    right, claimed = (stands_for * counts).sum(axis=1), (stands_for * counts.sum(axis=0)).sum(axis=1)
+    actual = counts.sum(axis=1)
     return {
         "accuracy": float(right.sum() / actual.sum()),
-        "precision": float(np.mean(right / np.maximum(claimed, 1))),
+        "precision": float(np.mean(right / np.where(claimed > 0, claimed, 1))),
         "recall": float(np.mean(right / actual)),
         "f": float(np.mean(2 * right / (claimed + actual))),
     }

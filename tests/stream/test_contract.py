@@ -124,7 +124,7 @@ def test_state_stops_growing_on_endless_novelty(name):
             values = places[np.arange(10_000) // 1000, rng.integers(4, size=10_000)]
             inputs = Inputs(values + rng.standard_t(2, values.shape), np.arange(10_000))
         else:
-            inputs = inputs_for(name, turn % 3)
+            inputs = inputs_for(name, turn)
         model.step(inputs._replace(rows=inputs.rows + row))
         row += len(inputs.rows)
         sizes.append(len(dumps(model.get_state())))

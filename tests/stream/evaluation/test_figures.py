@@ -65,6 +65,7 @@ def test_noise_is_not_scored_and_tiny_clusters_do_not_count_towards_k():
 def test_precision_and_recall_treat_each_cluster_as_its_commonest_label():
     labels, clusters = muddled(3, 900)
     labels[:60] = 4  # a label that wins no cluster
+    clusters %= 4
     named = {cluster: np.bincount(labels[clusters == cluster]).argmax() for cluster in set(clusters)}
     answers = [named[cluster] for cluster in clusters]
     expected = metrics.precision_recall_fscore_support(labels, answers, average="macro", zero_division=0)

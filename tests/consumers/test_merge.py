@@ -1,0 +1,110 @@
+import json
+import threading
+import time
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from consumers import merge
+from consumers.monitor import Monitor
+from stream.evaluation.labelled import figures
+from stream.transport.topics import ensure_topic, find_topic
+from tests.broker.messages import read_all
+from tests.streams import generate, write_csv
+
+pytestmark = pytest.mark.kafka
+
+
+@pytest.fixture
+def cluster(cli, broker, unique, tmp_path):
+    """Runs a command against one topic and group."""
+
+    class Commands:
+        topic, group = unique("spread"), unique("merged")
+
+        def __call__(self, *arguments):
+            finished = cli(*arguments, "--bootstrap-servers", broker.address)
+            assert finished.code == 0, finished.err
+            return finished.out
+
+        def work(self, stream):
+            source = write_csv(tmp_path / "in.csv", stream)
+            self("produce", source, "--topic", self.topic, "--partitions", 4, "--format", "arrow")
+            self("consume", "--topic", self.topic, "--group", self.group, "--until-idle", 0.3)
+
+        def merge(self):
+            return self("merge", "--group", self.group, "--until-idle", 0.1)
+
+    return Commands()
+
+
+def read_map(connection, group):
+    entries = [json.loads(message.value) for message in read_all(connection, f"{group}.clusters")]
+    return {(entry["partition"], entry["cluster"]): entry["global_cluster"] for entry in entries}
+
+
+def test_mapped_assignments_agree_with_the_labels_and_a_restart_keeps_the_map(cluster, connection):
+    stream = generate("births", 60_000, dims=4, phase=12_000)
+    cluster.work(stream._replace(x=stream.x[:36_000], labels=stream.labels[:36_000]))
+    assert "make 5 global, 5 of them live" in cluster.merge()
+    early = read_all(connection, f"{cluster.group}.clusters")
+    cluster.merge()
+    assert len(read_all(connection, f"{cluster.group}.clusters")) == len(early)
+
+    before = read_map(connection, cluster.group)
+    cluster.work(stream._replace(x=stream.x[36_000:], labels=stream.labels[36_000:]))
+    cluster.merge()
+    mapping = read_map(connection, cluster.group)
+    assert before.items() <= mapping.items()
+
+    messages = read_all(connection, f"{cluster.group}.assignments")
+    outputs = [row for message in messages for row in pa.ipc.open_stream(message.value).read_all().to_pylist()]
+    outputs = [row for row in sorted(outputs, key=lambda row: row["row"]) if row["cluster"] >= 0]
+    labels = np.array([row["label"] for row in outputs])
+    found = figures(labels, [mapping[row["partition"], row["cluster"]] for row in outputs])
+    assert found["ari_window"] >= 0.95
+    assert found["ari_stream"] >= 0.95
+
+
+def test_two_merges_that_follow_live_workers_agree_and_report_their_clusters(cluster, connection):
+    cluster.work(generate("steady", 8_000, dims=4))
+    stop, topics = threading.Event(), (f"{cluster.group}.checkpoints", f"{cluster.group}.clusters")
+    monitors = [Monitor("merge", views=True, ready=False) for _ in range(2)]
+    threads = [threading.Thread(target=merge.Merge(connection, *topics, one, stop.is_set).run) for one in monitors]
+    for thread in threads:
+        thread.start()
+
+    def shown():
+        views = [one.partitions[0].models["merge"].snapshot.clusters for one in monitors if one.ready]
+        return [{view.id: view.centre.round().tolist() for view in clusters} for clusters in views]
+
+    try:
+        cluster.work(generate("steady", 16_000, dims=4, seed=5))
+        deadline = time.monotonic() + 60
+        while not (len(found := shown()) == 2 and found[0] == found[1] and max(found[0]) >= 7):
+            assert time.monotonic() < deadline, found
+            time.sleep(0.2)
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+    assert set(found[0]) <= set(read_map(connection, cluster.group).values())
+
+
+def test_a_wrong_group_is_named_and_leaves_no_topic(cli, broker, connection, unique, monkeypatch):
+    monkeypatch.setattr(merge, "WORKERS_SECONDS", 0)
+    code, _, err = cli("merge", "--bootstrap-servers", broker.address, "--group", unique("none"))
+    assert code == 1
+    assert f"there is no topic {unique('none')}.checkpoints" in err
+    with connection.admin() as admin:
+        assert find_topic(admin, f"{unique('none')}.clusters") is None
+
+
+def test_a_topic_that_would_forget_the_map_is_refused(cli, broker, connection, unique):
+    with connection.admin() as admin:
+        for role in ("checkpoints", "clusters"):
+            ensure_topic(admin, f"{unique('g')}.{role}", 1, {})
+    code, _, err = cli("merge", "--bootstrap-servers", broker.address, "--group", unique("g"))
+    assert code == 1
+    assert "set it to compact" in err
