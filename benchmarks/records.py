@@ -25,7 +25,10 @@ PEERS: dict[str, Callable[[], Any]] = {
 
 def streams() -> Iterator[tuple[str, np.ndarray]]:
     batches = open_source("kdd99", SourceOptions(limit=SIZE)).batches()
-    yield "KDD'99, 34 features", np.vstack([np.column_stack(b.table.drop_columns("label").columns) for b in batches])
+    yield (
+        "KDD'99, 34 features",
+        np.vstack([np.column_stack(b.table.drop_columns("label").columns) for b in batches]),
+    )
     for dims in (2, 34, 256):
         yield f"generated, {dims} features", generate("births", SIZE // (1 + dims // 100), dims, seed=11).x
 
@@ -47,8 +50,12 @@ def tables() -> Iterator[Table]:
     rows = []
     for name, x in streams():
         # The peers do not scale their input, so that is done for them, off the clock.
-        scaled = ((x - x.min(axis=0)) / np.maximum(np.ptp(x, axis=0), 1e-12))[: PEER_SIZE // (1 + x.shape[1] // 50)]
+        scaled = ((x - x.min(axis=0)) / np.maximum(np.ptp(x, axis=0), 1e-12))[
+            : PEER_SIZE // (1 + x.shape[1] // 50)
+        ]
         theirs, peer = max((records_per_second(make, scaled), peer) for peer, make in PEERS.items())
         ours = [records_per_second(getattr(idestream, model), x) for model in idestream.__all__]
-        rows.append([name, f"{rate(theirs)} ({peer})", *(f"{rate(one)} ({ratio(one, theirs)})" for one in ours)])
+        rows.append(
+            [name, f"{rate(theirs)} ({peer})", *(f"{rate(one)} ({ratio(one, theirs)})" for one in ours)]
+        )
     yield Table("records", ["Stream", "river's fastest", *idestream.__all__], rows)

@@ -72,7 +72,8 @@ class StreamClusterer(base.Clusterer):
             if len(self._opening.rows) == WARM_UP:
                 self._open()
         else:
-            gaps = self._load(x)
+            # Usually the record was just predicted, and seeing that it is unchanged is cheaper than reading it.
+            gaps = 0 if x is self._predicted and x == self._as_predicted else self._load(x)
             if gaps or len(x) != self._width:
                 self.missing += gaps
                 self.unknown += len(x.keys() - self._fields)
@@ -83,8 +84,10 @@ class StreamClusterer(base.Clusterer):
 
     def predict_one(self, x: Record) -> int:
         """The record's cluster; -1 during the warm-up, or if it has none of the features."""
-        if self._model is None or self._load(x) == self._width:
+        if self._model is None or (gaps := self._load(x)) == self._width:
             return -1
+        if not gaps:
+            self._predicted, self._as_predicted = x, {**x}
         self._model.assign(self._x, self._row, False, self._out)
         return self._out.cluster.item()
 
@@ -165,17 +168,25 @@ class StreamClusterer(base.Clusterer):
         self._fields = fields
         self._order = in_fixed_order(self.features)
         self._width = len(self._order)
-        self._pick = operator.itemgetter(*self._order)
+        self._is_positional = self._order == tuple(range(self._width))
+        # With one name, itemgetter would give a bare value instead of a tuple.
+        self._pick = operator.itemgetter(*self._order) if self._width > 1 else self._pick_only
         self._pack = struct.Struct(f"{self._width}d").pack_into
         self._x = np.empty((1, self._width))
         self._row = np.zeros(1, np.int64)
         self._out = Assignments.empty(1)
+        self._predicted: Record | None = None
+        self._as_predicted: Record = {}
         setup = Setup(tuple(map(str, self._order)), self.seed, _SCALES[self.scale])
         self._model = self.model_type(self._parameters, setup)
         return self._model
 
+    def _pick_only(self, x: Record) -> tuple[Any]:
+        return (x[self._order[0]],)
+
     def _load(self, x: Record) -> int:
         """Put a record's features in `_x`, and return how many are gaps."""
+        self._predicted = None
         try:
             values = self._pick(x)
             if math.isfinite(sum(values)):
@@ -183,6 +194,8 @@ class StreamClusterer(base.Clusterer):
                 return 0
         except (KeyError, TypeError, OverflowError, struct.error):
             pass
+        if self._is_positional and x and self._fields.isdisjoint(x):
+            raise ValueError("the model learnt from an array, so its features are called 0, 1, ...")
         numbers = [number(x.get(name)) for name in self._order]
         self._pack(self._x, 0, *numbers)
         return self._width - sum(map(math.isfinite, numbers))

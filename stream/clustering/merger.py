@@ -56,6 +56,7 @@ class Merger:
         self.ids = dict(ids or {})
         self._lineage = Lineage(MODEL, next_id)
         self._summaries: dict[Local, Summary] = {}  # oldest first
+        self._strides: dict[Local, float] = {}  # how far each moved between its last two summaries
         self._latest_rows: dict[int, int] = {}
         self._names: dict[str, str] = {}  # folded -> as first spelt
         self._live: set[int] = set()
@@ -69,7 +70,8 @@ class Merger:
         """Take (partition, summary) pairs, in each partition's order. Return the changes to `ids`."""
         for partition, summary in summaries:
             local = Local(partition, summary.cluster)
-            self._summaries.pop(local, None)
+            if earlier := self._summaries.pop(local, None):
+                self._strides[local] = _stride(earlier, summary)
             self._summaries[local] = summary
             self._latest_rows[partition] = summary.row
             self._counts["summaries"] += 1
@@ -87,6 +89,7 @@ class Merger:
         self._live = live
         for local in [local for local in self._summaries if not self._is_live(local)][:-REMEMBERED]:
             del self._summaries[local]
+            self._strides.pop(local, None)
         return changes, events
 
     def snapshot(self) -> Snapshot:
@@ -118,8 +121,11 @@ class Merger:
         aligned = self._align(active + dormant)
         leaders: list[int] = []
         groups = np.empty(len(active), np.int64)
+        # Partitions report at different moments, so a travelling cluster is seen a stride apart.
+        strides = np.array([self._strides.get(local, 0.0) for local in active])
         for index, former in enumerate(previous):
-            reach = np.where((previous[leaders] == former) & (former >= 0), LEAVE, JOIN)
+            slack = np.maximum(strides[leaders], strides[index])
+            reach = np.where((previous[leaders] == former) & (former >= 0), LEAVE + slack, JOIN)
             if (group := _nearest(aligned, index, leaders, reach)) is None:
                 group = len(leaders)
                 leaders.append(index)
@@ -152,23 +158,36 @@ class Merger:
         return _Aligned(weights, table[0], np.square(table[1]), table[2])
 
 
-def _nearest(aligned: _Aligned, one: int, others: Sequence[int], reach: Floats | float) -> int | None:
-    """Which of `others` is nearest within `reach`, on the features that both have.
+def _squared_gaps(one: _Aligned, others: _Aligned) -> Floats:
+    """Per feature, in the narrower cluster's variance, so that one which spans several swallows none."""
+    least = np.square(LEAST_SPREAD * np.maximum(others.units, one.units))
+    least += np.square(1e-9 * others.centres) + 1e-300  # what rounding alone may move a constant by
+    with np.errstate(over="ignore"):
+        gaps: Floats = np.square(others.centres - one.centres) / (
+            np.minimum(others.variances, one.variances) + least
+        )
+    return gaps
 
-    The narrower of the two is the measure, so that a cluster which spans several swallows none of them.
-    """
+
+def _stride(earlier: Summary, later: Summary) -> float:
+    if earlier.features != later.features:
+        return 0.0
+    before, after = (
+        _Aligned(np.ones(1), np.array(one.centre), np.square(one.spread), np.array(one.units))
+        for one in (earlier, later)
+    )
+    return float(np.sqrt(_squared_gaps(before, after).sum()))
+
+
+def _nearest(aligned: _Aligned, one: int, others: Sequence[int], reach: Floats | float) -> int | None:
+    """Which of `others` is nearest within `reach`, on the features that both have."""
     if not others:
         return None
-    weights, centres, variances, units = (part[list(others)] for part in aligned)
-    least = np.square(LEAST_SPREAD * np.maximum(units, aligned.units[one]))
-    least += np.square(1e-9 * centres) + 1e-300  # what rounding alone may move a constant by
-    with np.errstate(over="ignore"):
-        squares = np.square(centres - aligned.centres[one]) / (
-            np.minimum(variances, aligned.variances[one]) + least
-        )
+    own, theirs = (_Aligned(*(part[rows] for part in aligned)) for rows in ([one], list(others)))
+    squares = _squared_gaps(own, theirs)
     shared = np.count_nonzero(~np.isnan(squares), axis=1)
     # Two means of the same cluster differ by chance: allow twice the expected square.
-    chance = 2 * shared * (1 / weights + 1 / aligned.weights[one])
+    chance = 2 * shared * (1 / theirs.weights + 1 / own.weights)
     gaps = np.where(shared > 0, np.nansum(squares, axis=1) - chance, np.inf)
     near = gaps <= np.square(reach)
     return int(np.where(near, gaps, np.inf).argmin()) if near.any() else None

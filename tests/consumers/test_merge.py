@@ -59,7 +59,9 @@ def test_mapped_assignments_agree_with_the_labels_and_a_restart_keeps_the_map(cl
     assert before.items() <= mapping.items()
 
     messages = read_all(connection, f"{cluster.group}.assignments")
-    outputs = [row for message in messages for row in pa.ipc.open_stream(message.value).read_all().to_pylist()]
+    outputs = [
+        row for message in messages for row in pa.ipc.open_stream(message.value).read_all().to_pylist()
+    ]
     outputs = [row for row in sorted(outputs, key=lambda row: row["row"]) if row["cluster"] >= 0]
     labels = np.array([row["label"] for row in outputs])
     found = figures(labels, [mapping[row["partition"], row["cluster"]] for row in outputs])
@@ -71,7 +73,9 @@ def test_two_merges_that_follow_live_workers_agree_and_report_their_clusters(clu
     cluster.work(generate("steady", 8_000, dims=4))
     stop, topics = threading.Event(), (f"{cluster.group}.checkpoints", f"{cluster.group}.clusters")
     monitors = [Monitor("merge", views=True, ready=False) for _ in range(2)]
-    threads = [threading.Thread(target=merge.Merge(connection, *topics, one, stop.is_set).run) for one in monitors]
+    threads = [
+        threading.Thread(target=merge.Merge(connection, *topics, one, stop.is_set).run) for one in monitors
+    ]
     for thread in threads:
         thread.start()
 

@@ -17,13 +17,23 @@ def dry_run(cli, broker, connection, unique):
         with connection.producer() as producer:
             for value in values:
                 producer.send(unique("tried"), value)
-        return cli("consume", "--dry-run", "--bootstrap-servers", broker.address, "--topic", unique("tried"), *options)
+        return cli(
+            "consume",
+            "--dry-run",
+            "--bootstrap-servers",
+            broker.address,
+            "--topic",
+            unique("tried"),
+            *options,
+        )
 
     return run
 
 
 def test_it_shows_format_columns_rejects_and_clusters_and_leaves_no_trace(dry_run, connection, unique):
-    values = [json.dumps(row | {"note": "fine"}).encode() for row in records(generate("steady", 2_000, dims=2))]
+    values = [
+        json.dumps(row | {"note": "fine"}).encode() for row in records(generate("steady", 2_000, dims=2))
+    ]
     values[::20] = [b"\xff"] * 100
     code, out, _ = dry_run(values, "--group", unique("untouched"))
     assert code == 0

@@ -159,6 +159,24 @@ def test_input_of_the_wrong_shape_is_refused_and_teaches_nothing(data, message):
     assert pickle.dumps(model) == before
 
 
+def test_names_cannot_be_matched_to_a_model_that_learnt_from_an_array():
+    model = IDEStream()
+    model.learn_many(STREAM.x)
+    with pytest.raises(ValueError, match="called 0, 1"):
+        model.predict_one(DICTS[0])
+
+
+@pytest.mark.parametrize("dims", [1, 4])
+def test_a_dict_that_is_changed_between_predicting_and_learning_is_read_again(dims):
+    reused, plain, x = IDEStream(), IDEStream(), {}
+    for row in STREAM.x[:500, :dims].tolist():
+        reused.predict_one(x)
+        x.update(enumerate(row))
+        reused.learn_one(x)
+    plain.learn_many(STREAM.x[:500, :dims])
+    assert reused.centers == plain.centers != {}
+
+
 def test_gaps_and_unknown_fields_are_counted_and_the_known_ones_decide():
     model = IDEStream()
     one_by_one(model, DICTS)

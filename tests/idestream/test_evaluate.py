@@ -52,10 +52,17 @@ def test_the_table_says_when_a_stream_is_short_and_counts_its_rejects(cli, tmp_p
 
 @pytest.mark.parametrize(
     ("size", "options", "message"),
-    [(30, (), "nothing to score"), (200, ("--loop",), "--limit"), (200, ("--by", "label"), "--by"), (200, ("--label", "x"), "no column")],
+    [
+        (30, (), "nothing to score"),
+        (200, ("--loop",), "--limit"),
+        (200, ("--by", "label"), "--by"),
+        (200, ("--label", "x"), "no column"),
+    ],
 )
 def test_what_cannot_be_scored_is_refused(cli, tmp_path, size, options, message):
-    code, out, err = cli("evaluate", write_csv(tmp_path / "in.csv", generate("steady", size, dims=2)), *options)
+    code, out, err = cli(
+        "evaluate", write_csv(tmp_path / "in.csv", generate("steady", size, dims=2)), *options
+    )
     assert (code, out) == (1, "")
     assert message in err
 
@@ -63,7 +70,10 @@ def test_what_cannot_be_scored_is_refused(cli, tmp_path, size, options, message)
 def test_a_classifier_and_its_members_are_scored_as_they_answered(cli, tmp_path):
     source = tmp_path / "mail.parquet"
     pq.write_table(samples.sample_table("mail", 80, 0), source)
-    report, rows = evaluate(cli, source, "--model", "phishing"), outputs_of_run(cli, source, "--model", "phishing")
+    report, rows = (
+        evaluate(cli, source, "--model", "phishing"),
+        outputs_of_run(cli, source, "--model", "phishing"),
+    )
     for name, column in {"phishing": "prediction", "phishing.svm": "svm", "phishing.pnn": "pnn"}.items():
         right = [row[column] == row["label"] for row in rows]
         assert report["models"][name]["accuracy"] == sum(right) / 80

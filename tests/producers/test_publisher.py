@@ -27,7 +27,9 @@ def topic(unique):
 
 @pytest.fixture
 def produce(cli, broker, topic):
-    return lambda *arguments: cli("produce", *arguments, "--bootstrap-servers", broker.address, "--topic", topic)
+    return lambda *arguments: cli(
+        "produce", *arguments, "--bootstrap-servers", broker.address, "--topic", topic
+    )
 
 
 def contents(message):
@@ -55,21 +57,29 @@ def test_every_record_arrives_once_in_order_and_unchanged(produce, connection, t
 
 @both_formats
 def test_records_without_a_key_are_spread_evenly(produce, connection, topic, tmp_path, format):
-    produce(jsonl(tmp_path / "in.jsonl", [{"n": n} for n in range(8_000)]), "--format", format, "--partitions", 4)
+    produce(
+        jsonl(tmp_path / "in.jsonl", [{"n": n} for n in range(8_000)]), "--format", format, "--partitions", 4
+    )
     sizes = Counter(message.partition for message in read_all(connection, topic) for _ in contents(message))
     assert sizes == dict.fromkeys(range(4), 2_000)
 
 
 @both_formats
-def test_a_key_keeps_its_order_in_the_partition_that_other_clients_choose(produce, connection, topic, tmp_path, format):
+def test_a_key_keeps_its_order_in_the_partition_that_other_clients_choose(
+    produce, connection, topic, tmp_path, format
+):
     rows = [{"Device": f"{n % 11:03}", "n": n} for n in range(3_000)]
     produce(jsonl(tmp_path / "in.jsonl", rows), "--format", format, "--partitions", 3, "--key", "device")
     messages = read_all(connection, topic)
     with connection.producer() as other:
         for key in {f"{n:03}" for n in range(11)}:
             own = [message for message in messages if message.key == key.encode()]
-            assert [row for message in own for row in contents(message)] == [row for row in rows if row["Device"] == key]
-            assert {message.partition for message in own} == {other.send(topic, b"", key.encode()).get(10).partition}
+            assert [row for message in own for row in contents(message)] == [
+                row for row in rows if row["Device"] == key
+            ]
+            assert {message.partition for message in own} == {
+                other.send(topic, b"", key.encode()).get(10).partition
+            }
 
 
 def test_a_loop_is_cut_at_the_limit(produce, connection, topic, tmp_path):
@@ -93,7 +103,10 @@ def test_unreadable_records_are_named_counted_and_kept_out(produce, connection, 
     assert written(connection, topic) == [{"n": 1}, {"n": 2}]
 
 
-@pytest.mark.parametrize(("rows", "options", "message"), [(["{broken"], (), "no record"), ([{"n": 1}], ("--key", "m"), "no column 'm'")])
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [(["{broken"], (), "no record"), ([{"n": 1}], ("--key", "m"), "no column 'm'")],
+)
 def test_a_mistake_creates_no_topic(produce, connection, topic, tmp_path, rows, options, message):
     code, _, err = produce(jsonl(tmp_path / "in.jsonl", rows), *options)
     assert code == 1
@@ -121,7 +134,9 @@ def test_a_record_of_megabytes_fits_a_new_topic(produce, connection, topic, tmp_
 def test_a_record_that_the_broker_refuses_fails_the_run(produce, connection, topic, tmp_path):
     with connection.admin() as admin:
         ensure_topic(admin, topic, 1, {"max.message.bytes": "10000"})
-    code, _, err = produce(jsonl(tmp_path / "in.jsonl", [{"text": "a"}, {"text": "b" * 20_000}, {"text": "c"}]))
+    code, _, err = produce(
+        jsonl(tmp_path / "in.jsonl", [{"text": "a"}, {"text": "b" * 20_000}, {"text": "c"}])
+    )
     assert code == 1
     assert "max.message.bytes" in err
 
@@ -129,12 +144,16 @@ def test_a_record_that_the_broker_refuses_fails_the_run(produce, connection, top
 def test_an_unreachable_broker_gets_one_line(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules["stream.transport.client"]._COMMON, "bootstrap_timeout_ms", 300)
     address = f"127.0.0.1:{free_ports(1)[0]}"
-    code, out, err = cli("produce", jsonl(tmp_path / "in.jsonl", [{"n": 1}]), "--bootstrap-servers", address, "--topic", "t")
+    code, out, err = cli(
+        "produce", jsonl(tmp_path / "in.jsonl", [{"n": 1}]), "--bootstrap-servers", address, "--topic", "t"
+    )
     assert (code, out, err.count("\n")) == (1, "", 1)
     assert f"cannot reach Kafka at {address}" in err
 
 
-def test_without_answers_the_queue_stays_bounded_and_the_error_says_what_is_safe(connection, topic, monkeypatch):
+def test_without_answers_the_queue_stays_bounded_and_the_error_says_what_is_safe(
+    connection, topic, monkeypatch
+):
     monkeypatch.setattr(publisher, "PATIENCE_SECONDS", 0.5)
     monkeypatch.setattr(publisher, "QUEUE_BYTES", 1 << 20)
     table, queued = pa.table({"text": ["x" * 1000] * 100}), []
@@ -144,7 +163,9 @@ def test_without_answers_the_queue_stays_bounded_and_the_error_says_what_is_safe
             sender.send(table)
             sender.finish()
             # From here on the client sends nothing, as when the broker is gone.
-            monkeypatch.setattr(type(sender._producer._accumulator), "ready", lambda *_, **__: (set(), 0.05, False))
+            monkeypatch.setattr(
+                type(sender._producer._accumulator), "ready", lambda *_, **__: (set(), 0.05, False)
+            )
             while True:
                 sender.send(table)
                 queued.append(table.nbytes)
@@ -158,8 +179,20 @@ def test_an_endless_replay_ends_cleanly_at_sigterm(broker, connection, topic, tm
     source = jsonl(tmp_path / "in.jsonl", [{"n": n} for n in range(50)])
     with connection.admin() as admin:
         ensure_topic(admin, topic, 1, {})
-    command = ["produce", source, "--loop", "--rate", "500", "--bootstrap-servers", broker.address, "--topic", topic]
-    with subprocess.Popen([sys.executable, "-m", "idestream", *command], stdout=subprocess.PIPE, text=True) as process:
+    command = [
+        "produce",
+        source,
+        "--loop",
+        "--rate",
+        "500",
+        "--bootstrap-servers",
+        broker.address,
+        "--topic",
+        topic,
+    ]
+    with subprocess.Popen(
+        [sys.executable, "-m", "idestream", *command], stdout=subprocess.PIPE, text=True
+    ) as process:
         while process.poll() is None and not read_all(connection, topic):
             time.sleep(0.2)
         process.send_signal(signal.SIGTERM)

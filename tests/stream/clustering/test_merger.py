@@ -43,11 +43,19 @@ def test_a_cluster_that_spans_two_swallows_neither_and_is_remapped_once_it_narro
     assert ids_of(merger, (0, 0), (0, 1)) == ids_of(merger, (1, 0), (1, 1))
 
 
-def test_ids_last_while_clusters_travel():
+def test_ids_last_while_clusters_travel_and_partitions_report_in_turn():
     merger = Merger()
-    for row in range(50):
-        changes, _ = merger.update([(partition, blob(0, row - 2.5 * partition * (row > 0), row=row)) for partition in (0, 1)])
-        assert bool(changes) == (row == 0)
+    merger.update([(0, blob(0, 0, row=0)), (1, blob(0, 0, row=0))])
+    for row in range(1, 50):
+        assert merger.update([(row % 2, blob(0, 5 * row, row=row))]) == ({}, [])
+
+
+def test_a_cluster_that_settles_elsewhere_gets_an_id_of_its_own():
+    merger = Merger()
+    merger.update([(0, blob(0, 0)), (1, blob(0, 0)), (2, blob(0, 0))])
+    for row in (2, 3):
+        merger.update([(0, blob(0, 20, row=row))])
+    assert ids_of(merger, (0, 0), (1, 0), (2, 0)) == [1, 0, 0]
 
 
 def test_a_cluster_that_returns_anywhere_gets_its_old_id_and_a_new_one_a_fresh_id():
