@@ -13,16 +13,18 @@ import pyarrow.compute as pc
 from stream.arrays import Flags, Ints
 from stream.batch import Batch, Fault
 from stream.columnar import from_texts, to_numpy
+from stream.errors import SettingError
 from stream.events import Event
 from stream.features.cells import as_names, as_text
 from stream.features.names import find_column, fold
-from stream.features.times import Timeline, TimeReader, Times
+from stream.features.times import NO_TIME, Timeline, TimeReader, Times
 from stream.settings import Settings
 from stream.state import State
 
 KEY = "@key"
 MAX_DEVICE_BYTES = 1000  # a device's name is the key of its checkpoint
 MAX_PASSED_BYTES = 100_000  # escaped for JSON, these still fit one Kafka message of 1 MB
+_UNREAD_TIMES = 20  # with none read before them, these are a wrong format and not bad records
 _NO_DEVICE = Fault("no_device", "the record does not name its device")
 _LONG_DEVICE = Fault("too_large", f"the device's name is longer than {MAX_DEVICE_BYTES:,} bytes")
 _LONG_PASSED = Fault("too_large", f"the label and kept columns are longer than {MAX_PASSED_BYTES:,} bytes")
@@ -47,6 +49,7 @@ class Passing:
         self._found: set[str] = set()  # of the columns that nobody asked for
         self._clock = TimeReader(settings.time, settings.time_format)
         self._timeline = Timeline()
+        self._unread_times: int | None = 0  # None once a time has been read
 
     def read(self, batch: Batch) -> Passed:
         settings = self._settings
@@ -59,6 +62,7 @@ class Passing:
         if settings.time:
             times = self._clock.read(batch.table, batch.size)
             columns["time"] = times.text()
+            self._count_unread(batch, times)
         if settings.by:
             devices = columns["device"] = (
                 _keys(batch) if settings.by == KEY else _text(batch, settings.by, as_name=True)
@@ -75,6 +79,23 @@ class Passing:
             faults |= _flagged(_lengths(devices) > MAX_DEVICE_BYTES, _LONG_DEVICE)
         return Passed(columns, labels, devices, times, faults)
 
+    def _count_unread(self, batch: Batch, times: Times) -> None:
+        if self._unread_times is None or (times.micros != NO_TIME).any():
+            self._unread_times = None
+        else:
+            self._unread_times += batch.size - _text(batch, self._settings.time[0], as_name=True).null_count
+            self.require_times(_UNREAD_TIMES)
+
+    def require_times(self, patience: int = 1) -> None:
+        if (self._unread_times or 0) >= patience:
+            column, given = " and ".join(map(repr, self._settings.time)), self._settings.time_format
+            advice = (
+                f"they do not fit --time-format {given!r}"
+                if given
+                else "give their --time-format, such as '%d %b %Y %H:%M'"
+            )
+            raise SettingError(f"--time: none of the values in {column} can be read as a time; {advice}")
+
     def date(self, events: Sequence[Event], passed: Passed, first_row: int) -> None:
         """Give events the times of their records."""
         if passed.times is None:
@@ -87,10 +108,15 @@ class Passing:
 
     def get_state(self) -> State:
         rings = self._timeline.rings if self._settings.time else None
-        return {"day_first": self._clock.day_first, "timeline": rings}
+        return {
+            "day_first": self._clock.day_first,
+            "timeline": rings,
+            "read": rings is not None and self._unread_times is None,
+        }
 
     def set_state(self, state: State) -> None:
         self._clock.day_first = state["day_first"]
+        self._unread_times = None if state["read"] else 0
         if state["timeline"] is not None:
             self._timeline.rings = state["timeline"]
 

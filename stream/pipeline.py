@@ -30,6 +30,7 @@ from stream.snapshot import Snapshot
 from stream.state import State, dumps, loads
 
 MAIN = "main"  # the part of a checkpoint that is always written
+SHORT_FILE = 1000  # records; a longer file ends as a topic pauses, so that both give the same events
 _OVERFLOW = Fault("too_many_devices", "the cap on devices is reached and none is idle; see --max-devices")
 
 
@@ -192,10 +193,14 @@ class Pipeline:
     def settle(self) -> None:
         """The input has ended: check the names of columns, and make the best of a short file."""
         self._check_names()
+        self._passing.require_times()
+        if self._learning and self.rows < SHORT_FILE:
+            self._settle_models()
+
+    def _settle_models(self) -> None:
         if (backlog := self._columns.settle()) is not None:
-            self._start(backlog, self.rows - 1, self._learning)
-        if self._learning:
-            self._fleet.settle()
+            self._start(backlog, self.rows - 1, learn=True)
+        self._fleet.settle()
 
     def _check_names(self) -> None:
         self._names.require(label=self._learning)
@@ -204,7 +209,11 @@ class Pipeline:
         self._loaded_at = None
 
     def rewind(self) -> None:
-        """Count rows from 0 again, for a second pass over the same records."""
+        """Count rows from 0 again, to apply what was learnt: to the same records, or to others."""
+        short_state = self.rows < SHORT_FILE and not self._learning  # it was saved before `settle`
+        short_devices = self.rows >= SHORT_FILE and self._learning and self.settings.by
+        if short_state or short_devices:
+            self._settle_models()
         self.rows = 0
         self._loaded_at = None if self._loaded_at is None else 0
         self._columns.rewind()
@@ -248,7 +257,7 @@ class Pipeline:
             "settings": binding_settings(self.settings, self._fleet.parameters),
             "rows": self.rows,
             "digests": self._digests,
-            "columns": msgspec.json.encode(self._columns.state).decode(),
+            "columns": msgspec.json.encode(self._columns.state, order="deterministic").decode(),
             "passing": self._passing.get_state(),
             "fleet": fleet,
         }

@@ -82,7 +82,7 @@ def _number_columns(rows: Iterable[tuple[Any, ...]], numeric: list[bool]) -> dic
         except struct.error:  # a null, or an integer beyond any float
             packed += pack(*[math.nan if cell is None else _bounded(cell) for cell in row])
     matrix = np.frombuffer(packed).reshape(-1, len(numeric)).T.copy()
-    exact = ~(np.abs(matrix) >= EXACT_INTEGERS).any(axis=1) & numeric
+    exact = ~np.any(np.abs(matrix) >= EXACT_INTEGERS, axis=1) & np.array(numeric)
     gaps, size = np.isnan(matrix).ravel(), matrix.shape[1]
     flat = from_numpy(matrix.ravel(), gaps if gaps.any() else None)
     return {place: flat.slice(place * size, size) for place in np.flatnonzero(exact).tolist()}

@@ -10,7 +10,14 @@ import numpy as np
 
 from stream.arrays import Floats
 from stream.features.names import require_column
-from stream.features.roles import role_by_name, role_by_name_and_values, role_by_values
+from stream.features.roles import (
+    COUNTER,
+    LABEL,
+    is_label_y,
+    role_by_name,
+    role_by_name_and_values,
+    role_by_values,
+)
 
 TEXT, OTHER_KIND, NOT_NAMED = "text", "other kind of message", "not in --features"
 _LEAST_KIND_SHARE = 1 / 8  # a rarer kind of message, such as a dump of settings, is not what a topic is about
@@ -28,6 +35,7 @@ class Sampled(msgspec.Struct, array_like=True):
 class Choice(msgspec.Struct):
     features: tuple[str, ...]
     left_out: dict[str, str]  # field -> why
+    counters: dict[str, float] = {}  # left out only because they have not fallen yet: their last values
     constant: bool = False  # no feature varied in the sample
 
     @property
@@ -61,28 +69,36 @@ def text_fields(sample: Iterable[Sampled]) -> dict[str, bool]:
     return {name: count > 0 for name, count in lead.items()}
 
 
-def choose(sample: Sequence[Sampled], order: Sequence[str]) -> Choice:
-    """The numeric fields that measure something, of the richest kind of message, in the given order."""
+def choose(sample: Sequence[Sampled], order: Sequence[str], trusted: Collection[str]) -> Choice:
+    """The numeric fields that measure something, of the richest kind of message, in the given order.
+
+    `trusted` fields are features already, so rising for a while does not make them counters.
+    """
     is_text = text_fields(sample)
     place = {name: index for index, name in enumerate(order)}
     names = sorted(is_text, key=lambda name: (place.get(name, len(place)), name))
-    left_out, rising, varying = {}, {}, set()
+    left_out, rising, last, varying = {}, {}, {}, set()
     for name, column in zip(names, matrix(sample, names).T, strict=True):
         values = column[~np.isnan(column)]
         if role := TEXT if is_text[name] else role_by_name(name) or role_by_name_and_values(name, values):
             left_out[name] = role
-        elif role := role_by_values(values):
-            rising[name] = role
+        elif name.lower() == "y" and is_label_y(names, values):
+            left_out[name] = LABEL
+        elif name not in trusted and (role := role_by_values(name, values)):
+            rising[name], last[name] = role, float(values[-1])
         elif values.min() < values.max():
             varying.add(name)
     if len(left_out) + len(rising) < len(names):  # else rising values are all that there is to cluster
         left_out |= rising
+    else:
+        varying.update(rising)
     candidates = [name for name in names if name not in left_out]
     chosen = _richest_kind(sample, set(candidates))
     left_out |= {name: OTHER_KIND for name in candidates if name not in chosen}
     return Choice(
         tuple(name for name in candidates if name in chosen),
         {name: left_out[name] for name in names if name in left_out},
+        {name: value for name, value in last.items() if left_out.get(name) == COUNTER},
         constant=varying.isdisjoint(chosen),
     )
 

@@ -112,10 +112,10 @@ class ColumnStage:
         if choice is None:
             return None
         known = {fold(name): why for name, why in choice.left_out.items()} | self.state.skipped
-        unseen = NOT_NAMED if self._wanted else "empty at first; --features takes it"
+        unseen = NOT_NAMED if self._wanted else "empty at first"
         reasons: dict[str, list[str]] = {}
         used = set(map(fold, choice.features))
-        for name in dict.fromkeys([*choice.left_out, *map(str.strip, names)]):
+        for name in dict.fromkeys([*map(str.strip, names), *choice.left_out]):
             if fold(name) not in used:
                 reasons.setdefault(known.get(fold(name), unseen), []).append(name or '""')
         count = len(choice.features)
@@ -156,7 +156,9 @@ class ColumnStage:
         state.used += batch.size - len(reading.faults)
         self._watch(own | others, uneven, counted, reading)
         if state.used >= OPEN_RECORDS:
-            state.order = []
+            state.order, state.choice.counters = [], {}
+        for name, last in state.choice.counters.items():
+            state.choice.counters[name] = float(_carried(last, fields.numbers(name).values)[-1])
         if uneven:
             reading.missing = int(np.isnan(np.delete(values, list(reading.faults), axis=0)).sum())
         return reading
@@ -193,12 +195,13 @@ class ColumnStage:
             and choice.left_out.get(name, OTHER_KIND) == OTHER_KIND
             and not role_by_name(name)
         ]
-        if not late:
+        if not late and not choice.counters:
             return None
-        own = [fields.kinds(name) for name in choice.features]
-        usable = fields.filled(own, NUMBER)
-        room = OPEN_RECORDS - state.used
-        cause = fields.filled(late, NUMBER) & ((np.cumsum(usable) - usable < room) | (choice.weak & ~usable))
+        usable = fields.filled(map(fields.kinds, choice.features), NUMBER)
+        still_open = np.cumsum(usable) - usable < OPEN_RECORDS - state.used
+        cause = fields.filled(late, NUMBER) & (still_open | (choice.weak & ~usable))
+        for name, last in choice.counters.items():
+            cause |= still_open & (np.diff(_carried(last, fields.numbers(name).values)) < 0)
         return int(cause.argmax()) if cause.any() else None
 
     def _sample(self, sampler: Sampler, batch: Batch, first_row: int, devices: pa.Array | None) -> Reading:
@@ -251,7 +254,11 @@ class ColumnStage:
 
     def _decide(self, sampler: Sampler) -> list[Sampled] | None:
         state, sample = self.state, sampler.records
-        choice = named(sample, state.order, self._wanted) if self._wanted else choose(sample, state.order)
+        choice = (
+            named(sample, state.order, self._wanted)
+            if self._wanted
+            else choose(sample, state.order, self.features)
+        )
         backlog = [
             record
             for record in sample
@@ -275,6 +282,12 @@ class ColumnStage:
         state.watch = _first_watch(choice, sample)
         state.sampler, state.choice, state.used = None, choice, len(backlog)
         return backlog
+
+
+def _carried(first: float, values: Floats) -> Floats:
+    """`first` and then the values, each gap filled with the value before it."""
+    values = np.append(first, values)
+    return values[np.maximum.accumulate(np.arange(len(values)) * np.isfinite(values))]
 
 
 def _first_watch(choice: Choice, sample: list[Sampled]) -> SchemaWatch:

@@ -69,7 +69,7 @@ class Fields:
         finite = np.isfinite(values)
         if not finite.all():
             values[~finite] = np.nan
-            kinds |= {name: self.kinds(name) for name in compress(names, ~finite.all(axis=0))}
+            kinds |= {name: self.kinds(name) for name in compress(names, np.ravel(~finite.all(axis=0)))}
         return values, kinds
 
     def _tensor(self, names: Sequence[str]) -> pa.Tensor:

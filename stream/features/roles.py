@@ -3,6 +3,8 @@
 Dropping a real feature is as bad as keeping a row number, so most rules need both a name and values.
 """
 
+import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -30,22 +32,24 @@ _BY_ANY_WORD = {
 _BY_LAST_WORD = {"ts": TIME, **dict.fromkeys(_set("uuid guid"), ID)}
 # These also name measurements ("temp_target", the drain current "Id"), so their values must be whole.
 _WHOLE_BY_LAST_WORD = {
-    **dict.fromkeys(_set("id no nr serial sku zip zipcode postcode phone"), ID),
+    **dict.fromkeys(_set("id no nr code serial sku zip zipcode postcode phone"), ID),
     **dict.fromkeys(_set("label class cluster category anomaly outlier fraud"), LABEL),
     **dict.fromkeys(_set("counter sequence"), COUNTER),
     **dict.fromkeys(_set("date epoch"), TIME),
 }
 _WHOLE_BY_NAME = {
-    **dict.fromkeys(_set("target outcome ytrue"), LABEL),
+    **dict.fromkeys(_set("target outcome ytrue attack species churn"), LABEL),
     **dict.fromkeys(_set("device sensor machine user customer station"), ID),
     **dict.fromkeys(_set("hour minute second week weekday"), TIME),
 }
 _NUMBERED_THINGS = _set("row line record order invoice serial sequence account part ticket customer batch")
 _TIME_WORDS = _set("time ts date epoch elapsed seconds secs ms at step tick")
-_TOTAL_WORDS = _set("total cum cumulative counter meter kwh wh energy hours mileage")
+_TOTAL_WORDS = _set("total cum cumulative counter meter kwh wh energy hours mileage cycles order invoice")
+_MEASURE_WORDS = _set("level temp temperature pressure humidity speed voltage height altitude depth price")
+_SOURCE_WORDS = _set("src source orig client")  # a source port is drawn by lot
 
 _LEAST_RUN = 10  # ten values rise by chance once in millions of times
-_RISING_SHARE = 0.5  # of a counter's steps; a level that creeps up stands still on most
+_RISING_SHARE = 0.25  # of a counter's steps; a level that creeps up stands still on most
 _UNEVEN_STEPS = 0.4  # a running total's steps vary by this part of their mean; a ramp's are alike
 _EPOCH_SECONDS = (6e8, 4.2e9)  # 1989 to 2103
 _EPOCH_SPAN = 0.01  # of its value, at most, that a clock covers in a sample: about half a year
@@ -72,6 +76,8 @@ def role_by_name_and_values(name: str, values: Floats) -> str | None:
     if is_whole(values):
         if len(parts) > 1 and parts[-1] in ("number", "num") and parts[-2] in _NUMBERED_THINGS:
             return ID
+        if parts[-1] == "port" and not _SOURCE_WORDS.isdisjoint(parts):
+            return ID
         if role := _WHOLE_BY_LAST_WORD.get(parts[-1]) or _WHOLE_BY_NAME.get("".join(parts)):
             return role
     steps = np.diff(values)
@@ -84,10 +90,10 @@ def role_by_name_and_values(name: str, values: Floats) -> str | None:
     return None
 
 
-def role_by_values(values: Floats) -> str | None:
-    """What values that never fall are, whatever their name.
+def role_by_values(name: str, values: Floats) -> str | None:
+    """What values that never fall seem to be. A later fall may prove it wrong.
 
-    >>> role_by_values(np.arange(20.0)), role_by_values(np.linspace(20, 21, 20))
+    >>> role_by_values("n", np.arange(20.0)), role_by_values("n", np.linspace(20, 21, 20))
     ('counter', None)
     """
     steps = np.diff(values)
@@ -95,7 +101,7 @@ def role_by_values(values: Floats) -> str | None:
         return None
     if _is_epoch(values):
         return TIME
-    if not _often(steps):
+    if not _often(steps) or not _MEASURE_WORDS.isdisjoint(words(name)):
         return None
     if is_whole(values):
         return COUNTER
@@ -104,12 +110,18 @@ def role_by_values(values: Floats) -> str | None:
     return COUNTER if distinct and np.diff(steps).std() > _UNEVEN_STEPS * np.sqrt(2) * steps.mean() else None
 
 
+def is_label_y(names: Iterable[str], values: Floats) -> bool:
+    """Beside x1, x2, ... a whole "y" is the class; beside a plain "x" it is a coordinate."""
+    return is_whole(values) and any(re.fullmatch(r"x_?\d+", name.lower()) for name in names)
+
+
 def is_whole(values: Floats) -> bool:
     return bool((values == np.rint(values)).all())
 
 
 def _often(steps: Floats) -> bool:
-    return bool((steps > 0).mean() >= _RISING_SHARE)
+    """In both halves: a gauge that climbs to its ceiling and stays there is no counter."""
+    return all((half > 0).mean() >= _RISING_SHARE for half in np.array_split(steps, 2))
 
 
 def _is_epoch(values: Floats) -> bool:

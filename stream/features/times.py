@@ -25,6 +25,7 @@ _LEAST_EPOCH = 1e8  # March 1973; smaller numbers count seconds from the start o
 _EPOCH_UNITS = np.array([1e11, 1e14, 1e17])  # from each of these up: milli-, micro- and nanoseconds
 _LATEST = 253_402_300_800 * 10**6  # the year 10000
 _EPOCH = datetime(1970, 1, 1)
+_CENTURY_PIVOT = 69  # two-digit years from here on are of the 1900s, as in POSIX
 _MICROSECOND = timedelta(microseconds=1)
 _DATE = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})(?![\d/])[T, ]*(.*)")
 _CLOCK = re.compile(
@@ -144,13 +145,14 @@ class TimeReader:
         if self.day_first is None and len(date[4]) == 4 and (date[2] == "." or max(first, second) > 12):
             self.day_first = second <= 12
         if self.day_first is None and (first != second or len(date[4]) != 4):
-            mark, year = date[2], "%Y" if len(date[4]) == 4 else "%y"
+            mark, code = date[2], "%Y" if len(date[4]) == 4 else "%y"
             rest = " %H:%M" + ":%S" * (date[5].count(":") > 1) if date[5] else ""
             raise SettingError(
                 f"--time: in {self.columns[0]!r} the order of day and month is ambiguous; give --time-format "
-                f"'%d{mark}%m{mark}{year}{rest}' or '%m{mark}%d{mark}{year}{rest}'"
+                f"'%d{mark}%m{mark}{code}{rest}' or '%m{mark}%d{mark}{code}{rest}'"
             )
-        return (last, second, first) if self.day_first else (last, first, second)
+        year = last + (2000 if last < _CENTURY_PIVOT else 1900 if last < 100 else 0)
+        return (year, second, first) if self.day_first else (year, first, second)
 
 
 def _stamps(column: pa.Array) -> Times:

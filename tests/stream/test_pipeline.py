@@ -25,6 +25,7 @@ def untidy(seed, size=1600):
             "ts": 1_700_000_000 + index,
             "unit": f"u{random.integers(3 + index // 400)}",
         }
+        record["far"] = int(late - abs(index - late))
         draw = random.random()
         if index < opening or draw < 0.03:
             record = {"label": None, "ts": record["ts"], "unit": "u0", "battery": 3.3}
@@ -207,3 +208,18 @@ for format in ("json", "arrow"):
 sys.exit("pandas" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("size", [5, 500])
+def test_a_time_column_that_cannot_be_read_at_all_is_an_error(size):
+    with pytest.raises(SettingError, match="do not fit --time-format '%Y'"):
+        run(
+            [each | {"at": "1 May"} for each in blobs(size)], time=("at",), time_format="%Y"
+        ).pipeline.settle()
+
+
+def test_a_state_saved_before_any_cluster_was_formed_can_be_applied():
+    pipeline = Pipeline(Settings())
+    load(pipeline, save(run(blobs(40)).pipeline))
+    pipeline.rewind()
+    assert set(feed(pipeline, blobs(100, 1), learn=False).clusters) == {0, 1}

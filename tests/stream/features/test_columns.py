@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
 
+from producers.sources import SourceOptions, open_source
 from stream.clustering.base import WARM_UP
 from stream.errors import SettingError
+from stream.pipeline import Pipeline
+from stream.settings import Settings
 from tests.feeding import as_text, blobs, run
+from tests.needs import need_data
 
 SIZE = 150
 STEPS = np.arange(SIZE)
@@ -23,6 +27,8 @@ def with_column(name, values):
     [
         ("n", STEPS, "counter"),
         ("packets", np.cumsum(DRAWS), "counter"),
+        ("starts", STEPS // 3, "counter"),
+        ("src_port", DRAWS, "id"),
         ("reading", np.cumsum(NOISE), "counter"),
         ("energy_kwh", (STEPS // 5) / 10, "counter"),
         ("uptime_s", DRAWS, "counter"),
@@ -55,7 +61,8 @@ def test_a_column_that_measures_nothing_is_left_out_and_named(name, values, why)
         ("temperature", 20 + STEPS / 100),
         ("temperature", np.round(20 + np.sin(STEPS / 200), 2)),
         ("T", 20 + np.sin(STEPS / 200)),
-        ("level", STEPS // 8),
+        ("level", STEPS),
+        ("queue", STEPS // 8),
         ("response_time", NOISE),
         ("heat_index", DRAWS),
         ("temp_target", DRAWS),
@@ -168,3 +175,34 @@ def test_partitions_with_different_mixes_of_messages_choose_the_same_columns(sha
     kinds = zip(narrow, blobs(800, fields=("volt", "amp")), blobs(800, fields="abc"), strict=True)
     result = run([small if is_narrow else large for is_narrow, small, large in kinds])
     assert (result.features, result.failing) == (("a", "b", "c"), None)
+
+
+@pytest.mark.parametrize("cuts", [(), range(0, 600, 7)])
+def test_a_column_taken_for_a_counter_is_used_once_it_falls_but_not_if_it_only_restarts(cuts):
+    records = [each | {"far": 200 - abs(row - 200), "n": row % 350} for row, each in enumerate(blobs(600))]
+    result = run(records, cuts)
+    assert (result.features, result.schema) == (("a", "b", "far"), [("far", "appeared")])
+
+
+def test_y_is_a_label_beside_numbered_xs_and_a_coordinate_beside_x():
+    for fields, expected in [(("x1", "x2"), ("x1", "x2")), (("x",), ("x", "y"))]:
+        assert (
+            run([each | {"y": row % 3} for row, each in enumerate(blobs(99, fields=fields))]).features
+            == expected
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "count"),
+    [
+        ("kdd99", "kddcup.data_10_percent.gz", 34),
+        ("covertype", "covtype.data.gz", 10),
+        ("power", "household_power_consumption.zip", 7),
+        ("weather-prediction", "weather_prediction_dataset.csv.gz", 163),
+    ],
+)
+def test_every_feature_of_a_data_set_is_chosen_with_no_option(name, file, count):
+    need_data(file)
+    pipeline = Pipeline(Settings())
+    results = [pipeline.process(batch) for batch in open_source(name, SourceOptions(limit=WARM_UP)).batches()]
+    assert len(results[-1].features) == count

@@ -61,3 +61,7 @@ def test_an_earlier_row_is_dated_exactly_if_recent_and_closely_if_not(age, slack
     timeline.note(seconds.take(np.arange(now - 5)), 0)
     recalled = timeline.recall(now - age, now, seconds.take(np.arange(now - 5, now + 1)), now - 5)
     assert 0 <= int(recalled) - (now - age) <= slack
+
+
+def test_a_two_digit_year_follows_the_order_already_known():
+    assert read(["15/03/2024", "01/04/24"])[1] == "2024-04-01T00:00:00"
