@@ -14,6 +14,7 @@ from stream.features.roles import (
     COUNTER,
     LABEL,
     is_label_y,
+    is_measurement,
     role_by_name,
     role_by_name_and_values,
     role_by_values,
@@ -51,13 +52,7 @@ class Choice(msgspec.Struct):
 
 def measurements(cells: Cells) -> set[str]:
     """The fields of one record that could be features."""
-    return {
-        name
-        for name, value in cells.items()
-        if value is not None
-        and not role_by_name(name)
-        and not role_by_name_and_values(name, np.array([value]))
-    }
+    return {name for name, value in cells.items() if value is not None and is_measurement(name, value)}
 
 
 def text_fields(sample: Iterable[Sampled]) -> dict[str, bool]:

@@ -69,6 +69,16 @@ def role_by_name(name: str) -> str | None:
     return found or (_BY_LAST_WORD.get(parts[-1]) if parts else None)
 
 
+@lru_cache(maxsize=4096)
+def _may_have_role(name: str) -> bool:
+    return role_by_name_and_values(name, np.array([_EPOCH_SECONDS[0]])) is not None
+
+
+def is_measurement(name: str, value: float) -> bool:
+    """As far as one value can tell."""
+    return not role_by_name(name) and not (_may_have_role(name) and role_by_name_and_values(name, np.array([value])))
+
+
 def role_by_name_and_values(name: str, values: Floats) -> str | None:
     parts = words(name)
     if not parts:
