@@ -36,6 +36,7 @@ from stream.settings import Settings
 
 OPEN_RECORDS = 1000  # a field that comes within these restarts the models; later, too much would be forgotten
 _PIECE = 65_536  # records converted at a time, so that a model has room for all their events
+_MAX_TRIALS = 100  # fruitless samples, after which a choice is fixed: sampling is slow
 _PATIENCE = 5000  # opening records with nothing to measure that are taken for heartbeats
 
 
@@ -62,6 +63,7 @@ class ColumnState(msgspec.Struct):
     watch: SchemaWatch = msgspec.field(default_factory=SchemaWatch)
     used: int = 0  # records with a feature under this choice
     passed_over: list[str] = []  # fields of kinds that had the better claim, but were too rare
+    trials: int = 0
     mixed: bool = False  # the stream has shown messages of a kind without features
 
 
@@ -185,7 +187,7 @@ class ColumnStage:
         """The first record that gives cause to choose again."""
         state, choice = self.state, self.state.choice
         assert choice is not None
-        if self._wanted or (state.used >= OPEN_RECORDS and not choice.weak):
+        if self._wanted or state.trials >= _MAX_TRIALS or (state.used >= OPEN_RECORDS and not choice.weak):
             return None
         fields = self._fields(batch)
         late = [
@@ -267,7 +269,7 @@ class ColumnStage:
         if state.choice and not improves(choice, state.choice, sample):
             rare = {name for record in sample if record.accepted for name in record.cells}
             state.passed_over = sorted(rare.union(state.passed_over))[:MAX_FIELDS]
-            state.sampler = None
+            state.sampler, state.trials = None, state.trials + 1
             return None
         if not choice.features:
             state.sampler = Sampler(skipped=sampler.skipped + len(sample))

@@ -76,7 +76,9 @@ def _may_have_role(name: str) -> bool:
 
 def is_measurement(name: str, value: float) -> bool:
     """As far as one value can tell."""
-    return not role_by_name(name) and not (_may_have_role(name) and role_by_name_and_values(name, np.array([value])))
+    return not role_by_name(name) and not (
+        _may_have_role(name) and role_by_name_and_values(name, np.array([value]))
+    )
 
 
 def role_by_name_and_values(name: str, values: Floats) -> str | None:
