@@ -70,18 +70,23 @@ class Monitor:
         self._driven: dict[int, _Driven] = {}
         self._lock = threading.RLock()
 
+    def watch(self, pipeline: Pipeline, partition: int = 0) -> None:
+        """Show a pipeline's models from now on, though no record may come for a while."""
+        with self._lock:
+            self._own(partition, pipeline.settings.models)
+        self._driven[partition] = _Driven(pipeline)
+
     def observe(self, pipeline: Pipeline, result: Result, partition: int = 0) -> None:
         """Take in a result. A worker calls this only once the result is committed."""
+        if partition not in self._driven or self._driven[partition].pipeline is not pipeline:
+            self.watch(pipeline, partition)
         with self._lock:
-            self._own(partition, pipeline.settings.models).add(result)
+            self.partitions[partition].add(result)
             self.records += result.size
-        driven = self._driven.get(partition)
-        if driven is None or driven.pipeline is not pipeline:
-            driven = self._driven[partition] = _Driven(pipeline)
         self.last_result = now = time.monotonic()
         if self.views:
             self._beat(now)
-            self._look_if_due(partition, driven, now)
+            self._look_if_due(partition, self._driven[partition], now)
 
     def show(self, model: str, snapshot: Snapshot, partition: int = 0) -> None:
         """Publish a model that runs in no pipeline."""

@@ -41,6 +41,15 @@ def test_a_partition_that_moves_away_takes_all_its_series_along(monitor):
     assert "Partition 0: 1,000 records" in monitor.summary()
 
 
+def test_a_restored_model_is_exported_before_any_new_record(monitor):
+    pipeline = obedient_pipeline()
+    feed(Monitor("earlier"), pipeline, groups(*[1, 2] * 500, each=1))
+    monitor.watch(pipeline, partition=4)
+    monitor.tick()
+    found = scrape(monitor)
+    assert (found["clusters"][0].value, found["records_total"][0].value) == (2, 0)
+
+
 def test_two_pipelines_in_one_process_keep_their_own_metrics():
     monitors = Monitor("same", views=True), Monitor("same", views=True)
     feed(monitors[0], obedient_pipeline(), groups(1))

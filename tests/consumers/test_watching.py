@@ -1,0 +1,33 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+
+from consumers.monitor import Monitor
+from consumers.page.render import Page
+from stream.batch import Batch
+from stream.pipeline import Pipeline
+from stream.settings import Settings
+from tests.consumers.scripted import scrape
+from tests.streams import generate, names
+
+
+def test_looking_from_another_thread_at_a_dirty_stream_never_fails_and_changes_nothing():
+    x = generate("births", 12_000, dims=4)[0]
+    x[::53, 0], x[500::701, 1], x[:, 2] = np.nan, 1e300, 7
+    table = pa.table(dict(zip(names(4), x.T, strict=True)))
+    batches = [Batch.of(table.slice(start, 40)) for start in range(0, len(table), 40)]
+    watched, alone = (Pipeline(Settings(models=("ide", "birch", "som"))) for _ in range(2))
+    monitor = Monitor("dirty", views=True)
+    page, looks = Page(monitor), []
+    with ThreadPoolExecutor(2) as pool:
+        for number, batch in enumerate(batches):
+            monitor.observe(watched, watched.process(batch))
+            alone.process(batch)
+            if number < 4 or number % 10 == 0:
+                monitor.catch_up()
+                looks += [pool.submit(page.sheet, f"{name}.0") for name in watched.settings.models]
+                looks.append(pool.submit(scrape, monitor))
+    assert all(look.result() for look in looks)
+    assert watched.fingerprint() == alone.fingerprint()
+    assert scrape(monitor)["records_total"][0].value == 12_000
