@@ -72,7 +72,7 @@ class StreamClusterer(base.Clusterer):
             if len(self._opening.rows) == WARM_UP:
                 self._open()
         else:
-            # Usually the record was just predicted, and seeing that it is unchanged is cheaper than reading it.
+            # Usually it was just predicted, and seeing that it is unchanged is cheaper than reading it.
             gaps = 0 if x is self._predicted and x == self._as_predicted else self._load(x)
             if gaps or len(x) != self._width:
                 self.missing += gaps
