@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import cycle
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,6 +16,7 @@ from kafka.partitioner import murmur2
 from stream.errors import SettingError, UserError
 from stream.features.names import find_column
 from stream.records import MAX_RECORD_BYTES
+from stream.transport.client import drop
 from stream.transport.topics import Topic, ensure_topic
 from stream.transport.wire import Format, encode_records
 
@@ -137,5 +138,4 @@ def open_publisher(connection: Connection, destination: Destination) -> Iterator
             f"{cause}. The first {publisher.acknowledged:,} records are written, and later ones may be"
         ) from error
     finally:
-        with suppress(errors.KafkaTimeoutError):
-            producer.close(timeout=0)
+        drop(producer)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from threading import Thread
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
@@ -19,6 +20,7 @@ from stream.errors import SettingError, UserError
 T = TypeVar("T")
 
 CONNECT_SECONDS = 10  # long enough for a slow handshake, short enough to wait for
+CLOSE_SECONDS = 600  # how long a dropped producer may wait for a broker, in the background
 _COMMON = {
     "client_id": "idestream",
     "bootstrap_timeout_ms": CONNECT_SECONDS * 1000,
@@ -153,6 +155,16 @@ class Connection:
         _complaint.text = ""
         with self.explained():
             return client(bootstrap_servers=self._servers, **known)
+
+
+def drop(producer: KafkaProducer) -> None:
+    """Close without waiting. With a short timeout the client would raise, and leave its thread running."""
+
+    def close() -> None:
+        with suppress(errors.KafkaError):
+            producer.close(CLOSE_SECONDS)
+
+    Thread(target=close, name="close", daemon=True).start()
 
 
 def patiently(request: Callable[[], T]) -> T:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 
 from stream.clustering.merger import Local
 from stream.errors import StateError, UserError
-from stream.transport.client import CONNECT_SECONDS
+from stream.transport.client import CONNECT_SECONDS, drop
 from stream.transport.reading import read_range
 from stream.transport.topics import COMPACTED, ensure_topic, topic_settings
 
@@ -64,8 +63,7 @@ class ClusterMap:
         return self._find_end() == self._end
 
     def write(self, changes: Mapping[Local, int], next_id: int) -> None:
-        # Changes are rare, and a producer of their own cannot deliver them late, after a failure.
-        producer = self._connection.producer()
+        producer = self._connection.producer()  # changes are rare, so none is kept open
         try:
             receipts = [
                 producer.send(
@@ -79,8 +77,7 @@ class ClusterMap:
             for receipt in receipts:
                 receipt.get(CONNECT_SECONDS)
         finally:
-            with suppress(errors.KafkaTimeoutError):
-                producer.close(timeout=0)
+            drop(producer)
         self._end += len(changes)
 
     def _find_end(self) -> int:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future
-from contextlib import suppress
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, errors
 
 from stream.errors import UserError
+from stream.transport.client import drop
 from stream.transport.topics import MissingAcl
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 Message = tuple[bytes | None, bytes | None, list[tuple[str, bytes]] | None]  # key, value, headers
 TRANSACTION_SECONDS = 30  # the longest that a dead worker holds up readers, if none takes over
-CLOSE_SECONDS = 600  # how long a dropped producer may wait for a broker, in the background
 
 
 class Writer:
@@ -84,13 +83,7 @@ class Writer:
         return outcome
 
     def close(self) -> None:
-        """Return at once. With a short timeout the client would raise, and leave its thread running."""
-
-        def close() -> None:
-            with suppress(errors.KafkaError):
-                self._producer.close(CLOSE_SECONDS)
-
-        Thread(target=close, name="close", daemon=True).start()
+        drop(self._producer)
 
 
 def _check(topic: str, receipts: list[Any]) -> None:

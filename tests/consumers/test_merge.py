@@ -28,8 +28,10 @@ def cluster(cli, broker, unique, tmp_path):
             assert finished.code == 0, finished.err
             return finished.out
 
-        def work(self, stream):
-            source = write_csv(tmp_path / "in.csv", stream)
+        def work(self, stream, rows):
+            source = write_csv(
+                tmp_path / "in.csv", stream._replace(x=stream.x[rows], labels=stream.labels[rows])
+            )
             self("produce", source, "--topic", self.topic, "--partitions", 4, "--format", "arrow")
             self("consume", "--topic", self.topic, "--group", self.group, "--until-idle", 0.3)
 
@@ -46,14 +48,14 @@ def read_map(connection, group):
 
 def test_mapped_assignments_agree_with_the_labels_and_a_restart_keeps_the_map(cluster, connection):
     stream = generate("births", 60_000, dims=4, phase=12_000)
-    cluster.work(stream._replace(x=stream.x[:36_000], labels=stream.labels[:36_000]))
+    cluster.work(stream, slice(36_000))
     assert "make 5 global, 5 of them live" in cluster.merge()
     early = read_all(connection, f"{cluster.group}.clusters")
     cluster.merge()
     assert len(read_all(connection, f"{cluster.group}.clusters")) == len(early)
 
     before = read_map(connection, cluster.group)
-    cluster.work(stream._replace(x=stream.x[36_000:], labels=stream.labels[36_000:]))
+    cluster.work(stream, slice(36_000, None))
     cluster.merge()
     mapping = read_map(connection, cluster.group)
     assert before.items() <= mapping.items()
@@ -70,7 +72,8 @@ def test_mapped_assignments_agree_with_the_labels_and_a_restart_keeps_the_map(cl
 
 
 def test_two_merges_that_follow_live_workers_agree_and_report_their_clusters(cluster, connection):
-    cluster.work(generate("steady", 8_000, dims=4))
+    stream = generate("births", 16_000, dims=4, phase=8_000)
+    cluster.work(stream, slice(8_000))
     stop, topics = threading.Event(), (f"{cluster.group}.checkpoints", f"{cluster.group}.clusters")
     monitors = [Monitor("merge", views=True, ready=False) for _ in range(2)]
     threads = [
@@ -84,9 +87,9 @@ def test_two_merges_that_follow_live_workers_agree_and_report_their_clusters(clu
         return [{view.id: view.centre.round().tolist() for view in clusters} for clusters in views]
 
     try:
-        cluster.work(generate("steady", 16_000, dims=4, seed=5))
+        cluster.work(stream, slice(8_000, None))
         deadline = time.monotonic() + 60
-        while not (len(found := shown()) == 2 and found[0] == found[1] and max(found[0]) >= 7):
+        while not (len(found := shown()) == 2 and found[0] == found[1] and len(found[0]) == 4):
             assert time.monotonic() < deadline, found
             time.sleep(0.2)
     finally:

@@ -37,7 +37,7 @@ def test_it_shows_format_columns_rejects_and_clusters_and_leaves_no_trace(dry_ru
     values[::20] = [b"\xff"] * 100
     code, out, _ = dry_run(values, "--group", unique("untouched"))
     assert code == 0
-    for expected in ("Format: json", "Reject rate: 5.0%", "f0, f1", "note", "4 clusters"):
+    for expected in ("Format: json", "Reject rate: 5.0%", "f0, f1", "note", "4 live"):
         assert expected in out
     with connection.admin() as admin:
         assert unique("untouched") not in f"{admin.list_topics()} {admin.list_groups()}"
