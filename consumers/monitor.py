@@ -73,7 +73,7 @@ class Monitor:
     def watch(self, pipeline: Pipeline, partition: int = 0) -> None:
         """Show a pipeline's models from now on, though no record may come for a while."""
         with self._lock:
-            self._own(partition, pipeline.settings.models)
+            self._own(partition, pipeline.settings.models).takes_records = True
         self._driven[partition] = _Driven(pipeline)
 
     def observe(self, pipeline: Pipeline, result: Result, partition: int = 0) -> None:

@@ -17,4 +17,4 @@ with tempfile.TemporaryDirectory() as folder:
     source = Path(folder, "stream.csv")
     np.savetxt(source, values, delimiter=",", header="a,b,c", comments="")
     command = [sys.executable, "-m", "idestream", "run", source, "--model", MODELS]
-    subprocess.run([*command, "--report", Path(folder, "report.html")], check=True)
+    subprocess.run([*command, "--out", Path(folder, "assignments.csv")], check=True)

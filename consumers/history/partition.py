@@ -37,6 +37,7 @@ class PartitionHistory:
     def __init__(self, models: Sequence[str], views: bool) -> None:
         self.models = {name: ModelHistory(name) for name in models}
         self.views = views
+        self.takes_records = False  # a merge of other models does not
         self.records = self.missing = self.unknown = 0
         self.rejects: Counter[str] = Counter()
         self.first_rejects: dict[str, Reject] = {}  # by reason

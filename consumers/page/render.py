@@ -130,14 +130,16 @@ class Page:
                 "timeline": charts.timeline(partition, model, found),
                 "scatter": self._scatters[key].chart(partition, model),
                 "grid": charts.grid(partition, model),
-                "pace": charts.pace(monitor, live),
+                "pace": charts.pace(monitor, live) if partition.takes_records else None,
             },
         }
 
     def _tiles(self, key: Key, partition: PartitionHistory, model: ModelHistory) -> Iterator[Tile]:
         gauges, rolling = model.snapshot.gauges, rolling_figures(partition, model.name)
-        yield Tile("Records", f"{partition.records:,}")
-        yield Tile("Records a second", f"{self._rate():,.0f}")
+        if partition.takes_records:
+            yield Tile("Records", f"{partition.records:,}")
+            yield Tile("Records a second", f"{self._rate():,.0f}")
+            yield Tile("Rejected", f"{partition.rejects.total():,}", troubling=bool(partition.rejects))
         if key.partition in self._monitor.lag:
             yield Tile("Messages waiting", f"{self._monitor.lag[key.partition]:,}")
         if "devices" in gauges:
@@ -155,7 +157,6 @@ class Page:
             "Recent confidence": rolling.get("confidence"),
         }
         yield from (Tile(title, words.percent(share)) for title, share in shares.items() if share is not None)
-        yield Tile("Rejected", f"{partition.rejects.total():,}", troubling=bool(partition.rejects))
 
     def _rate(self) -> float:
         monitor, now = self._monitor, time.monotonic()
