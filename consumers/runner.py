@@ -44,7 +44,7 @@ class Run:
     _accepted: int = 0
     _rejects: Counter[str] = field(default_factory=Counter)
     _first_reject: str = ""
-    _told_columns: bool = False
+    _told_features: tuple[str, ...] | None = None
 
     def stream(self, learn: bool = True) -> None:
         self._first_pass(learn, with_outputs=True)
@@ -102,8 +102,8 @@ class Run:
                     raise KeyboardInterrupt  # again, since the compiler's callbacks swallow exceptions
 
     def _take(self, result: Result, with_outputs: bool) -> None:
-        if not self._told_columns and (columns := self.pipeline.describe_columns()):
-            self._told_columns = True
+        if result.features != self._told_features and (columns := self.pipeline.describe_columns()):
+            self._told_features = result.features
             log.info(columns)
         self._accepted += len(result.accepted)
         for reject in result.rejects:

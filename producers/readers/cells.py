@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from producers.base import SourceOptions
 from producers.readers.header import MISSING, Row, holds_numbers
-from producers.readers.numerals import decimal_mark, unclear_comma, with_decimal_points
+from producers.readers.numerals import decimal_mark, unclear_comma, with_decimal_points, without_ornaments
 from stream.arrays import Ints
 from stream.errors import UserError
 from stream.features.names import fold
@@ -65,7 +65,7 @@ class Columns:
         column = pc.utf8_trim_whitespace(column)
         if name not in self._marks:
             return column
-        mark = self._marks[name]
+        column, mark = without_ornaments(column), self._marks[name]
         if mark is None and (index := unclear_comma(column)) is not None:
             if not self._commas_are_decimal:
                 raise UserError(

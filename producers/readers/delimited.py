@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import csv
+import logging
+import re
 import time
 from collections.abc import Iterator
 from itertools import chain
@@ -20,6 +22,10 @@ SAMPLE_CELLS = 5_000  # a wide table shows its layout in fewer rows
 FEWEST_SAMPLE_ROWS = 30  # more than a title takes
 SAMPLE_SECONDS = 1.0  # a slow pipe is judged by the lines that it gave in this time
 DETECTION_LINES = 40  # CleverCSV's cost grows with the sample, and its answer does not improve
+
+_TOTALS = re.compile(rb'(?i)"?(?:(?:grand )?totals?|sum|summe|gesamt):?"? *[,;\t|]')
+
+log = logging.getLogger(__name__)
 
 
 def read_delimited(blocks: Iterator[bytes], name: str, options: SourceOptions) -> Iterator[Batch]:
@@ -47,8 +53,23 @@ def read_delimited(blocks: Iterator[bytes], name: str, options: SourceOptions) -
     if header.first_record:
         skipped += records[header.first_record - 1].stop
     columns = Columns(name, header.names, rows[header.first_record :], options, dialect.delimiter)
-    body = text.split(b"\n", skipped)[-1]
-    yield from LineParser(dialect, columns, header.required).batches(chain([body], blocks), skipped + 1)
+    body: Iterator[bytes] = chain([text.split(b"\n", skipped)[-1]], blocks)
+    if not any(_TOTALS.match(line + b"\n") for line in [line for line in lines if line.strip(b",; \t")][:-1]):
+        body = _without_totals(body, name)
+    yield from LineParser(dialect, columns, header.required).batches(body, skipped + 1)
+
+
+def _without_totals(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
+    """A line such as `Total,,8515.8` waits for the next block: if it is the last, it is no record."""
+    held = b""
+    for block in blocks:
+        text = held + block
+        last_line = text.rfind(b"\n", 0, len(text.rstrip(b",; \t\n"))) + 1
+        end = last_line if _TOTALS.match(text, last_line) else len(text)
+        held = text[end:]
+        yield text[:end]
+    if held:
+        log.info(f"{name}: skipped the totals in the last line")
 
 
 def _opening(blocks: Iterator[bytes], wanted_lines: int) -> bytes:

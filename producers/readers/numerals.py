@@ -1,15 +1,16 @@
-"""Numbers as a table's author wrote them: with decimal commas, or with marks between the thousands."""
+"""Numbers as a table's author wrote them: decimal commas, thousands marks, currency signs and the like."""
 
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 _GAPS = " '\u2019\u00a0\u202f"  # spaces and apostrophes only ever part thousands
-_SIGN = "[-+\u2212]?"
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 
 
@@ -17,16 +18,40 @@ def _written_with(mark: str, other: str) -> str:
     # Three marks and no fraction, as in 192.168.100.101, make an address.
     groups = rf"[1-9][0-9]{{0,2}}(?:[{other}{_GAPS}][0-9]{{3}})"
     whole = rf"{groups}{{1,2}}" if other == "." else rf"{groups}+"
-    return rf"^{_SIGN}(?:(?:[0-9]+|[0-9]*[{mark}][0-9]+){_EXPONENT}|{whole}|{groups}+[{mark}][0-9]+)$"
+    return rf"^[-+]?(?:(?:[0-9]+|[0-9]*[{mark}][0-9]+){_EXPONENT}|{whole}|{groups}+[{mark}][0-9]+)$"
 
 
 _PATTERNS = {".": _written_with(".", ","), ",": _written_with(",", ".")}
 _FITS = {mark: re.compile(pattern).match for mark, pattern in _PATTERNS.items()}
 _OTHER = {".": ",", ",": "."}
+_UNIT = "[$€£¥₹%]"
+# In order, as patterns that both Python and Arrow understand.
+_ORNAMENTS = (
+    ("^\u2212", "-"),
+    (r"^\((.+)\)$", r"-\1"),  # as accountants write a loss
+    (r"^([^-]+)-$", r"-\1"),
+    (rf"^(-?){_UNIT} ?", r"\1"),
+    (rf" ?{_UNIT}$", ""),
+)
+_UNADORNED = r"^[-+]?[0-9]*[.,]?[0-9]+$"
 
 
+def _bare(cell: str) -> str:
+    if not re.match(_UNADORNED, cell):
+        cell = unicodedata.normalize("NFKC", cell)
+        for pattern, replacement in _ORNAMENTS:
+            cell = re.sub(pattern, replacement, cell)
+    return cell
+
+
+@lru_cache(maxsize=1 << 14)
 def is_number(cell: str) -> bool:
-    return bool(_FITS["."](cell) or _FITS[","](cell) or _FITS["."](cell.removesuffix(".")))
+    """
+    >>> [is_number(cell) for cell in ("1 234,5", "($3.50)", "12 %", "1-2", "192.168.100.101")]
+    [True, True, True, False, False]
+    """
+    cell = _bare(cell)
+    return bool(_FITS["."](cell.removesuffix(".")) or _FITS[","](cell))
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -35,8 +60,23 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     >>> decimal_mark(["1,234", "7", "0,5"]), decimal_mark(["1,234", "7"])
     (',', None)
     """
-    lead = sum(bool(_FITS["."](cell)) - bool(_FITS[","](cell)) for cell in cells if not cell.isdigit())
+    written = (_bare(cell) for cell in cells if not cell.isdigit())
+    lead = sum(bool(_FITS["."](cell)) - bool(_FITS[","](cell)) for cell in written)
     return "." if lead > 0 else "," if lead < 0 else None
+
+
+def without_ornaments(column: pa.Array) -> pa.Array:
+    """Cells that are no numbers even so stay as they are.
+
+    >>> without_ornaments(pa.array(["($3.50)", "5-", "12,5 €", "(none)"])).to_pylist()
+    ['-3.50', '-5', '12,5', '(none)']
+    """
+    if not pc.any(pc.match_substring_regex(column, r"[^ -~]|[($%]|.-$")).as_py():
+        return column
+    bare = pc.utf8_normalize(column, "NFKC")
+    for pattern, replacement in _ORNAMENTS:
+        bare = pc.replace_substring_regex(bare, pattern, replacement)
+    return pc.if_else(pc.match_substring_regex(bare, "|".join(_PATTERNS.values())), bare, column)
 
 
 def unclear_comma(column: pa.Array) -> int | None:

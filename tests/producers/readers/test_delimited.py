@@ -44,6 +44,13 @@ SAVED_AS = {
     "group names above": "where,what,\n" + CLEAN,
     "separator line": "sep=;\n" + EUROPEAN,
     "empty rows": "\n" + HEADER + "\n\n" + BODY.replace("\n", "\n,,\n  \n"),
+    "totals below": CLEAN + "Total,-0.25,1253.25\n\n",
+    "typographic minus": CLEAN.replace("-", "\u2212"),
+    "accountants' minus": CLEAN.replace("-2.25", "(2.25)"),
+    "trailing minus": CLEAN.replace("-2.25", "2.25-"),
+    "full-width digits": CLEAN.replace(",7", ",\uff17"),
+    "dollars": CLEAN.replace("1234.25", '"$1,234.25"').replace(",7", ",$7").replace(",12", ",$12"),
+    "euros": EUROPEAN.replace("1234,25", "1.234,25 €").replace(";7", ";7 €").replace(";12", ";12 €"),
     "a stray trailing comma": CLEAN.replace(",7\n", ",7,\n"),
 }
 
@@ -78,6 +85,10 @@ def test_without_a_header_the_first_row_is_a_record(saved, text):
 @pytest.mark.parametrize("first", ["?,?", "oops,1.5", "1,?"])
 def test_a_poor_first_record_is_not_taken_for_a_header(saved, first):
     assert len(rows(saved(first + "\n" + "1.5,2.5\n" * 5))) == 6
+
+
+def test_a_category_called_total_is_a_record(saved):
+    assert len(rows(saved("brand,litres\nTotal,1.5\nShell,2.5\nTotal,3.5\n"))) == 3
 
 
 def test_headers_of_numbers(saved):

@@ -1,0 +1,81 @@
+"""`idestream run` from file to file, as a whole process, beside the script that a user would write."""
+
+import resource
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+import pyarrow as pa
+
+from benchmarks.frame import Table, ratio
+from producers.generated import generate
+from producers.sources import open_source
+
+IDESTREAM = [sys.executable, "-m", "idestream"]
+PEER = [sys.executable, str(Path(__file__).with_name("_pandas_script.py"))]
+ROOT = Path(__file__).parents[1]
+
+
+def process_seconds(command, repeats):
+    """The least CPU time of several runs, the start of Python included."""
+    times = []
+    for _ in range(repeats):
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        subprocess.run(command, check=True, capture_output=True, cwd=ROOT)
+        times.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+    return min(times)
+
+
+def data_set(name):
+    tables = [batch.table for batch in open_source(name).batches()]
+    table = pa.concat_tables(tables, promote_options="permissive")
+    return table.to_pandas().drop(columns="time", errors="ignore")
+
+
+def generated(size, dims):
+    return pd.DataFrame(generate("births", size, dims, seed=11, phase=50_000).x.round(4)).add_prefix("x")
+
+
+def inputs():
+    """What the records are, and the format that is both read and written."""
+    yield "generated", generated(1_000, 10), "csv"
+    kdd = data_set("kdd99")
+    yield "KDD'99", kdd, "csv"
+    yield "covertype", data_set("covertype"), "csv"
+    yield "power", data_set("power"), "csv"
+    yield "generated", generated(2_000_000, 2), "csv"
+    yield "generated", generated(50_000, 256), "csv"
+    yield "generated", generated(300_000, 10), "jsonl"
+    yield "KDD'99", kdd, "parquet"
+
+
+def save(frame, path):
+    if path.suffix == ".csv":
+        from pyarrow.csv import WriteOptions, write_csv
+
+        write_csv(pa.table(frame), path, WriteOptions(quoting_style="none"))
+    elif path.suffix == ".jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        frame.to_parquet(path)
+
+
+def tables():
+    rows = []
+    with TemporaryDirectory() as folder:
+        for name, frame, suffix in inputs():
+            source, out = Path(folder, f"in.{suffix}"), Path(folder, f"out.{suffix}")
+            save(frame, source)
+            run = [*IDESTREAM, "run", source, "--out", out]
+            if not rows:
+                starts = [["`idestream --help`", process_seconds([*IDESTREAM, "--help"], 5)]]
+                starts.append(["`idestream run` on 1,000 records", process_seconds(run, 4)])
+            ours, theirs = process_seconds(run, 1), process_seconds([*PEER, source, out], 1)
+            features = len(frame.columns.drop("label", errors="ignore"))
+            seconds = [f"{ours:.2f}", f"{theirs:.2f}"]
+            rows.append([name, len(frame), features, suffix, *seconds, ratio(1 / ours, 1 / theirs)])
+    header = ["Data", "Records", "Features", "Format", "`idestream run`, s", "pandas script, s", "Ratio"]
+    yield Table("run-speed", header, rows)
+    yield Table("start-up", ["Command", "CPU seconds"], [[name, f"{time:.2f}"] for name, time in starts])
