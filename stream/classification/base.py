@@ -15,6 +15,7 @@ from stream.state import State
 
 Answers = Mapping[str, list[Any]]  # by output column
 
+DECIMALS = 4  # of a confidence
 RECENT = 1000  # labelled records over which the accuracy gauges fade: steady to about a point
 
 
@@ -44,12 +45,12 @@ class Classifier(Model):
     def lessons(self, inputs: Inputs) -> list[str | None]:
         """The class that each record teaches, if any."""
         if inputs.labels is None:
-            return [None] * len(inputs.rows)
+            return _none_for(inputs)
         meanings = {label: self.truth(label) for label in set(inputs.labels)}
         return [meanings[label] for label in inputs.labels]
 
     def step(self, inputs: Inputs, learn: bool = True) -> Mapping[str, NDArray[Any]]:
-        truths = self.lessons(inputs) if learn else [None] * len(inputs.rows)
+        truths = self.lessons(inputs) if learn else _none_for(inputs)
         answers = self.classify(inputs, truths, learn)
         for name, accuracy in self.accuracy.items():
             hits = [said == truth for said, truth in zip(answers[name], truths, strict=True) if truth]
@@ -57,10 +58,11 @@ class Classifier(Model):
                 accuracy += (hit - accuracy) / min(count, RECENT)
             self.accuracy[name] = accuracy
         self.learned += len(truths) - truths.count(None)
-        return {
+        columns = {
             name: np.array(answers[name], object if kind == "string" else kind)
             for name, kind in self.outputs.items()
         }
+        return columns | {"confidence": columns["confidence"].round(DECIMALS)}
 
     def by_column(self, answers: list[dict[str, object]]) -> Answers:
         return {name: [answer[name] for answer in answers] for name in self.outputs}
@@ -78,6 +80,10 @@ class Classifier(Model):
     def set_state(self, state: State) -> None:
         self.learned, self.accuracy = state["learned"], dict(state["accuracy"])
         _fill(_unpacked(self.knowledge()), state["knowledge"])
+
+
+def _none_for(inputs: Inputs) -> list[str | None]:
+    return [None] * len(inputs.rows)
 
 
 def _unpacked(parts: Any) -> Any:

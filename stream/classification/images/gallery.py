@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Ints
-from stream.clustering.som.lattice import Singles
+from stream.arrays import Ints, Singles
 from stream.kernels import RandomState, kernel, uniform
 
 UNLABELLED = -1

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Floats, Ints
-from stream.clustering.som.lattice import Singles
+from stream.arrays import Floats, Ints, Singles
 from stream.kernels import RandomState, kernel, uniform
 
 CENTRES = 16  # of k-means, for each class

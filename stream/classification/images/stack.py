@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream.arrays import Floats, Ints
+from stream.arrays import Floats, Ints, Singles
 from stream.classification.images.learners import (
     CENTRE_GAIN,
     NEAREST_CENTRE,
@@ -15,7 +15,6 @@ from stream.classification.images.learners import (
     directions,
     softmax,
 )
-from stream.clustering.som.lattice import Singles
 from stream.kernels import RandomState
 
 

@@ -4,38 +4,41 @@ import math
 
 import numpy as np
 
-from stream.classification.phishing.vectors import SKETCH, SLOTS, Hashes, Memory, Singles, held
+from stream.arrays import Singles
+from stream.classification.phishing.vectors import SKETCH, Hashes, Memory, Sketches, held
+from stream.features.stems import SLOTS
 from stream.kernels import helper
 
 SHARPNESS = 20.0  # of the window, in cosine: 1 / sigma squared
 CUE_LENGTH = 0.12  # what a cue weighs in a pattern, where all the words together weigh 1
+UNIT = 127  # the length of a pattern, so that each of its numbers fits a byte
+GRADE = 16  # products of patterns that share one value of the window: a thousandth of a cosine
+
+_WINDOW = np.exp(SHARPNESS * GRADE / UNIT**2 * np.arange(2 * UNIT**2 // GRADE))
 
 
 @helper
-def fold(terms: Hashes, values: Singles, cues: Singles, sketch: Singles) -> None:
-    """A mail's pattern at unit length: its cues, and its words hashed with random signs into the rest."""
+def fold(terms: Hashes, values: Singles, cues: Singles, sums: Singles, sketch: Sketches) -> None:
+    """A mail's pattern: its cues, and its words hashed with random signs into the rest. `sums` is scratch."""
     for i in range(SKETCH):
-        sketch[i] = CUE_LENGTH * cues[i] if i < len(cues) else 0.0
+        sums[i] = CUE_LENGTH * cues[i] if i < len(cues) else 0.0
     for i in range(len(terms)):
         sign = 1.0 if terms[i] // SLOTS % 2 else -1.0
-        sketch[len(cues) + terms[i] % (SKETCH - len(cues))] += sign * values[i]
-    length = math.sqrt(_dot(sketch, sketch))
-    for i in range(SKETCH if length else 0):
-        sketch[i] /= length
+        sums[len(cues) + terms[i] % (SKETCH - len(cues))] += sign * values[i]
+    squares = 1e-12
+    for i in range(SKETCH):
+        squares += sums[i] * sums[i]
+    for i in range(SKETCH):
+        sketch[i] = round(UNIT * sums[i] / math.sqrt(squares))
 
 
 @helper
-def _dot(a: Singles, b: Singles) -> float:
-    total = np.float32(0.0)
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return float(total)
-
-
-@helper
-def likeness(memory: Memory, kind: int, sketch: Singles) -> float:
+def likeness(memory: Memory, kind: int, sketch: Sketches) -> float:
     """The log of a class's summed windows, put as the cosine of one mail that would give as much."""
-    total = 1.0
+    total, patterns = 1.0, memory.sketches[kind]
     for place in range(held(memory, kind)):
-        total += math.exp(SHARPNESS * _dot(memory.sketches[kind, place], sketch))
+        product = np.int32(0)
+        for i in range(SKETCH):
+            product = np.int32(product + np.int32(patterns[place, i] * sketch[i]))
+        total += _WINDOW[max(int(product), 0) // GRADE]
     return math.log(total) / SHARPNESS

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.classification.phishing.vectors import SLOTS, Hashes, Singles
+from stream.arrays import Singles
+from stream.classification.phishing.vectors import Hashes
 from stream.features.mail import CUES
+from stream.features.stems import SLOTS
 from stream.kernels import helper
 
 BIAS = -1.0  # fixed: the share of phishing in a training set says nothing about a mailbox
@@ -31,7 +33,7 @@ class Machine(NamedTuple):
 
 
 @helper
-def _from_words(machine: Machine, terms: Hashes, values: Singles) -> float:
+def from_words(machine: Machine, terms: Hashes, values: Singles) -> float:
     total = 0.0
     for i in range(len(terms)):
         total += machine.words[terms[i] % SLOTS] * values[i]
@@ -40,7 +42,7 @@ def _from_words(machine: Machine, terms: Hashes, values: Singles) -> float:
 
 @helper
 def margin(machine: Machine, terms: Hashes, values: Singles, cues: Singles) -> float:
-    total = BIAS + _from_words(machine, terms, values)
+    total = BIAS + from_words(machine, terms, values)
     for i in range(len(cues)):
         total += machine.cues[i] * cues[i]
     return total
@@ -52,7 +54,7 @@ def fit(machine: Machine, terms: Hashes, values: Singles, cues: Singles, kind: i
     side = 2 * kind - 1
     loss = 1 - side * margin(machine, terms, values, cues)
     if kind == 1:
-        loss = min(loss, MOST_FROM_WORDS - _from_words(machine, terms, values))
+        loss = min(loss, MOST_FROM_WORDS - from_words(machine, terms, values))
     if loss <= 0:
         return
     squares = 1.0  # the words' vector has at most unit length

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.arrays import Floats, Ints
+from stream.arrays import Floats, Ints, Singles
+from stream.features.stems import SLOTS
 from stream.kernels import helper
 
 Hashes = NDArray[np.uint32]
-Singles = NDArray[np.float32]
+Sketches = NDArray[np.int8]  # bytes, so that the whole memory stays in the cache
 
-SLOTS = 2**17  # for hashed words; a large mailbox has a few tens of thousands in real use
 LEAST_MAILS = 3  # a word seen at most twice is dropped, as in the paper
 LEAST_LENGTH = (
     15.0  # of a vector before scaling, about twenty words': a few words cannot speak for a whole mail
@@ -36,7 +36,7 @@ class Memory(NamedTuple):
     sizes: Ints
     terms: Hashes
     cues: Singles
-    sketches: Singles
+    sketches: Sketches
 
     @classmethod
     def empty(cls, capacity: int, terms: int, cues: int) -> "Memory":
@@ -45,7 +45,7 @@ class Memory(NamedTuple):
             np.zeros((2, capacity), np.int64),
             np.zeros((2, capacity, terms), np.uint32),
             np.zeros((2, capacity, cues), np.float32),
-            np.zeros((2, capacity, SKETCH), np.float32),
+            np.zeros((2, capacity, SKETCH), np.int8),
         )
 
 
@@ -75,7 +75,7 @@ def held(memory: Memory, kind: int) -> int:
 
 
 @helper
-def remember(memory: Memory, kind: int, terms: Hashes, cues: Singles, sketch: Singles) -> None:
+def remember(memory: Memory, kind: int, terms: Hashes, cues: Singles, sketch: Sketches) -> None:
     place = memory.stored[kind] % memory.sizes.shape[1]
     memory.stored[kind] += 1
     memory.sizes[kind, place] = len(terms)

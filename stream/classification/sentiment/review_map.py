@@ -5,20 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Floats, Ints
+from stream.arrays import Floats, Ints, Singles
 from stream.classification.sentiment.tallies import NAME_BYTES, Tallies, fade, tally
 from stream.classification.sentiment.terms import (
     GROUPS,
     MAX_TERMS,
-    SPACE,
     Counts,
     Found,
-    Text,
     count_terms,
     find_terms,
     vectorise,
 )
-from stream.clustering.som.lattice import Lattice, Singles, best_unit, collect, pull
+from stream.clustering.som.lattice import Lattice, best_unit, collect, pull
+from stream.features.stems import SPACE, Text
 from stream.kernels import helper, kernel
 
 BLOCK = 16  # reviews between two pulls of the map

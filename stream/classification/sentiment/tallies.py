@@ -1,13 +1,13 @@
 """The commonest names at each node, in bounded memory, by Metwally's space-saving counts."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream.arrays import Floats
-from stream.classification.sentiment.terms import Text
+from stream.features.stems import Text
 from stream.kernels import helper
 
 PLACES = 8  # names that a node keeps
@@ -25,10 +25,11 @@ class Tallies(NamedTuple):
 
     def leading(self, nodes: NDArray[np.intp], most: int) -> list[str]:
         names = self.names[nodes].view(f"S{NAME_BYTES}").ravel().tolist()
-        totals: Counter[bytes] = Counter()
+        totals: dict[bytes, float] = defaultdict(float)
         for name, count in zip(names, (self.counts - self.inherited)[nodes].ravel().tolist(), strict=True):
             totals[name] += count
-        return [name.decode(errors="ignore") for name, _ in (+totals).most_common(most)]
+        ranked = sorted(totals, key=lambda name: -totals[name])[:most]
+        return [name.decode(errors="ignore") for name in ranked if totals[name] > 0]
 
 
 @helper

@@ -11,14 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.arrays import Floats, Ints
-from stream.clustering.som.lattice import Singles
+from stream.arrays import Floats, Ints, Singles
+from stream.features.stems import SLOTS, Text, next_word, stem_number, term_hash
 from stream.features.words import STEM
 from stream.kernels import helper
 
-Text = NDArray[np.uint8]
-
-SLOTS = 2**17  # for hashed terms: several times the stems in everyday use
 GROUPS = 8  # dimensions for each leaning: at most the 17 bits of a slot
 PRIOR_REVIEWS = 25.0  # imagined reviews without a leaning, which keep a rare term's weight small
 LEAST_EVIDENCE = 0.5  # standard errors; stricter selection loses the many rare, telling words
@@ -28,11 +25,10 @@ MOST_COUNTS = 4e6  # about 100,000 reviews'; then all are halved, so that a term
 MAX_TERMS = 1024  # distinct ones in a review
 NEGATED_WORDS = 3  # "not all that good"
 
-SPACE = ord(" ")
 _NEGATED = 1 << 8 * STEM
 # "t" is what is left of "n't".
 _NEGATIONS = tuple(
-    int.from_bytes(word[:STEM]) for word in b"not no never t dont didnt doesnt cannot nothing without".split()
+    stem_number(word) for word in b"not no never t dont didnt doesnt cannot nothing without".split()
 )
 
 
@@ -55,27 +51,23 @@ class Found(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Found":
-        lists = (np.zeros(MAX_TERMS, np.int64) for _ in range(2))
-        return cls(*lists, negated=np.zeros(MAX_TERMS, bool), listed=np.zeros(SLOTS, bool))
+        slots, starts = np.zeros((2, MAX_TERMS), np.int64)
+        return cls(slots, starts, np.zeros(MAX_TERMS, bool), np.zeros(SLOTS, bool))
 
 
 @helper
 def find_terms(text: Text, found: Found) -> int:
     """List the terms of a text that `words.letters` made, and count them."""
-    count = stem = length = negating = 0
-    for i in range(len(text) + 1):
-        if i < len(text) and text[i] != SPACE:
-            stem = stem << 8 | text[i] if length < STEM else stem
-            length += 1
-        elif length and count < MAX_TERMS:
-            key = np.uint64(stem | _NEGATED if negating else stem)
-            slot = np.int64(key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) % SLOTS
-            if not found.listed[slot]:
-                found.listed[slot] = True
-                found.slots[count], found.starts[count], found.negated[count] = slot, i - length, negating > 0
-                count += 1
-            negating = NEGATED_WORDS if stem in _NEGATIONS else max(negating - 1, 0)
-            stem = length = 0
+    count = negating = 0
+    stem, start, end = next_word(text, 0)
+    while stem and count < MAX_TERMS:
+        slot = term_hash(stem | _NEGATED if negating else stem) % SLOTS
+        if not found.listed[slot]:
+            found.listed[slot] = True
+            found.slots[count], found.starts[count], found.negated[count] = slot, start, negating > 0
+            count += 1
+        negating = NEGATED_WORDS if stem in _NEGATIONS else max(negating - 1, 0)
+        stem, start, end = next_word(text, end)
     for term in range(count):
         found.listed[found.slots[term]] = False
     return count

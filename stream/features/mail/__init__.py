@@ -2,62 +2,129 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, NamedTuple
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.arrays import Singles
 from stream.batch import Fault
 from stream.extras import needs_extra
 from stream.features.files import encode_files
-from stream.features.words import STEM, words
+from stream.features.mail.cues import CUE_INDEX, CUES, OUTRIGHT, Found
+from stream.features.mail.lexicon import SITES
+from stream.features.mail.wording import BITMAP, FULL_THEME, LEXICON, MAX_TERMS, read_words
+from stream.features.words import letters
 from stream.model import Encoded
 
 with needs_extra("text"):
-    from stream.features.mail.cues import CUES, find_cues
-    from stream.features.mail.hosts import link_host
-    from stream.features.mail.parsing import parse_mail
+    from stream.features.mail.hosts import address_host
+    from stream.features.mail.links import PUBLICATION_EXCUSE, WebLink, breadth, link_cues, web_links
+    from stream.features.mail.parsing import Mail, parse_mail
+    from stream.features.mail.sender import sender_cues
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-MAX_TERMS = 160  # distinct words kept, from the start: the rest is mostly quotation and small print
-MAX_HOSTS = 20  # links whose hosts count as words
-_CUE_INDEX = {name: index for index, name in enumerate(CUES)}
+__all__ = ["CUES", "MAX_TERMS", "Evidence", "MailEncoder"]
+
+MAX_HOSTS = 20  # links whose hosts count as terms
+WITHOUT_HOOK = 0.5  # what bait counts when sender, links and attachments are in order, as in a real bill
+BARE_NOTE = 40  # words: too few to be more than a cover for an attachment
+LONGEST_WORD = 40  # bytes of it that a reason shows
+
+_HOOKS = {name for name, cue in CUES.items() if cue.weight > 0} - {"office"}
+_REASONS = [cue.reason for cue in CUES.values()]
+_PHONE = re.compile(r"\d{3}\W{1,3}\d{3}\W{1,3}\d{4}")
 
 
 class Evidence(NamedTuple):
-    terms: NDArray[np.uint32]  # the hash of each word's stem
-    words: list[bytes]
-    cues: NDArray[np.float32]  # the strength of each of `CUES`
-    details: dict[int, str]  # what each cue that was found has to say
+    terms: NDArray[np.uint32]  # hashes of the links' hosts, and then of the words' stems
+    size: int  # how many of them are in use
+    cues: Singles  # the strength of each of `CUES`
+    # The rest is for putting a verdict into words.
+    hosts: list[str]
+    text: bytes
+    starts: NDArray[np.int32]
+    spots: NDArray[np.int32]
+    details: dict[int, str]
+
+    def term(self, index: int) -> str:
+        return self.hosts[index] if index < len(self.hosts) else self._word(self.starts.item(index))
+
+    def reason(self, cue: int) -> str:
+        if cue in self.details:
+            return _REASONS[cue].format(self.details[cue])
+        return _REASONS[cue].format(", ".join([self._word(at - 1) for at in self.spots[cue].tolist() if at]))
+
+    def _word(self, start: int) -> str:
+        return self.text[start : start + LONGEST_WORD].partition(b" ")[0].decode(errors="ignore")
 
 
 class MailEncoder:
     passed: tuple[str, ...] = ("name",)
 
+    def __init__(self) -> None:
+        self._seen = np.zeros(BITMAP // 64, np.uint64)
+
     def encode(self, table: pa.Table) -> Encoded:
-        return encode_files(table, "mail", lambda data, _: examine(data))
+        return encode_files(table, "mail", self._read)
+
+    def _read(self, data: bytes, name: str) -> Evidence | Fault:
+        try:
+            mail = parse_mail(data)
+        except ValueError as error:
+            return Fault("not_mail", str(error))
+        if not (mail.sender or mail.subject or mail.links or mail.attachments or mail.text.strip()):
+            return Fault("empty_mail", "it has no sender, subject, text, link or attachment")
+        return self._examine(mail)
+
+    def _examine(self, mail: Mail) -> Evidence:
+        sender, links = address_host(mail.sender), web_links(mail)
+        found: list[Found] = [*sender_cues(mail, sender), *link_cues(mail, links, sender)]
+        found += [("risky_attachment", 1, name) for name in mail.attachments if _is_risky(name)]
+        bait = _bait({cue for cue, _, _ in found}, links)
+
+        hosts = list({link.place.name: None for link in links[:MAX_HOSTS]})
+        terms, starts = np.zeros(MAX_TERMS, np.uint32), np.zeros(MAX_TERMS, np.int32)
+        for index, host in enumerate(hosts):
+            terms[index] = crc32(host.encode())
+        cues, spots = np.zeros(len(CUES), np.float32), np.zeros((len(CUES), FULL_THEME), np.int32)
+        subject = letters(mail.subject)
+        text = b" ".join((subject, *map(letters, mail.attachments), letters(mail.text)))
+        size, word_count = read_words(
+            np.frombuffer(text, np.uint8),
+            len(subject),
+            bait,
+            LEXICON,
+            self._seen,
+            terms,
+            len(hosts),
+            starts,
+            cues,
+            spots,
+        )
+
+        if mail.attachments and word_count < BARE_NOTE:
+            found.append(("bare_attachment", 1, mail.attachments[0]))
+        if sender.owner in SITES["free_mail"] and cues[CUE_INDEX["payment"]] and _PHONE.search(mail.text):
+            found.append(("call_back", 1, ""))
+        details = {}
+        for cue, strength, detail in found:
+            index = CUE_INDEX[cue]
+            if index not in details or strength > cues[index]:
+                cues[index], details[index] = strength, detail
+        return Evidence(terms, size, cues, hosts, text, starts, spots, details)
 
 
-def examine(data: bytes) -> Evidence | Fault:
-    try:
-        mail = parse_mail(data)
-    except ValueError as error:
-        return Fault("not_mail", str(error))
-    spoken = words(" ".join((mail.subject, *mail.attachments, mail.text)))
-    stems = {word[:STEM]: word for word in spoken}
-    if not (stems or mail.links or mail.sender):
-        return Fault("empty_mail", "it has no sender, subject, text, link or attachment")
-    cues, details = np.zeros(len(CUES), np.float32), {}
-    for name, strength, detail in find_cues(mail, spoken, stems):
-        index = _CUE_INDEX[name]
-        if strength > cues[index]:
-            cues[index], details[index] = strength, detail
-    hosts = [found[0].name.encode() for link in mail.links[:MAX_HOSTS] if (found := link_host(link.target))]
-    terms = dict(zip(hosts, hosts, strict=True)) | stems
-    count = min(len(terms), MAX_TERMS)
-    return Evidence(
-        np.fromiter(map(crc32, terms), np.uint32, count), [*terms.values()][:count], cues, details
-    )
+def _bait(found: set[str], links: list[WebLink]) -> float:
+    """How much words of pressure count, given the other cues."""
+    if _HOOKS.isdisjoint(found):
+        return WITHOUT_HOOK
+    return 1.0 if found & OUTRIGHT else 1.0 - PUBLICATION_EXCUSE * breadth(links)
+
+
+def _is_risky(filename: str) -> bool:
+    return filename.lower().rstrip(". ").rpartition(".")[2] in SITES["risky_files"]

@@ -3,20 +3,18 @@
 import re
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from publicsuffixlist import PublicSuffixList
 
 from stream.features.mail.lexicon import BRAND_OWNERS, BRANDS, SITES
-from stream.features.words import words
+from stream.features.words import letters
 
 LONG_BRAND = 6  # letters; shorter names, such as "ups", occur inside innocent words
+ADDRESS = re.compile(r"\w(?:@|%40)[\w-]+\.\w")
 
 _REGISTRIES = PublicSuffixList(only_icann=True)
 _REGISTRIES_AND_HOSTERS = PublicSuffixList()
-_AUTHORITY = re.compile(r"https?:[/\\]*([^/\\?#]{1,1000})", re.IGNORECASE)
-_NUMERIC = re.compile(r"(?:(?:0x[0-9a-f]+|\d+)\.?){1,4}|\[.*")
-_LOOK_ALIKES = str.maketrans("01l35", "oiies")
+_NUMERIC = re.compile(r"(?:(?:0x[0-9a-f]++|\d++)\.?){1,4}|\[.*")
 
 
 class Host(NamedTuple):
@@ -29,12 +27,19 @@ class Host(NamedTuple):
     imitates: str | None  # a brand, or "another script"
 
 
-def _skeleton(text: str) -> str:
-    return text.translate(_LOOK_ALIKES).replace("rn", "m").replace("vv", "w")
+def _skeleton(text: str) -> bytes:
+    spelled = letters(text.replace("0", "o").replace("1", "i").replace("3", "e").replace("5", "s"))
+    return spelled.replace(b"l", b"i").replace(b"rn", b"m").replace(b"vv", b"w")
 
 
-_BRAND_OF = {_skeleton(brand): brand for brand in BRANDS}
-_LONG_BRANDS = re.compile("|".join(shape for shape in _BRAND_OF if len(shape) >= LONG_BRAND))
+_BRAND_OF: dict[bytes, str] = {_skeleton(brand): brand for brand in BRANDS}
+_LONG_BRANDS = re.compile(
+    b"|".join(
+        shape
+        for shape, brand in _BRAND_OF.items()
+        if len(shape) >= LONG_BRAND and brand not in SITES["everyday_brands"]
+    )
+)
 
 
 def brand_in(text: str) -> str | None:
@@ -43,8 +48,8 @@ def brand_in(text: str) -> str | None:
     >>> brand_in("PayPaI Service"), brand_in("Wells Fargo"), brand_in("Meetups")
     ('paypal', 'wellsfargo', None)
     """
-    pieces = re.findall("[a-z0-9]+", _skeleton(text.lower()))
-    if found := _LONG_BRANDS.search("".join(pieces)):
+    pieces = _skeleton(text).split()
+    if found := _LONG_BRANDS.search(b"".join(pieces)):
         return _BRAND_OF[found[0]]
     return next((_BRAND_OF[piece] for piece in pieces if piece in _BRAND_OF), None)
 
@@ -72,19 +77,7 @@ def _mixes_scripts(name: str) -> bool:
         shown = name.encode("idna").decode("idna")
     except UnicodeError:
         return True
-    latin = b" ".join(words(shown)).decode()
-    return bool((re.search("[\u0370-\u052f]", shown) and re.search("[a-z]", shown)) or brand_in(latin))
-
-
-def link_host(target: str) -> tuple[Host, bool] | None:
-    """Where a web link leads, and whether it hides that behind a user name, a port or escapes."""
-    if not target.isprintable():  # browsers drop tabs and line ends, which forgers use to break up a name
-        target = "".join(target.split())
-    if not (match := _AUTHORITY.match(target)):
-        return None
-    name, _, port = unquote(match[1]).rpartition("@")[2].lower().partition(":")
-    hidden = "@" in match[1] or "%" in match[1] or port not in ("", "80", "443")
-    return host(name.strip(". ")), hidden
+    return bool((re.search("[\u0370-\u052f]", shown) and re.search("[a-z]", shown)) or brand_in(shown))
 
 
 def address_host(address: str) -> Host:

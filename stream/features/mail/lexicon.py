@@ -7,7 +7,13 @@ from stream.features.words import STEM, words
 
 _LISTS = tomllib.loads(files(__package__).joinpath("lexicon.toml").read_text(encoding="utf-8"))
 
-THEMES = {theme: frozenset(word[:STEM] for word in words(text)) for theme, text in _LISTS["themes"].items()}
+
+def _stems(text: str) -> frozenset[bytes]:
+    return frozenset(word[:STEM] for word in words(text))
+
+
+CALENDAR = _stems(_LISTS["calendar"])
+THEMES = {theme: _stems(text) for theme, text in _LISTS["themes"].items()}
 SITES = {kind: frozenset(text.split()) for kind, text in _LISTS["sites"].items()}
 # Each brand, with the names under which its domains are registered.
 BRANDS = {

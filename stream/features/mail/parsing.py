@@ -3,7 +3,8 @@
 Of the headers, only From, Reply-To and Subject are read. Plain text and HTML come out in the same form.
 """
 
-import email
+import codecs
+import email.errors
 import re
 from contextlib import suppress
 from itertools import islice
@@ -18,12 +19,13 @@ MAX_TEXT = 50_000  # characters: a lure that comes later would not be read by it
 MAX_LINKS = 200
 MAX_ATTACHMENTS = 20
 MAX_FIELD = 300  # characters of a subject, name or link text
+MAX_TARGET = 2000  # characters of a link's address
 CAPTION = 40  # characters before a written-out address that serve as its text
 
-_URL = re.compile(r"(https?://[^\s<>\"')\]]+)")
+_URL = re.compile(rf"(https?://[^\s<>\"')\]]{{1,{MAX_TARGET}}})")
+_MISLABELLED_HTML = re.compile("<(?i:html|body|a href)")
 _TAG = re.compile("<")
 _UNSEEN = '[style*="display:none" i], [style*="display: none" i]'
-_DISPLAY_NONE = re.compile("display: ?none")
 
 
 class Link(NamedTuple):
@@ -43,22 +45,27 @@ class Mail(NamedTuple):
 
 def parse_mail(data: bytes) -> Mail:
     """Raises ValueError if nothing can be made of it."""
-    try:
-        return _read(fast_mail_parser.parse_email(data, mode="lazy"))
-    except fast_mail_parser.ParseError:
-        pass
+    if b"\0" in data[:100]:
+        raise ValueError("it is binary data, not a mail as sent or saved to an .eml file")
+    data = data.removeprefix(codecs.BOM_UTF8)
+    with suppress(fast_mail_parser.ParseError):
+        mail = fast_mail_parser.parse_email(data, mode="lazy")
+        if mail.text_html or mail.text_plain or mail.attachments:
+            return _read(mail)
     try:
         return _read(fast_mail_parser.parse_email(_repaired(data), mode="lazy"))
-    except (fast_mail_parser.ParseError, RecursionError) as error:
+    except (fast_mail_parser.ParseError, email.errors.MessageError, RecursionError) as error:
         raise ValueError("its MIME structure cannot be read") from error
 
 
 def _repaired(data: bytes) -> bytes:
-    """Undo broken transfer encodings with the standard library, which is slow but forgives anything."""
-    message = email.message_from_bytes(data)
+    """Undo broken encodings and boundaries with the standard library, which is slow but forgiving."""
+    message = email.message_from_bytes(data[:MAX_MARKUP])
     for part in message.walk():
         if isinstance(content := part.get_payload(decode=True), bytes):
             del part["Content-Transfer-Encoding"]
+            if part.get_content_maintype() == "multipart":  # with no parts
+                del part["Content-Type"]
             part.set_payload(content)
     return message.as_bytes()
 
@@ -67,7 +74,8 @@ def _read(mail: fast_mail_parser.PyLazyMail) -> Mail:
     # Where there is HTML, the plain part is never shown, and so can be filled with innocent text.
     parts = [_from_html("".join(mail.text_html))] if mail.text_html else []
     if not any(text.strip() or links for text, links in parts):
-        parts = [_from_plain("\n".join(mail.text_plain))]
+        plain = "\n".join(mail.text_plain)
+        parts = [_from_html(plain) if _MISLABELLED_HTML.search(plain, 0, 1000) else _from_plain(plain)]
     attachments = mail.attachments[:MAX_ATTACHMENTS]
     for attachment in attachments:
         is_page = attachment.mimetype == "text/html" or attachment.filename.lower().endswith(("htm", "html"))
@@ -75,10 +83,10 @@ def _read(mail: fast_mail_parser.PyLazyMail) -> Mail:
             with suppress(fast_mail_parser.DecodeError):
                 content = attachment.content[:MAX_MARKUP].decode(errors="replace")
                 parts.append(_from_html(content) if is_page else _from_plain(content))
-    sender = mail.from_
+    name, address = _sender(mail)
     return Mail(
-        sender_name=((sender.display_name or "") if sender else _raw_sender(mail))[:MAX_FIELD],
-        sender=sender.address[-MAX_FIELD:].lower() if sender else "",
+        sender_name=name[:MAX_FIELD],
+        sender=address[-MAX_FIELD:].lower(),
         reply_to=mail.reply_to[0].address[-MAX_FIELD:].lower() if mail.reply_to else "",
         subject=mail.subject[:MAX_FIELD],
         text="\n".join(text for text, _ in parts)[:MAX_TEXT],
@@ -87,9 +95,13 @@ def _read(mail: fast_mail_parser.PyLazyMail) -> Mail:
     )
 
 
-def _raw_sender(mail: fast_mail_parser.PyLazyMail) -> str:
-    """A From header that is no address still shows a name."""
-    return next((values[0] for name, values in mail.headers.items() if name.lower() == "from"), "")
+def _sender(mail: fast_mail_parser.PyLazyMail) -> tuple[str, str]:
+    """The name and the address, also from a header that is malformed to get past filters."""
+    if mail.from_ and "@" in mail.from_.address:
+        return mail.from_.display_name or "", mail.from_.address
+    header = next((values[0] for name, values in mail.headers.items() if name.lower() == "from"), "")
+    name, bracket, address = header.rpartition("<")
+    return (name, address.strip("> ")) if bracket else (header, "")
 
 
 def _from_plain(text: str) -> tuple[str, list[Link]]:
@@ -105,13 +117,14 @@ def _from_html(markup: str) -> tuple[str, list[Link]]:
         markup = markup[: next(islice(_TAG.finditer(markup), MAX_TAGS, None)).start()]
     page = LexborHTMLParser(markup)
     page.strip_tags(["script", "style", "title"])
-    if _DISPLAY_NONE.search(markup):
+    if "display:none" in markup or "display: none" in markup:
         for node in reversed(page.css(_UNSEEN)):  # children first
             node.decompose()
     links = []
     for node in page.css("a[href], area[href], form[action]")[:MAX_LINKS]:
         target = node.attrs.get("action" if node.tag == "form" else "href") or ""
-        links.append(Link(node.text(separator=" ").strip()[:MAX_FIELD], target.strip()))
-    text, written = _from_plain(" ".join(page.body.text(separator=" ").split()) if page.body else "")
+        links.append(Link(node.text(separator=" ").strip()[:MAX_FIELD], target.strip()[:MAX_TARGET]))
+    text = page.body.text(separator=" ") if page.body else ""
+    text, written = _from_plain(text if len(text) < MAX_TEXT else " ".join(text.split()))
     captions = {link.text for link in links}
     return text, links + [link for link in written if link.target not in captions]

@@ -1,0 +1,68 @@
+"""How right `phishing` is: on the public corpus, and on recent-style mail after training on that alone."""
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse.csgraph import connected_components
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.svm import LinearSVC
+
+from benchmarks.classifiers import SHUFFLES, Trials, data_path, predict, recall, spread, whole_table
+from benchmarks.frame import Table
+from benchmarks.written_mail import written_mail
+
+NEAR_DUPLICATE = 0.8  # cosine of TF-IDF vectors
+VOTERS = {"prediction": "Vote", "svm": "SVM alone", "pnn": "Network alone"}
+PAPER = {"prediction": 0.983, "svm": 0.87, "pnn": 0.905}
+FIGURES = ["Accuracy", "Phishing recall", "Ham recall"]
+
+
+def figures(predictions, truths):
+    recalls = [recall(predictions, truths, label) for label in ("phishing", "ham")]
+    return [float(np.mean(predictions == truths)), *recalls]
+
+
+def texts(mails):
+    return [mail.text.decode() for mail in mails]
+
+
+def in_stream(trials):
+    runs = [(trials.train(order)[1], trials.truths[order]) for order in map(trials.order, range(SHUFFLES))]
+    rows = [
+        [
+            title,
+            *map(spread, zip(*(figures(outputs[column], truths) for outputs, truths in runs), strict=True)),
+        ]
+        for column, title in VOTERS.items()
+    ]
+    return Table("phishing-stream", ["", *FIGURES], rows)
+
+
+def ten_fold(trials, vectors):
+    _, groups = connected_components(vectors @ vectors.T > NEAR_DUPLICATE)
+    folds = StratifiedGroupKFold(10, shuffle=True, random_state=0).split(groups, trials.truths, groups)
+    outputs = trials.cross_validate(folds)
+    rows = [[title, *figures(outputs[name], trials.truths), PAPER[name]] for name, title in VOTERS.items()]
+    return Table("phishing-folds", ["", *FIGURES, "The paper's accuracy"], rows)
+
+
+def recent(trials, vectorizer, vectors):
+    model, _ = trials.train(trials.order(0))
+    words_alone = LinearSVC(random_state=0).fit(vectors, trials.truths)
+    rows = []
+    for name, truth in (("phishing", "phishing"), ("newsletters", "ham")):
+        mails = trials.encoder.encode(pa.table({"mail": written_mail(f"held_out_{name}")})).values
+        answers = predict(model, mails)["prediction"], words_alone.predict(vectorizer.transform(texts(mails)))
+        rows.append([name.capitalize(), len(mails), *(int(np.sum(said == truth)) for said in answers)])
+    return Table("phishing-recent", ["Model-written", "Mails", "Right", "Right by an SVM on words"], rows)
+
+
+def tables():
+    trials, vectorizer = (
+        Trials("phishing", whole_table(data_path("mail"))),
+        TfidfVectorizer(sublinear_tf=True),
+    )
+    vectors = vectorizer.fit_transform(texts(trials.values))
+    yield in_stream(trials)
+    yield ten_fold(trials, vectors)
+    yield recent(trials, vectorizer, vectors)
