@@ -9,6 +9,7 @@ import msgspec
 
 from stream.batch import Batch, Fault
 from stream.errors import SettingError, StateError
+from stream.features.columns import PATIENCE
 from stream.features.names import find_column, fold, listed, require_column
 from stream.model import Parameters
 from stream.passing import KEY
@@ -48,6 +49,9 @@ class NameCheck:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.seen: dict[str, None] = {}  # column names, in order
+        self.checked = False
+        self._records = 0
+        self._saved: Sequence[str] | None = None  # the features of a state that was made on other input
         if settings.label and fold(settings.label) in map(fold, settings.features):
             raise SettingError(
                 f"--features: {settings.label!r} is the label, which no model may take as input"
@@ -59,7 +63,15 @@ class NameCheck:
         if settings.time_format and not settings.time:
             raise SettingError("--time-format needs --time, to name the column")
 
+    def resume(self, checked: bool, saved: Sequence[str] | None) -> None:
+        self.checked, self._saved = checked and saved is None, saved
+
+    def due(self, columns_chosen: bool) -> bool:
+        """Heartbeats lack the named columns, so the check waits for records that are surely none."""
+        return not self.checked and (self._records >= PATIENCE or (columns_chosen and self._saved is None))
+
     def see(self, batch: Batch) -> None:
+        self._records += batch.size
         if len(self.seen) < MAX_FIELDS:
             self.seen |= dict.fromkeys(batch.table.column_names)
         if self._settings.by == KEY and batch.keys is None:
@@ -78,12 +90,11 @@ class NameCheck:
         for option, names in options.items():
             for name in names if self.seen else ():
                 require_column(self.seen, name, option)
-
-    def require_saved(self, features: Sequence[str]) -> None:
-        """A sensor may be gone, but a saved model that lacks half its features was made for other data."""
-        lacking = [name for name in features if find_column(self.seen, name) is None]
-        if self.seen and lacking and 2 * len(lacking) >= len(features):
+        # A sensor may be gone, but a model that lacks half its features was made for other data.
+        lacking = [name for name in self._saved or () if find_column(self.seen, name) is None]
+        if self.seen and lacking and 2 * len(lacking) >= len(self._saved or ()):
             raise StateError(f"the state was made with other features: this input has no {listed(lacking)}")
+        self.checked = True
 
 
 class RejectWatch:

@@ -52,10 +52,6 @@ class Fleet:
         self._counters = {"evicted_devices": 0, "overflow_records": 0}
         self._changed: set[str] = set()  # since the last checkpoint
 
-    @property
-    def started(self) -> bool:
-        return bool(self._members)
-
     def start(self, features: tuple[str, ...], row: int) -> None:
         """Begin again on these features. No id is used twice."""
         for member in list(self._members.values()):

@@ -18,8 +18,9 @@ from stream.columnar import from_numpy
 from stream.errors import StateError
 from stream.events import Event
 from stream.features.choice import Sampled, matrix
-from stream.features.columns import OPEN_RECORDS, ColumnStage, ColumnState
+from stream.features.columns import ColumnStage, ColumnState
 from stream.features.names import fold
+from stream.features.reading import Reading
 from stream.fleet import Fleet
 from stream.model import Encoder, Inputs
 from stream.outputs import Answers, blank_answers, fill, output_table
@@ -49,6 +50,12 @@ class _Work:
     missing: int = 0
     unknown: int = 0
 
+    def add(self, start: int, reading: Reading) -> None:
+        self.faults |= {start + index: fault for index, fault in reading.faults.items()}
+        self.excused.update(start + index for index in reading.excused)
+        self.missing += reading.missing
+        self.unknown += reading.unknown
+
 
 class Pipeline:
     def __init__(self, settings: Settings) -> None:
@@ -65,7 +72,6 @@ class Pipeline:
         self._passing = Passing(settings, self._encoder.passed if self._encoder else ())
         self._digests: dict[str, int] = {}  # a running checksum of each numeric output
         self._learning = False
-        self._loaded_at: int | None = None  # the row at which a saved model met this input
 
     def process(self, batch: Batch, learn: bool = True) -> Result:
         """Answer each record, and then learn from it."""
@@ -79,8 +85,8 @@ class Pipeline:
         self._rejects.observe(batch.size, work.faults, work.excused, batch.table.column_names)
         result = self._result(work)
         self.rows += batch.size
-        if self._loaded_at is not None and self.rows - self._loaded_at >= OPEN_RECORDS:
-            self._check_names()
+        if self._names.due(self._columns.confident):
+            self._names.require(label=learn and not self._encoder)  # a classifier's labels may come later
         return result
 
     def _classify(self, work: _Work, encoder: Encoder) -> None:
@@ -97,37 +103,26 @@ class Pipeline:
             )
 
     def _cluster(self, work: _Work) -> None:
-        batch, passed, start = work.batch, work.passed, 0
-        pieces = []
-        while start < batch.size:
-            devices = None if passed.devices is None else passed.devices[start:]
-            rest = batch.slice(start, batch.size) if start else batch
-            reading = self._columns.read(rest, self.rows + start, devices, work.learn)
-            stop = start + reading.size
-            faults = {index - start: fault for index, fault in passed.faults.items() if start <= index < stop}
-            faults |= reading.faults
-            work.faults |= {start + index: fault for index, fault in faults.items()}
-            work.excused.update(start + index for index in reading.excused)
-            work.missing += reading.missing
-            work.unknown += reading.unknown
+        batch, devices = work.batch, work.passed.devices
+        work.faults = dict(work.passed.faults)
+        blocked = np.zeros(batch.size, np.bool_)
+        blocked[list(work.faults)] = True
+        pieces: list[Floats | None] = []
+        for start, reading in self._columns.read(batch, self.rows, devices, work.learn):
+            work.add(start, reading)
             if reading.values is not None:
-                usable = _all_but(reading.size, [*faults, *reading.waiting])
-                self._step(
-                    work,
-                    start + usable,
-                    reading.values if len(usable) == reading.size else reading.values[usable],
-                )
-            work.events += [
-                Event("schema", self.rows + start + index, self.settings.models[0], field=name, change=change)
-                for index, name, change in reading.changes
-            ]
+                blocked[start:][[*reading.faults, *reading.waiting]] = True
+                usable = np.flatnonzero(~blocked[start : start + reading.size])
+                values = reading.values if len(usable) == reading.size else reading.values[usable]
+                self._step(work, start + usable, values)
+            for index, name, change in reading.changes:
+                row, model = self.rows + start + index, self.settings.models[0]
+                work.events.append(Event("schema", row, model, field=name, change=change))
             if reading.backlog is not None:
-                self._start(reading.backlog, self.rows + stop - 1, work.learn)
-            pieces.append(None if reading.backlog is not None else reading.values)
-            start = stop
-        known = [piece for piece in pieces if piece is not None]
-        if len(known) == len(pieces) > 0:
-            work.values = known[0] if len(known) == 1 else np.concatenate(known)
+                self._start(reading.backlog, self.rows + start + reading.size - 1, work.learn)
+            pieces.append(reading.values if reading.backlog is None else None)
+        if len(pieces) == 1 and pieces[0] is not None:
+            work.values = pieces[0]
         elif self._columns.features and batch.size:
             work.values = self._columns.values(batch)
 
@@ -149,8 +144,6 @@ class Pipeline:
     def _start(self, backlog: list[Sampled], row: int, learn: bool) -> None:
         """Make models for the chosen features, and give them the records that the choice was made from."""
         features = self._columns.features
-        if not self._fleet.started:
-            self._names.require(label=True)
         self._fleet.start(features, row)
         backlog = [record for record in backlog if record.device or not self.settings.by]
         if backlog:
@@ -192,7 +185,7 @@ class Pipeline:
 
     def settle(self) -> None:
         """The input has ended: check the names of columns, and make the best of a short file."""
-        self._check_names()
+        self._names.require(label=self._learning)
         self._passing.require_times()
         if self._learning and self.rows < SHORT_FILE:
             self._settle_models()
@@ -202,12 +195,6 @@ class Pipeline:
             self._start(backlog, self.rows - 1, learn=True)
         self._fleet.settle()
 
-    def _check_names(self) -> None:
-        self._names.require(label=self._learning)
-        if self._loaded_at is not None:
-            self._names.require_saved(self._columns.features)
-        self._loaded_at = None
-
     def rewind(self) -> None:
         """Count rows from 0 again, to apply what was learnt: to the same records, or to others."""
         short_state = self.rows < SHORT_FILE and not self._learning  # it was saved before `settle`
@@ -215,7 +202,6 @@ class Pipeline:
         if short_state or short_devices:
             self._settle_models()
         self.rows = 0
-        self._loaded_at = None if self._loaded_at is None else 0
         self._columns.rewind()
         self._fleet.pop_events()
 
@@ -256,6 +242,7 @@ class Pipeline:
         main: State = {
             "settings": binding_settings(self.settings, self._fleet.parameters),
             "rows": self.rows,
+            "checked": self._names.checked,
             "digests": self._digests,
             "columns": msgspec.json.encode(self._columns.state, order="deterministic").decode(),
             "passing": self._passing.get_state(),
@@ -274,7 +261,7 @@ class Pipeline:
             self.rows, self._digests = main["rows"], main["digests"]
         except (LookupError, TypeError, ValueError) as error:
             raise StateError(f"the state does not fit this release's models: {error!r}") from error
-        self._loaded_at = self.rows if new_input else None
+        self._names.resume(main["checked"], self._columns.features if new_input else None)
         label = self.settings.label
         if label and fold(label) in map(fold, self._columns.features):
             raise StateError(f"the state was made with {label!r} as a feature, so that cannot be the label")

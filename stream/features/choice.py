@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 
 from stream.arrays import Floats
-from stream.features.names import require_column
+from stream.errors import SettingError
+from stream.features.names import listed, require_column
 from stream.features.roles import (
     COUNTER,
     LABEL,
@@ -38,6 +39,7 @@ class Choice(msgspec.Struct):
     left_out: dict[str, str]  # field -> why
     counters: dict[str, float] = {}  # left out only because they have not fallen yet: their last values
     constant: bool = False  # no feature varied in the sample
+    mixed: bool = False  # the stream also has messages of a kind without these features
 
     @property
     def weak(self) -> bool:
@@ -104,7 +106,10 @@ def named(sample: Sequence[Sampled], columns: Sequence[str], wanted: Sequence[st
     for record in sample:
         record.cells = {spelled.get(name, name): value for name, value in record.cells.items()}
     features = tuple(dict.fromkeys(spelled.values()))
-    others = sorted(text_fields(sample).keys() - features)
+    is_text = text_fields(sample)
+    if worded := [name for name in features if is_text.get(name)]:
+        raise SettingError(f"--features: clusterers take numbers, but there is text in {listed(worded)}")
+    others = sorted(is_text.keys() - features)
     return Choice(features, dict.fromkeys(others, NOT_NAMED))
 
 

@@ -6,13 +6,13 @@ fields that come late; after that it is fixed, and changes of schema are only re
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from stream.arrays import Flags, Floats
+from stream.arrays import Floats
 from stream.batch import Batch, Fault
 from stream.clustering.base import WARM_UP
 from stream.features.choice import (
@@ -28,31 +28,18 @@ from stream.features.choice import (
 )
 from stream.features.fields import Fields
 from stream.features.names import fold, listed
+from stream.features.reading import Reading, read_features
 from stream.features.roles import role_by_name
-from stream.features.sampler import NO_FEATURES, Sampler, not_a_number
-from stream.features.schema import EMPTY, NUMBER, TEXT, Field, Kinds, SchemaWatch
+from stream.features.sampler import NO_FEATURES, Sampler
+from stream.features.schema import EMPTY, NUMBER, TEXT, Field, SchemaWatch
 from stream.records import MAX_FIELDS
 from stream.settings import Settings
 
 OPEN_RECORDS = 1000  # a field that comes within these restarts the models; later, too much would be forgotten
 _PIECE = 65_536  # records converted at a time, so that a model has room for all their events
+_FAULTY_PIECE = 2048  # fewer among many unreadable ones, since each cut goes through all their faults
 _MAX_TRIALS = 100  # fruitless samples, after which a choice is fixed: sampling is slow
-_PATIENCE = 5000  # opening records with nothing to measure that are taken for heartbeats
-
-
-@dataclass
-class Reading:
-    """What became of the first `size` records of a batch."""
-
-    size: int
-    faults: dict[int, Fault]
-    values: Floats | None = None  # a row for each record; None while the first columns are chosen
-    waiting: list[int] = field(default_factory=list)  # accepted, but for models that do not exist yet
-    excused: list[int] = field(default_factory=list)  # rejects that are no sign of a wrong format
-    changes: list[tuple[int, str, str]] = field(default_factory=list)  # index, field, what happened
-    backlog: list[Sampled] | None = None  # the features have just changed: new models start on these
-    missing: int = 0
-    unknown: int = 0
+PATIENCE = 5000  # opening records with nothing to measure that are taken for heartbeats
 
 
 class ColumnState(msgspec.Struct):
@@ -63,8 +50,7 @@ class ColumnState(msgspec.Struct):
     watch: SchemaWatch = msgspec.field(default_factory=SchemaWatch)
     used: int = 0  # records with a feature under this choice
     passed_over: list[str] = []  # fields of kinds that had the better claim, but were too rare
-    trials: int = 0
-    mixed: bool = False  # the stream has shown messages of a kind without features
+    trials: int = 0  # later samples that changed nothing
 
 
 class ColumnStage:
@@ -81,22 +67,44 @@ class ColumnStage:
     def features(self) -> tuple[str, ...]:
         return self.state.choice.features if self.state.choice else ()
 
+    @property
+    def confident(self) -> bool:
+        """Features are chosen, and not from what may be heartbeats."""
+        return self.state.choice is not None and not self.state.choice.weak
+
     def restore(self, state: ColumnState) -> None:
         state.skipped |= self.state.skipped  # what was once a label stays one
         self.state = state
 
     def rewind(self) -> None:
         """Expect the chosen features again, as at the start of the stream."""
-        self.state.watch = SchemaWatch({name: Field(NUMBER) for name in self.features})
+        if choice := self.state.choice:
+            others = {name: Field(rare=True) for name in choice.left_out}
+            self.state.watch = SchemaWatch(others | {name: Field(NUMBER) for name in choice.features})
 
-    def read(self, batch: Batch, first_row: int, devices: pa.Array | None, learn: bool) -> Reading:
-        """Read as many of the records as share one choice of columns."""
+    def read(
+        self, batch: Batch, first_row: int, devices: pa.Array | None, learn: bool
+    ) -> Iterator[tuple[int, Reading]]:
+        """The batch in pieces that each share one choice of columns, and the index at which each starts."""
+        span = _PIECE if len(batch.faults) < _FAULTY_PIECE else _FAULTY_PIECE
+        for offset in range(0, batch.size, span):
+            rest, start = batch.slice(offset, offset + span), offset
+            while True:
+                reading = self._next(
+                    rest, first_row + start, None if devices is None else devices[start:], learn
+                )
+                yield start, reading
+                start += reading.size
+                if reading.size == rest.size:
+                    break
+                rest = rest.slice(reading.size, rest.size)
+
+    def _next(self, batch: Batch, first_row: int, devices: pa.Array | None, learn: bool) -> Reading:
         state = self.state
         if state.used < OPEN_RECORDS and not set(state.order).issuperset(batch.table.column_names):
             names = [*state.order, *(name.strip() for name in batch.table.column_names)]
             state.order = list(dict.fromkeys(names))[:MAX_FIELDS]
         if state.sampler is None or (state.choice and not learn):
-            batch = batch.slice(0, _PIECE)
             start = self._trial_start(batch) if learn else None
             if start != 0:
                 return self._convert(batch if start is None else batch.slice(0, start))
@@ -134,54 +142,15 @@ class ColumnStage:
         return self._fields(batch).matrix(self.features)[0]
 
     def _convert(self, batch: Batch) -> Reading:
-        """The steady path: rows of the chosen features."""
-        state, fields = self.state, self._fields(batch)
-        assert state.choice is not None
-        features = state.choice.features
-        values, own = fields.matrix(features)
-        others = {name: fields.kinds(name) for name in fields.places if name not in own}
-        strange = [cells for name, cells in others.items() if name not in state.choice.left_out]
-        uneven = {name: cells for name, cells in own.items() if not isinstance(cells, int) or cells != NUMBER}
-        reading = Reading(batch.size, dict(batch.faults), values)
-        reading.unknown = sum(int(np.count_nonzero(np.broadcast_to(cells, batch.size))) for cells in strange)
-
-        counted = np.ones(batch.size, np.bool_)
-        if len(uneven) == len(features):
-            blank = ~fields.filled(uneven.values(), NUMBER)
-            counted = ~blank | fields.filled([*uneven.values(), *strange])  # else a gap, or a heartbeat
-            reading.faults = dict.fromkeys(np.flatnonzero(blank).tolist(), NO_FEATURES) | reading.faults
-            if state.mixed or all(name in fields.places for name in features):
-                reading.excused = [
-                    index for index in np.flatnonzero(~counted).tolist() if index not in batch.faults
-                ]
-        counted[list(batch.faults)] = False
-        state.used += batch.size - len(reading.faults)
-        self._watch(own | others, uneven, counted, reading)
+        state, choice, fields = self.state, self.state.choice, self._fields(batch)
+        assert choice is not None
+        reading = read_features(batch, fields, choice, state.watch)
+        state.used += reading.measured
         if state.used >= OPEN_RECORDS:
-            state.order, state.choice.counters = [], {}
-        for name, last in state.choice.counters.items():
-            state.choice.counters[name] = float(_carried(last, fields.numbers(name).values)[-1])
-        if uneven:
-            reading.missing = int(np.isnan(np.delete(values, list(reading.faults), axis=0)).sum())
+            state.order, choice.counters = [], {}
+        for name, last in choice.counters.items():
+            choice.counters[name] = float(_carried(last, fields.numbers(name).values)[-1])
         return reading
-
-    def _watch(
-        self, kinds: dict[str, Kinds], uneven: dict[str, Kinds], counted: Flags, reading: Reading
-    ) -> None:
-        """Report lasting changes. Text in a feature is a reject, until it is known to be the new type."""
-        watch, index = self.state.watch, np.flatnonzero(counted)
-        excused = {name: np.full(reading.size, watch.kind(name) == TEXT) for name in uneven}
-        if len(index) < reading.size:
-            kinds = {name: cells if isinstance(cells, int) else cells[index] for name, cells in kinds.items()}
-        for change in watch.observe(kinds, len(index)):
-            reading.changes.append((int(index[change.at]), change.field, change.describe()))
-            if change.field in excused:
-                excused[change.field][index[change.at] + 1 :] = change.after == TEXT
-        for name, cells in uneven.items():
-            for at in np.flatnonzero((cells == TEXT) & ~excused[name]).tolist():
-                if at not in reading.faults:
-                    reading.faults[at] = not_a_number(name)
-                    reading.excused.append(at)
 
     def _trial_start(self, batch: Batch) -> int | None:
         """The first record that gives cause to choose again."""
@@ -222,7 +191,7 @@ class ColumnStage:
                 faults[index] = sampler.offer(first_row + index, names[index], cells, self._wanted)
             if len(sampler.records) > count:
                 taken[index] = sampler.records[-1]
-            elif index not in batch.faults and sampler.skipped <= _PATIENCE:
+            elif index not in batch.faults and sampler.skipped <= PATIENCE:
                 idle.append(index)
             if sampler.full:
                 break
@@ -237,12 +206,8 @@ class ColumnStage:
             before = self.features
             reading.backlog = self._decide(sampler)
             if before and reading.backlog is not None:
-                reading.changes += [
-                    (size - 1, name, "appeared") for name in self.features if name not in before
-                ]
-                reading.changes += [
-                    (size - 1, name, "disappeared") for name in before if name not in self.features
-                ]
+                for name in sorted({*before} ^ {*self.features}):
+                    reading.changes.append((size - 1, name, "disappeared" if name in before else "appeared"))
         return reading
 
     def _defer(self, choice: Choice, reading: Reading, taken: dict[int, Sampled]) -> None:
@@ -280,7 +245,7 @@ class ColumnStage:
             if name not in sampler.numbers and name not in choice.features
         ]
         choice.left_out |= dict.fromkeys(others, OTHER_KIND)
-        state.mixed |= bool(sampler.skipped_fields) or OTHER_KIND in choice.left_out.values()
+        choice.mixed = bool(sampler.skipped_fields) or OTHER_KIND in choice.left_out.values()
         state.watch = _first_watch(choice, sample)
         state.sampler, state.choice, state.used = None, choice, len(backlog)
         return backlog

@@ -223,3 +223,15 @@ def test_a_state_saved_before_any_cluster_was_formed_can_be_applied():
     load(pipeline, save(run(blobs(40)).pipeline))
     pipeline.rewind()
     assert set(feed(pipeline, blobs(100, 1), learn=False).clusters) == {0, 1}
+
+
+def test_a_second_pass_finds_no_change_of_schema():
+    records = [each | {"site": "north"} for each in blobs(400)]
+    pipeline = run(records).pipeline
+    pipeline.rewind()
+    assert feed(pipeline, records, learn=False).events == []
+
+
+def test_thousands_of_unreadable_records_before_the_first_good_one_change_no_answer():
+    result = run([b"junk"] * 5000 + blobs(200))
+    assert (len(result.rejects), result.clusters) == (5000, run(blobs(200)).clusters)

@@ -206,3 +206,13 @@ def test_every_feature_of_a_data_set_is_chosen_with_no_option(name, file, count)
     pipeline = Pipeline(Settings())
     results = [pipeline.process(batch) for batch in open_source(name, SourceOptions(limit=WARM_UP)).batches()]
     assert len(results[-1].features) == count
+
+
+def test_named_columns_need_not_be_in_the_opening_heartbeats():
+    records = [{"battery": 3.3}] * 200 + [each | {"kind": "x"} for each in blobs(200)]
+    assert run(records, range(0, 400, 50), label="kind").outputs[-1]["label"] == "x"
+
+
+def test_a_text_column_cannot_be_named_as_a_feature():
+    with pytest.raises(SettingError, match="there is text in site"):
+        run(with_column("site", ["north"] * SIZE), features=("a", "site"))
