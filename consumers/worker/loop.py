@@ -45,6 +45,7 @@ class Worker:
         self._most = FIRST_MESSAGES
         self._heard = self._busy = time.monotonic()  # when the broker last answered, and work was last seen
         self._setback: str | None = None  # the last one, until the worker is ready again
+        self._recheck = False
 
     def run(self) -> None:
         """Work until stopped or idle. Then save, so that the next start replays nothing."""
@@ -65,9 +66,10 @@ class Worker:
         return self._finished or self._stop_asked()
 
     def _turn(self) -> None:
-        if self._setback:
+        if self._recheck:
             self._probe()
             self._group.prepare()  # names a topic or an ACL that has gone
+            self._recheck = False
         gathered = self._member.gather(self._most)
         if gathered is None:
             self._monitor.ready = False
@@ -198,7 +200,7 @@ class Worker:
         self._realign()
         if self._setback:
             time.sleep(RETRY_SECONDS)
-        self._setback = reason
+        self._setback, self._recheck = reason, True
 
     def _probe(self) -> dict[int, int]:
         ends = self._group.ends(list(self._owned) or [0])

@@ -77,7 +77,7 @@ class Partition:
         monitor.time("restore", time.monotonic() - started)
         log.info("partition %d: going on at offset %d, row %d", number, self.offset, self._pipeline.rows)
         self._checkpoint_at = time.monotonic() + CHECKPOINT_SECONDS
-        self._described = False
+        self._announced: tuple[str, ...] | None = None  # the features
 
     @property
     def offset(self) -> int:
@@ -143,8 +143,9 @@ class Partition:
             self._monitor.time("latency", max(0, time.time() - work.oldest_ms / 1000))
         for result in work.results:
             self._monitor.observe(self._pipeline, result, self.number)
-        if not self._described and (columns := self._pipeline.describe_columns()):
-            self._described = True
+        features = work.results[-1].features if work.results else self._announced
+        if features != self._announced and (columns := self._pipeline.describe_columns()):
+            self._announced = features
             log.info("partition %d: %s", self.number, columns)
 
     def close(self) -> None:

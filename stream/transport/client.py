@@ -46,6 +46,7 @@ _PRODUCER = {
 }
 _ADDRESS = re.compile(r"([\w.-]+|\[[\da-fA-F:.]+\])(:(?P<port>\d+))?")
 
+_UNANSWERED = (errors.KafkaTimeoutError, errors.KafkaConnectionError, errors.NodeNotReadyError)
 KafkaError = errors.KafkaError
 OFFSETS_GONE = (errors.OffsetOutOfRangeError, errors.LogTruncationError)
 HOPELESS = (  # trying again cannot help
@@ -66,17 +67,17 @@ class Unreachable(UserError):
 class _LastComplaint(logging.Handler):
     """kafka-python logs why a connection failed, and then raises a bare timeout."""
 
-    text = ""
+    cause: Exception | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (text := record.getMessage()).startswith("Connection failed: "):
-            self.text = text.removeprefix("Connection failed: ")
+        if record.name == "kafka.net.manager":
+            self.cause = next((arg for arg in record.args or () if isinstance(arg, Exception)), self.cause)
 
 
 _complaint = _LastComplaint()
 _log = logging.getLogger("kafka")
 _log.addHandler(_complaint)
-_log.setLevel(logging.ERROR)  # at DEBUG it prints its settings, passwords included
+_log.setLevel(logging.WARNING)  # at DEBUG it prints its settings, passwords included
 _log.propagate = False
 
 
@@ -112,13 +113,13 @@ class Connection:
 
     def explain(self, error: Exception) -> UserError:
         where = f"Kafka at {self.bootstrap_servers}"
-        if isinstance(error, errors.SaslAuthenticationFailedError):
+        unanswered = isinstance(error, _UNANSWERED)
+        cause = _complaint.cause if unanswered else error
+        if isinstance(cause, errors.SaslAuthenticationFailedError):
             return UserError(f"{where} refused the login; check sasl.mechanism, the user and the password")
-        if isinstance(
-            error, errors.KafkaTimeoutError | errors.KafkaConnectionError | errors.NodeNotReadyError
-        ):
-            cause = f" ({_complaint.text})" if _complaint.text else ""
-            return Unreachable(f"cannot reach {where}{cause}; check the address and the client properties")
+        if unanswered:
+            detail = f" ({str(cause).replace('KafkaConnectionError: ', '')})" if cause else ""
+            return Unreachable(f"cannot reach {where}{detail}; check the address and the client properties")
         if isinstance(error, errors.InvalidSessionTimeoutError):
             return UserError(
                 f"{where} refused the session timeout; set the client property session.timeout.ms"
@@ -152,7 +153,7 @@ class Connection:
         if chosen.get("compression_type") == "none":
             chosen["compression_type"] = None
         known = {name: value for name, value in chosen.items() if name in client.DEFAULT_CONFIG}
-        _complaint.text = ""
+        _complaint.cause = None
         with self.explained():
             return client(bootstrap_servers=self._servers, **known)
 

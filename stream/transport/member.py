@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 SESSION_MS = 6000  # the least that brokers allow by default; a dead worker's partitions wait this long
 HEARTBEAT_MS = 1000
 METADATA_MS = 5000  # added partitions are noticed within this time
-JOIN_POLL_MS = 1000  # the client discards a join that completes between two polls, so these are long
+JOIN_SECONDS = 3  # the client discards a join that ends between two polls, so it is polled without a break
 LINGER_SECONDS = 0.05  # a trickle is gathered for this long, since a commit costs as much as 100 messages
 GATHER_BYTES = 16 << 20
 FIRST_POLL_MESSAGES = 16  # until their size is known
@@ -50,6 +50,8 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             partition_assignment_strategy=[_Assignor],
         )
         self._consumer.subscribe([layout.topic], listener=self)
+        # This loads the topic's metadata, without which a leader would assign no partition at first.
+        self._consumer.beginning_offsets([TopicPartition(layout.topic, 0)])
 
     def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
         """Nothing is left to commit: no transaction stays open across a poll."""
@@ -103,11 +105,12 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         gathered = defaultdict(list)
         count = size = 0
         deadline = None
-        wait_ms = POLL_MS if self.joined else JOIN_POLL_MS
+        wait_ms = POLL_MS
         while count < most and size < GATHER_BYTES:
             wanted = min(self._poll_messages, most - count)
             polled = self._consumer.poll(wait_ms, wanted)
             if self._rebalanced.is_set() or not self.joined:
+                self._join()
                 return None
             arrived = arrived_size = 0
             for source, messages in polled.items():
@@ -122,6 +125,11 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             deadline = deadline or time.monotonic() + LINGER_SECONDS
             wait_ms = max(0, int(1000 * (deadline - time.monotonic())))
         return gathered
+
+    def _join(self) -> None:
+        deadline = time.monotonic() + JOIN_SECONDS
+        while not self.joined and time.monotonic() < deadline:
+            self._consumer.poll(POLL_MS)
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=LEAVE_MS)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from stream.transport.client import Connection
 
 STALL_SECONDS = 15  # without progress for this long, the broker counts as lost
-POLL_MS = 200
+POLL_MS = 100
 POLL_MESSAGES = 256  # they arrive compressed, so only their number bounds the memory of a poll
 
 

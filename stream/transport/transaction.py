@@ -24,7 +24,7 @@ TRANSACTION_SECONDS = 30  # the longest that a dead worker holds up readers, if 
 class Writer:
     """A transactional producer. Creating it fences the last one with its id, and settles what that one left.
 
-    Close it after any error: kafka-python would send an aborted transaction's offsets with the next.
+    Close it after any error: kafka-python would send refused offsets again with the next transaction.
     """
 
     def __init__(self, connection: Connection, transactional_id: str, largest_message: int) -> None:

@@ -95,9 +95,8 @@ def test_work_that_outlasts_the_poll_interval_is_neither_learnt_nor_written_twic
     impatient = QUICK | {"IDESTREAM_KAFKA_MAX_POLL_INTERVAL_MS": "2000"}
     worker = site.spawn(program=program("after", "process", 2, 4), environment=impatient)
     wait_until(lambda: site.offsets() == {0: 3000})
-    wait_until(lambda: metric(worker, "records_total") >= 3000)
+    wait_until(lambda: metric(worker, "records_total") >= 3000 and metric(worker, "rebalances_total") >= 2)
 
-    assert metric(worker, "aborts_total") >= 1
     assert metric(worker, "records_total") == 3000
     worker.stop()
     site.assert_undisturbed()

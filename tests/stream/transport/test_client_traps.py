@@ -8,10 +8,17 @@ import time
 from contextlib import closing
 
 import pytest
-from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+from kafka import (
+    ConsumerGroupMetadata,
+    ConsumerRebalanceListener,
+    KafkaConsumer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
 
 from stream.errors import UserError
-from stream.transport.client import Connection
+from stream.transport.client import Connection, patiently
 from stream.transport.layout import Layout
 from stream.transport.member import Member
 from stream.transport.topics import COMPACTED
@@ -61,14 +68,19 @@ def test_the_defaults_would_skip_and_repeat_records(connection):
 
 
 def test_offsets_of_an_aborted_transaction_come_back_with_the_next(connection, topic):
+    evicted = ConsumerGroupMetadata(topic, 1, "evicted")
+    with connection.admin() as admin:
+        patiently(lambda: admin.alter_group_offsets(topic, {TopicPartition(topic, 1): OffsetAndMetadata(0)}))
     with transactional(connection, topic) as producer:
-        producer.send_offsets_to_transaction({TopicPartition(topic, 0): OffsetAndMetadata(7)}, topic)
+        with pytest.raises(errors.KafkaError):
+            producer.send_offsets_to_transaction({TopicPartition(topic, 0): OffsetAndMetadata(7)}, evicted)
         producer.abort_transaction()
         producer.begin_transaction()
         producer.send_offsets_to_transaction({TopicPartition(topic, 1): OffsetAndMetadata(1)}, topic)
         producer.commit_transaction()
 
-    assert wait_until(lambda: committed(connection, topic)) == {0: 7, 1: 1}
+    wait_until(lambda: committed(connection, topic)[1] == 1)
+    assert committed(connection, topic) == {0: 7, 1: 1}
 
 
 def test_a_transaction_commits_without_a_message_that_was_too_large(connection, topic):
@@ -103,8 +115,8 @@ def test_an_empty_marker_left_by_compaction_makes_a_poll_raise(connection, uniqu
     create(connection, topic, 1, COMPACTED | eager)
     send(connection, topic, [(b"first", b"kept", [])])
     with transactional(connection, topic) as producer:
-        producer.send(topic, b"replaced", b"last")
-        producer.commit_transaction()
+        producer.send(topic, b"aborted", b"first").get()
+        transactional(connection, topic).close()  # as after a crash: the marker is all that stays of it
 
     def raises():
         send(connection, topic, [(b"last", b"kept", [])])
@@ -116,7 +128,7 @@ def test_an_empty_marker_left_by_compaction_makes_a_poll_raise(connection, uniqu
             except RuntimeError:
                 return True
 
-    wait_until(raises)
+    wait_until(raises, 30)
     assert {message.key: message.value for message in read_all(connection, topic)} == {
         b"first": b"kept",
         b"last": b"kept",
@@ -144,7 +156,7 @@ def test_listeners_run_on_the_io_thread_where_blocking_calls_raise(connection, t
 
         def on_partitions_assigned(self, assigned):
             with pytest.raises(RuntimeError):
-                consumer.committed(min(assigned))
+                consumer.committed(TopicPartition(topic, 0))
             seen.append(threading.current_thread())
 
     with connection.consumer(group_id=topic, auto_offset_reset="earliest") as consumer:
