@@ -113,7 +113,7 @@ const drawCharts = (() => {
         ...(sentiment ? { zmin: -1, zmax: 1 } : {}),
       };
       const marks = {
-        x: grid.marks.map(({ x }) => x), y: grid.marks.map(({ y }) => y), text: grid.marks.map(({ text }) => String(text)),
+        x: grid.marks.map(({ x }) => x), y: grid.marks.map(({ y }) => y), text: grid.marks.map(({ text }) => plain(text)),
         mode: "text", textfont: { color: css("text"), size: 10 }, hoverinfo: "skip",
       };
       const xaxis = { visible: false, range: [-0.5, grid.z[0].length - 0.5] };

@@ -160,7 +160,8 @@ def grid(partition: PartitionHistory, model: ModelHistory) -> Chart | None:
         ]
         for cell in np.stack([layer.ravel() for layer in snapshot.grids.values()], axis=1).tolist()
     ]
-    marks, key = {}, []
+    marks: dict[int, int | str] = {}
+    key = []
     for number, region in enumerate(snapshot.regions, start=1):
         for node in region["nodes"]:
             marks[node] = number
@@ -168,8 +169,10 @@ def grid(partition: PartitionHistory, model: ModelHistory) -> Chart | None:
     if kind == "u_matrix":
         labels = _node_labels(partition, model, values.size)
         key = list(dict.fromkeys(sorted(labels.values(), key=partition.labels.texts.index)))
+        if all(len(label) <= 2 for label in key):  # these fit in a cell
+            key = []
         for node, label in labels.items():
-            marks[node] = key.index(label) + 1
+            marks[node] = key.index(label) + 1 if key else label
             notes[node].insert(0, f"mostly {words.name(label)}")
     width = values.shape[1]
     return {
