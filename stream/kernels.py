@@ -24,13 +24,18 @@ def hot_kernel(function: F) -> F:
     return cast(F, cached(numba.njit(**options)(function)))
 
 
-def helper(function: F) -> F:
+def helper(function: F, inline: bool = False) -> F:
     """Compile a function that only kernels call. It may not allocate or return an array.
 
     Sums may be reordered so that they vectorise; the order is fixed once compiled.
     """
     options = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
-    return cast(F, numba.njit(fastmath={"reassoc", "contract"}, **options)(function))
+    return cast(F, numba.njit(fastmath={"reassoc", "contract"}, forceinline=inline, **options)(function))
+
+
+def inlined(function: F) -> F:
+    """A helper so short that passing it a tuple of arrays would cost more than its work."""
+    return helper(function, inline=True)
 
 
 def random_state(seed: int) -> RandomState:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.arrays import Floats, Singles
-from stream.features.scaling import Scale, is_sampled, observe
-from stream.kernels import helper, kernel
+from stream.features.scaling import Scale, observe
+from stream.kernels import helper, inlined, kernel
 
 Frame = NDArray[Any]  # one row for each of the names below, one column per feature
 
@@ -34,7 +34,7 @@ def _bounded(value: float) -> float:
     return FAR if value > FAR else -FAR if value < -FAR else value
 
 
-@helper
+@inlined
 def place(frame: Frame, x: Floats, point: Singles) -> int:
     """Write a record's coordinates to the start of `point`, NaN where it has a gap, and count the gaps."""
     origin, gain, gaps = frame[ORIGIN], frame[GAIN], 0
@@ -54,10 +54,8 @@ def place_all(frame: Frame, x: Floats) -> Singles:
 
 
 @helper
-def follow(frame: Frame, scale: Scale, x: Floats, seen: int, separately: bool) -> bool:
-    """Let the units learn from record number `seen`, and say whether the frame has moved."""
-    if not is_sampled(seen):
-        return False
+def follow(frame: Frame, scale: Scale, x: Floats, separately: bool) -> bool:
+    """Let the units learn from a record, and say whether the frame has moved."""
     stale = observe(scale, x, separately)
     for j in range(len(x)):
         stale |= math.isnan(frame[ORIGIN, j]) and scale[j].count > 0

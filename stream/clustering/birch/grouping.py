@@ -14,7 +14,7 @@ from stream.kernels import RandomState, kernel, uniform
 
 MOST_POINTS = 1000  # drawn for a search of everything
 SUSPECT_POINTS = 320  # drawn from a cluster that is searched: enough to show a dip between close halves
-BYSTANDER_POINTS = 96  # ... and from one that only has its borders checked
+BYSTANDER_POINTS = 64  # ... and from one that only has its borders checked
 GENERATIONS = 6  # of an evolution at fixed k, which gets no second look
 
 
@@ -83,7 +83,8 @@ def partition(leaves: Leaves, k: int | None, rng: RandomState) -> Ints:
 def revise(leaves: Leaves, suspects: Flags, rng: RandomState) -> Ints:
     """Each leaf's group after a search among the strays and inside the `suspects`, and a check of borders."""
     owners, known = leaves.owners, len(suspects)
-    wanted = np.append(np.where(suspects, SUSPECT_POINTS, BYSTANDER_POINTS), SUSPECT_POINTS)  # NONE is last
+    each = max(SUSPECT_POINTS, MOST_POINTS // max(suspects.sum(), 2))
+    wanted = np.append(np.where(suspects, each, BYSTANDER_POINTS), SUSPECT_POINTS)  # NONE is last
     held = np.bincount(owners % (known + 1), leaves.weights, known + 1)
     points, sources = _stand_ins(leaves, leaves.weights * (wanted / np.maximum(held, wanted))[owners], rng)
     search, before = Search(points, rng), owners[sources]

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Singles
+from stream.arrays import Floats, Singles
 from stream.clustering.birch.tree import MEAN, NONE, VARIANCE, Records, Tree, merge
-from stream.kernels import helper, hot_kernel
+from stream.clustering.search.geometry import squared_distance
+from stream.kernels import helper, inlined, kernel
 
 SURPRISE = 7.0  # by Laurent and Massart's bound, under exp(-7) of a Gaussian cluster lies beyond its reach
 LEAST_VARIANCE = 1e-4  # in squared units; a run of identical records must not make its neighbours outliers
 DOUBT = 2.0  # a cluster of n records may be wider than it looks, by this over the root of n
+LEAST_PULSE = 0.25  # below this a cluster retires
 
 CLUSTER = np.dtype(
     [
@@ -37,7 +39,7 @@ class Clusters(NamedTuple):
         return cls(np.zeros(count, CLUSTER), np.zeros((count, *tree.moments.shape[1:]), np.float32))
 
 
-@helper
+@inlined
 def squared_gap(centre: Singles, point: Singles, present: Singles) -> float:
     square = np.float32(0.0)
     for j in range(len(point)):
@@ -46,7 +48,7 @@ def squared_gap(centre: Singles, point: Singles, present: Singles) -> float:
     return float(square)
 
 
-@helper
+@inlined
 def nearest(clusters: Clusters, point: Singles, present: Singles) -> tuple[int, float]:
     best, least = 0, np.inf
     for index in range(len(clusters.table)):
@@ -54,6 +56,15 @@ def nearest(clusters: Clusters, point: Singles, present: Singles) -> tuple[int, 
         if square < least:
             best, least = index, square
     return best, least
+
+
+@kernel
+def squared_distances(a: Singles, b: Singles) -> Floats:
+    squares = np.empty((len(a), len(b)))
+    for i in range(len(a)):
+        for k in range(len(b)):
+            squares[i, k] = squared_distance(a, i, b, k)
+    return squares
 
 
 @helper
@@ -76,9 +87,10 @@ def summarise(tree: Tree, clusters: Clusters) -> None:
         table[index].reach = (total + tail) * (1.0 + DOUBT / math.sqrt(table[index].weight + 1.0))
 
 
-@hot_kernel
-def claim_strays(tree: Tree, clusters: Clusters, present: Singles, anywhere: bool) -> None:
+@kernel
+def claim_strays(tree: Tree, clusters: Clusters, anywhere: bool) -> None:
     """Give each stray leaf to the nearest cluster, if it is within reach or `anywhere`."""
+    present = np.ones(tree.moments.shape[2], np.float32)
     summarise(tree, clusters)
     for leaf in range(tree.head[0].leaves if len(clusters.table) else 0):
         if tree.leaves[leaf].cluster == NONE:

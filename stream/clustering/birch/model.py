@@ -11,22 +11,18 @@ from msgspec import Meta
 
 from stream.arrays import Flags, Floats, Ints
 from stream.clustering.base import WARM_UP, Assignments, Clusterer
-from stream.clustering.birch import grouping, loop
-from stream.clustering.birch.dormant import Dormant
+from stream.clustering.birch import grouping, loop, timing
 from stream.clustering.birch.grouping import Leaves
-from stream.clustering.birch.macro import Clusters, claim_strays
+from stream.clustering.birch.macro import claim_strays
 from stream.clustering.birch.rebuild import FADED, rebuild
+from stream.clustering.birch.roster import Roster
 from stream.clustering.birch.tree import MEAN, NONE, VARIANCE, Tree
-from stream.clustering.lineage import Lineage
 from stream.features.frame import UNIT, new_frame, to_raw
 from stream.features.scaling import new_scale
 from stream.kernels import random_state
 from stream.model import Parameters, Setup
 from stream.snapshot import ClusterView, Snapshot
 from stream.state import State
-
-SEARCH_GROWTH, LONGEST_WAIT = 4, 65_536  # all clusters are searched each time the stream has grown this much
-SEARCH_PRICE, SAVINGS = 1, 64
 
 
 class BirchParameters(Parameters, frozen=True):
@@ -63,11 +59,10 @@ class BirchModel(Clusterer):
         head["fading"] = math.log(2) / parameters.half_life if parameters.half_life else 0.0
         self._scale, self._frame = new_scale(dims), new_frame(dims)
         self._tree = Tree.empty(dims)
-        self._clusters = Clusters.empty(0, self._tree)
+        self._roster = Roster(self.name, self._tree, self._frame, self.events)
         self._probe = np.zeros((loop.PRESENT + 1, self._tree.moments.shape[2]), np.float32)
         self._probe[loop.PRESENT] = 1.0
         self._held: Floats | None = np.empty((0, dims))  # the warm-up's records, until it ends
-        self._lineage, self._dormant = Lineage(self.name), Dormant(dims)
         self._rng = random_state(setup.seed)
         self._last_row = self._searches = self._rebuilds = 0
         self._search_seconds = 0.0
@@ -80,7 +75,7 @@ class BirchModel(Clusterer):
                 self._scale,
                 self._frame,
                 self._tree,
-                self._clusters,
+                self._roster.live,
                 self._probe,
                 x,
                 start,
@@ -96,7 +91,7 @@ class BirchModel(Clusterer):
 
     def settle(self) -> None:
         if self._held is None:
-            self._search(self._last_row, loop.SEARCH)
+            self._search(self._last_row, timing.SEARCH)
         elif len(self._held):
             self._open(self._held, self._last_row)
 
@@ -114,106 +109,52 @@ class BirchModel(Clusterer):
         self._held = None
         loop.learn_units(self._heads, self._scale, self._frame, held)
         self.assign(held, np.full(len(held), row), True, Assignments.empty(len(held)))
-        self._search(row, loop.SEARCH)
+        self._search(row, timing.SEARCH)
 
     def _attend(self, row: int) -> None:
         due, self._head["due"] = int(self._head["due"]), 0
-        if due & loop.RETIREMENT and self._retire(row) and self.parameters.n_clusters:
-            due |= loop.SEARCH
-        if due & loop.PRUNING or self._tree.head["leaves"][0] == self.parameters.max_leaves:
+        if due & timing.RETIREMENT:
+            self._roster.retire(self._tree, row)
+            due |= timing.REVIEW if self.parameters.n_clusters else 0
+        if due & timing.PRUNING or self._tree.head["leaves"][0] == self.parameters.max_leaves:
             self._tree = rebuild(self._tree, self.parameters.max_leaves)
             self._rebuilds += 1
         self._tree = self._tree.with_room(self.parameters.max_leaves)
-        if due & (loop.STRAYS | loop.REVIEW | loop.SEARCH):
+        if due & (timing.STRAYS | timing.REVIEW | timing.SEARCH):
             self._search(row, due)
 
-    def _retire(self, row: int) -> bool:
-        """Retire the clusters without a pulse, but never the last, and let their leaves fade at once."""
-        table, leaves = self._clusters.table, self._tree.used().leaves
-        stays = table["pulse"] >= loop.LEAST_PULSE
-        stays[table["pulse"].argmax()] = True
-        self._bury(np.flatnonzero(~stays), row)
-        leaves["weight"][np.append(~stays, False)[leaves["cluster"]]] = FADED / 2
-        leaves["cluster"] = np.append(np.where(stays, stays.cumsum() - 1, NONE), NONE)[leaves["cluster"]]
-        self._clusters = Clusters(table[stays], self._clusters.moments[stays])
-        return not stays.all()
-
-    def _bury(self, which: Ints, row: int) -> None:
-        self._dormant.add(self._clusters, which, self._frame)
-        for cluster in self._clusters.table["id"][which].tolist():
-            self.events.append(self._lineage.event("retired", row, cluster))
-
     def _search(self, row: int, due: int) -> None:
-        began, head, tree = time.perf_counter(), self._head, self._tree.used()
-        claim_strays(self._tree, self._clusters, self._probe[loop.PRESENT], False)
+        began, tree, trim = time.perf_counter(), self._tree.used(), self.parameters.trim
+        claim_strays(self._tree, self._roster.live, False)
+        weights, owners = tree.leaves["weight"], tree.leaves["cluster"]
         # Strays from before the present run of outliers are background noise.
-        is_news = tree.leaves["visited"] >= (head["evidence_since"] if self.parameters.trim else 0)
-        pool = np.flatnonzero(((tree.leaves["cluster"] != NONE) | is_news) & (tree.leaves["weight"] >= FADED))
+        is_news = tree.leaves["visited"] >= (self._head["timing"]["evidence_since"] if trim else 0)
+        pool = np.flatnonzero(((owners != NONE) | is_news) & (weights >= FADED))
+        suspects = timing.suspects(self._roster.live.table, due)
         if len(pool):
-            moments = tree.moments[pool][:, :, : len(self._scale)].copy()
             leaves = Leaves(
-                tree.leaves["weight"][pool], moments, tree.leaves["cluster"][pool].astype(np.int64)
+                weights[pool], tree.moments[:, :, : len(self._scale)].take(pool, axis=0), owners[pool]
             )
-            suspects = loop.for_review(self._clusters.table) | bool(due & loop.SEARCH)
-            groups = np.full(len(tree.leaves), NONE)
-            groups[pool] = self._group(leaves, suspects)
+            groups = np.full(len(owners), NONE)
+            groups[pool], searched = self._group(leaves, suspects)
             if groups.max() != NONE:
-                self._adopt(groups, self._clusters.table["id"][~suspects], row)
-        seen = int(head["seen"])
-        if due & loop.SEARCH:
-            head["next_search"] = min(SEARCH_GROWTH * seen, seen + LONGEST_WAIT)
-        head["evidence"], head["evidence_since"] = 0.0, seen
-        head["next_upkeep"] = seen + loop.SHORTEST_PERIOD
+                self._roster.adopt(self._tree, groups, searched, trim, row)
+        timing.note_search(self._heads["timing"], int(self._head["seen"]), due)
         self._searches += 1
         self._search_seconds += time.perf_counter() - began
 
-    def _group(self, leaves: Leaves, suspects: Flags) -> Ints:
-        """Each leaf's group, or NONE."""
+    def _group(self, leaves: Leaves, suspects: Flags) -> tuple[Ints, Flags]:
+        """Each leaf's group or NONE, and which of the clusters were looked into."""
         if self.parameters.n_clusters or not len(suspects):
-            return grouping.partition(leaves, self.parameters.n_clusters, self._rng)
-        return grouping.revise(leaves, suspects, self._rng)
-
-    def _adopt(self, groups: Ints, unsearched: Ints, row: int) -> None:
-        """Make the groups of leaves the clusters, with the ids that they inherit."""
-        old, leaves = self._clusters, self._tree.used().leaves
-        owners = leaves["cluster"].copy()
-        is_used = np.bincount(groups + 1)[1:] > 0
-        groups = np.append(is_used.cumsum() - 1, NONE)[groups]
-        leaves["cluster"] = groups
-        new = Clusters.empty(int(is_used.sum()), self._tree)
-        claim_strays(self._tree, new, self._probe[loop.PRESENT], not self.parameters.trim)
-
-        previous = np.append(old.table["id"], NONE)[owners]
-        returning = self._dormant.resembling(new, np.arange(len(new.table)), self._frame)
-        ids, events = self._lineage.hand_down(previous, groups, row, leaves["weight"].copy(), returning)
-        self.events.extend(events)
-        for event in events:
-            if event.type == "revived" and event.cluster is not None:
-                self._dormant.forget(event.cluster)
-        accounted = {*ids, *(event.cluster for event in events)}
-        old_ids = old.table["id"].tolist()
-        if gone := [index for index, cluster in enumerate(old_ids) if cluster not in accounted]:
-            self._bury(np.array(gone), row)
-
-        table = new.table
-        table["id"] = ids
-        table["pulse"] = table["searched_weight"] = table["weight"]
-        table["searched_square"] = table["square"]
-        for index, cluster in enumerate(ids):
-            if cluster in old_ids:
-                before = old.table[old_ids.index(cluster)]
-                table["pulse"][index] = before["pulse"] + max(table["weight"][index] - before["weight"], 0.0)
-                if cluster in unsearched:
-                    table["searched_weight"][index] = before["searched_weight"]
-                    table["searched_square"][index] = before["searched_square"]
-        self._clusters = new
+            return grouping.partition(leaves, self.parameters.n_clusters, self._rng), np.ones_like(suspects)
+        return grouping.revise(leaves, suspects, self._rng), suspects
 
     @property
     def next_id(self) -> int:
-        return self._lineage.next_id
+        return self._roster.lineage.next_id
 
     def skip_ids(self, next_id: int) -> None:
-        self._lineage.next_id = max(self._lineage.next_id, next_id)
+        self._roster.lineage.next_id = max(self._roster.lineage.next_id, next_id)
 
     def leaves(self) -> tuple[Floats, Floats, Floats]:
         """The leaves' weights, and their means and variances in the user's units."""
@@ -222,7 +163,7 @@ class BirchModel(Clusterer):
         return tree.leaves["weight"].copy(), to_raw(self._frame, tree.moments[:, MEAN]), variances
 
     def snapshot(self) -> Snapshot:
-        (table, moments), units = self._clusters, self._frame[UNIT].copy()
+        (table, moments), units = self._roster.live, self._frame[UNIT].copy()
         variances, total = moments[:, VARIANCE, : len(units)].astype(float), table["weight"].sum()
         columns = table["id"], table["weight"], table["weight"] / (total or 1.0), variances.sum(axis=1) ** 0.5
         vectors = to_raw(self._frame, moments[:, MEAN]), np.sqrt(variances) * units
@@ -241,19 +182,15 @@ class BirchModel(Clusterer):
             "scale": self._scale,
             "frame": self._frame,
             "tree": self._tree.used()._asdict(),
-            "clusters": self._clusters._asdict(),
             "held": self._held,
-            "dormant": self._dormant.get_state(),
+            "roster": self._roster.get_state(),
             "rng": self._rng,
-            "counts": [self.next_id, self._last_row, self._searches, self._rebuilds],
+            "counts": [self._last_row, self._searches, self._rebuilds],
         }
 
     def set_state(self, state: State) -> None:
         self._heads[:], self._scale[:], self._frame[:] = state["head"], state["scale"], state["frame"]
         self._rng[:], self._held = state["rng"], state["held"]
-        if self._held is None:
-            tree = Tree(*(state["tree"][name].copy() for name in Tree._fields))
-            self._tree = tree.with_room(self.parameters.max_leaves)
-        self._clusters = Clusters(*(state["clusters"][name].copy() for name in Clusters._fields))
-        self._dormant.set_state(state["dormant"])
-        self._lineage.next_id, self._last_row, self._searches, self._rebuilds = state["counts"]
+        self._tree = Tree.copied(state["tree"]).with_room(self.parameters.max_leaves)
+        self._roster.set_state(state["roster"])
+        self._last_row, self._searches, self._rebuilds = state["counts"]

@@ -62,7 +62,7 @@ def rebuild(tree: Tree, max_leaves: int) -> Tree:
             _cheapest_merges(tree, present, costs)
             rank = int(MERGEABLE * stop)
             head["threshold"] = max(least, np.partition(costs, rank)[rank])
-        head["leaves"] = head["nodes"] = head["root"] = 0
+        head["leaves"] = head["nodes"] = head["root"] = head["in_run"] = 0
         while (start := _reinsert(tree, present, head["threshold"] * is_crowded, start, stop)) < stop:
             tree = tree.with_room(max_leaves)
         if head["leaves"] <= KEPT * max_leaves:

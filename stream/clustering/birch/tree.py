@@ -5,26 +5,37 @@ A leaf is a clustering feature in BETULA's stable form: weight, mean and varianc
 A leaf absorbs whatever adds no more than the threshold to its squared error (Ward's criterion).
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.arrays import Singles
+from stream.arrays import Singles, aligned_zeros
 from stream.clustering.birch.lanes import LANES, STRIDE, VACANT, nearest_lane
-from stream.kernels import helper
+from stream.kernels import helper, inlined
 
-NONE = -1
+NONE: Any = np.int64(-1)  # not a literal, for which numba would compile each helper once more
 MEAN, VARIANCE = 0, 1  # the rows of a leaf's or a cluster's moments
 LEAST_SIDE = 2  # entries on either side of a split, which bounds the height whatever the data
 REPOST_GROWTH = 1.25  # a leaf's entry is rewritten when this much heavier: sooner, its mean has barely moved
 FIRST_NODES, FIRST_LEAVES = 4, 16  # arrays start this small, and double
 
-HEAD = np.dtype([("leaves", "i8"), ("nodes", "i8"), ("root", "i8"), ("threshold", "f8")])
-LEAF = np.dtype([("weight", "f8"), ("posted", "f4"), ("cluster", "i4"), ("visited", "i8")])
+HEAD = np.dtype(
+    [
+        ("leaves", "i8"),
+        ("nodes", "i8"),
+        ("root", "i8"),
+        ("threshold", "f8"),
+        ("last_node", "i8"),  # where the last record went
+        ("last_lane", "i8"),
+        ("in_run", "i8"),  # ... and whether the one before it did too
+    ]
+)
+LEAF = np.dtype([("weight", "f8"), ("posted", "f8"), ("cluster", "i8"), ("visited", "i8")])
 # A child is the index of a node or, at height 0, of a leaf.
 NODE = np.dtype(
-    [("weight", "f8"), ("size", "i4"), ("parent", "i4"), ("height", "i8"), ("children", "i4", (LANES,))]
+    [("weight", "f8"), ("size", "i8"), ("parent", "i8"), ("height", "i8"), ("children", "i8", (LANES,))]
 )
 Records = NDArray[Any]
 
@@ -42,10 +53,14 @@ class Tree(NamedTuple):
         return cls(
             np.zeros(1, HEAD),
             np.zeros(FIRST_NODES, NODE),
-            np.zeros((FIRST_NODES, padded, LANES), np.float32),
+            aligned_zeros((FIRST_NODES, padded, LANES), np.float32),
             np.zeros(FIRST_LEAVES, LEAF),
             np.zeros((FIRST_LEAVES, 2, padded), np.float32),
         )
+
+    @classmethod
+    def copied(cls, arrays: Mapping[str, Records]) -> "Tree":
+        return cls(*(_resized(arrays[name], len(arrays[name])) for name in cls._fields))
 
     def used(self) -> "Tree":
         """Views of the arrays without their spare room."""
@@ -63,18 +78,22 @@ class Tree(NamedTuple):
         if head["leaves"] == leaves:
             leaves = min(2 * leaves + FIRST_LEAVES, max_leaves)
         sizes = nodes, nodes, leaves, leaves
-        return Tree(self.head, *(_grown(array, size) for array, size in zip(self[1:], sizes, strict=True)))
+        return Tree(
+            self.head,
+            *(
+                array if size <= len(array) else _resized(array, size)
+                for array, size in zip(self[1:], sizes, strict=True)
+            ),
+        )
 
 
-def _grown(array: Records, size: int) -> Records:
-    if size <= len(array):
-        return array
-    grown = np.zeros((size, *array.shape[1:]), array.dtype)
+def _resized(array: Records, size: int) -> Records:
+    grown = aligned_zeros((size, *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
     return grown
 
 
-@helper
+@inlined
 def has_room(tree: Tree) -> bool:
     """Whether one more leaf fits, even if it splits a node at every height."""
     head = tree.head[0]
@@ -97,7 +116,7 @@ def _new_node(tree: Tree, parent: int, height: int) -> int:
     return index
 
 
-@helper
+@inlined
 def descend(tree: Tree, point: Singles, present: Singles) -> tuple[int, int, float]:
     """The node and lane of the leaf that `point` reaches, and its squared distance. There must be a leaf."""
     node = int(tree.head[0].root)
@@ -122,7 +141,7 @@ def _post(tree: Tree, node: int, lane: int) -> None:
         entries[j, lane] = mean[j]
 
 
-@helper
+@inlined
 def merge(moments: Singles, other: Singles, share: float) -> None:
     """Mix `other` into `moments`, as `share` of the result. No sum is formed, so nothing cancels."""
     mean, variance, other_mean, other_variance = (
@@ -138,7 +157,7 @@ def merge(moments: Singles, other: Singles, share: float) -> None:
         variance[j] = old * (variance[j] + new * gap * gap) + new * other_variance[j]
 
 
-@helper
+@inlined
 def absorb(tree: Tree, node: int, lane: int, moments: Singles, weight: float) -> None:
     index = tree.nodes[node].children[lane]
     leaf = tree.leaves[index]
@@ -185,7 +204,7 @@ def _farthest(entries: Singles, origin: int) -> int:
     return farthest
 
 
-@helper
+@inlined
 def _adopt(tree: Tree, index: int, child: int) -> int:
     node = tree.nodes[index]
     node.children[node.size] = child
@@ -204,7 +223,7 @@ def _split(tree: Tree, index: int) -> None:
         _adopt(tree, tree.head[0].root, index)
     sibling = _new_node(tree, node.parent, node.height)
     _adopt(tree, node.parent, sibling)
-    seed = _farthest(entries, 0)
+    seed = _farthest(entries, node.size - 1)
     other = _farthest(entries, seed)
     leaving, count = 0, 0  # a bit for each lane
     for lane in range(LANES):
@@ -230,7 +249,7 @@ def add_leaf(tree: Tree, node: int, moments: Singles, weight: float, cluster: in
     head = tree.head[0]
     if node == NONE:
         head.nodes = 0
-        node = head.root = _new_node(tree, NONE, 0)
+        node = head.root = _new_node(tree, NONE, NONE + 1)
     index = int(head.leaves)
     head.leaves += 1
     tree.leaves[index].weight, tree.leaves[index].cluster = weight, cluster

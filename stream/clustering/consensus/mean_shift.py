@@ -4,6 +4,7 @@ import numpy as np
 
 from stream.arrays import Floats, Ints, Singles
 from stream.clustering.birch.grouping import Leaves
+from stream.clustering.birch.macro import squared_distances
 from stream.clustering.birch.tree import MEAN, VARIANCE
 from stream.clustering.search.borders import LEAST_DISTANCE, LEAST_SIZE
 from stream.clustering.search.geometry import squared_distance
@@ -13,15 +14,6 @@ PROBES = 32  # leaves whose neighbourhoods are measured for the bandwidth
 MOST_CLIMBS = 64  # bounds the work on leaves that are all far apart
 MOST_STEPS = 30
 STILL = 1e-4  # of the squared bandwidth: a climb has arrived when its step is this short
-
-
-@kernel
-def squared_distances(a: Singles, b: Singles) -> Floats:
-    squares = np.empty((len(a), len(b)))
-    for i in range(len(a)):
-        for k in range(len(b)):
-            squares[i, k] = squared_distance(a, i, b, k)
-    return squares
 
 
 def bandwidth(leaves: Leaves, quantile: float) -> float:

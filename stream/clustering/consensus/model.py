@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+import numpy as np
 from msgspec import Meta
 
 from stream.arrays import Flags, Ints
@@ -30,8 +31,10 @@ class ConsensusModel(BirchModel):
     parameter_type = ConsensusParameters
     parameters: ConsensusParameters
 
-    def _group(self, leaves: Leaves, suspects: Flags) -> Ints:
-        suspects[:] = True
+    def _group(self, leaves: Leaves, suspects: Flags) -> tuple[Ints, Flags]:
+        return self._vote(leaves), np.ones_like(suspects)
+
+    def _vote(self, leaves: Leaves) -> Ints:
         parameters = self.parameters
         if parameters.members == "mean_shift":
             return mean_shift(leaves, parameters.quantile)

@@ -11,7 +11,7 @@ from stream.clustering.base import WARM_UP
 from stream.clustering.som import watch
 from stream.clustering.som.lattice import Lattice, best_unit, collect, is_folded, lay_out, pull
 from stream.features.frame import Frame, follow, moved, place, squared_stretch
-from stream.features.scaling import Scale
+from stream.features.scaling import Scale, is_sampled
 from stream.kernels import helper, hot_kernel
 
 Records = NDArray[Any]
@@ -140,7 +140,7 @@ def run(
         if head.is_open:
             _learn(head, lattice, tallies, point, unit)
             due = watch.note(head.watch, error)
-        if follow(frame, scale, x[i], head.seen - 1, head.separately > 0):
+        if is_sampled(head.seen - 1) and follow(frame, scale, x[i], head.separately > 0):
             _re_express(head, lattice, tallies, frame)
         if due:
             return i

@@ -1,0 +1,87 @@
+"""The live macro-clusters and their ids, through searches, retirement and return."""
+
+from collections import deque
+
+import numpy as np
+
+from stream.arrays import Flags, Ints
+from stream.clustering.birch.dormant import Dormant
+from stream.clustering.birch.macro import LEAST_PULSE, Clusters, claim_strays
+from stream.clustering.birch.rebuild import FADED
+from stream.clustering.birch.tree import NONE, Records, Tree
+from stream.clustering.lineage import Lineage
+from stream.events import Event
+from stream.features.frame import Frame
+from stream.kernels import hot_kernel
+from stream.state import State
+
+
+class Roster:
+    def __init__(self, model: str, tree: Tree, frame: Frame, events: deque[Event]) -> None:
+        self.live = Clusters.empty(0, tree)
+        self.lineage = Lineage(model)
+        self._dormant = Dormant(frame)
+        self._events = events
+
+    def retire(self, tree: Tree, row: int) -> None:
+        """Retire the clusters without a pulse, but never the last, and let their leaves fade at once."""
+        table, leaves = self.live.table, tree.used().leaves
+        stays = table["pulse"] >= LEAST_PULSE
+        stays[table["pulse"].argmax()] = True
+        self._bury(np.flatnonzero(~stays), row)
+        leaves["weight"][np.append(~stays, False)[leaves["cluster"]]] = FADED / 2
+        leaves["cluster"] = _renumbered(leaves["cluster"], stays)
+        self.live = Clusters(table[stays], self.live.moments[stays])
+
+    def adopt(self, tree: Tree, groups: Ints, searched: Flags, trim: bool, row: int) -> None:
+        """Make the groups of leaves the clusters. `searched` marks the old ones that were looked into."""
+        old, leaves = self.live.table, tree.used().leaves
+        old["searched_weight"][searched] = 0.0
+        previous = np.append(old["id"], NONE)[leaves["cluster"]]
+        is_used = np.bincount(groups + 1)[1:] > 0
+        leaves["cluster"] = groups = _renumbered(groups, is_used)
+        new = Clusters.empty(int(is_used.sum()), tree)
+        claim_strays(tree, new, not trim)
+
+        returning = self._dormant.resembling(new)
+        ids, events = self.lineage.hand_down(previous, groups, row, leaves["weight"], returning)
+        self._events.extend(events)
+        self._dormant.forget(ids)
+        accounted = {*ids, *(event.cluster for event in events)}
+        if gone := [index for index, cluster in enumerate(old["id"].tolist()) if cluster not in accounted]:
+            self._bury(np.array(gone), row)
+        new.table["id"] = ids
+        _carry_over(old, new.table)
+        self.live = new
+
+    def _bury(self, which: Ints, row: int) -> None:
+        self._dormant.add(self.live, which)
+        for cluster in self.live.table["id"][which].tolist():
+            self._events.append(self.lineage.event("retired", row, cluster))
+
+    def get_state(self) -> State:
+        return self.live._asdict() | {"dormant": self._dormant.get_state(), "next_id": self.lineage.next_id}
+
+    def set_state(self, state: State) -> None:
+        self.live = Clusters(state["table"].copy(), state["moments"].copy())
+        self._dormant.set_state(state["dormant"])
+        self.lineage.next_id = state["next_id"]
+
+
+def _renumbered(indices: Ints, stays: Flags) -> Ints:
+    """Indices as they are once only `stays` is left. NONE picks the entry appended for it."""
+    return np.append(np.where(stays, stays.cumsum() - 1, NONE), NONE)[indices]
+
+
+@hot_kernel
+def _carry_over(old: Records, new: Records) -> None:
+    """A cluster that lives on keeps its pulse and, unless it was searched just now, its last findings."""
+    for cluster in new:
+        cluster.pulse = cluster.searched_weight = cluster.weight
+        cluster.searched_square = cluster.square
+        for before in old:
+            if before.id == cluster.id:
+                cluster.pulse = before.pulse + max(cluster.weight - before.weight, 0.0)
+                if before.searched_weight > 0:
+                    cluster.searched_weight = before.searched_weight
+                    cluster.searched_square = before.searched_square
