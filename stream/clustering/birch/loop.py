@@ -7,7 +7,7 @@ import numpy as np
 
 from stream.arrays import Flags, Floats, Ints, Singles
 from stream.clustering.birch.lanes import LANES
-from stream.clustering.birch.macro import Clusters, nearest, squared_gap, summarise
+from stream.clustering.birch.macro import Clusters, likeliest, reassign, summarise
 from stream.clustering.birch.rebuild import FADED, KEPT
 from stream.clustering.birch.timing import PRUNING, ROOM, TIMING, note_record, note_upkeep
 from stream.clustering.birch.tree import (
@@ -38,6 +38,7 @@ HEAD = np.dtype(
         ("separately", "i8"),  # whether each feature has its own unit
         ("fading", "f8"),  # per record, on the log scale
         ("max_leaves", "i8"),
+        ("trim", "i8"),
         ("seen", "i8"),
         ("due", "i8"),
         ("created", "i8"),  # leaves, since the last upkeep
@@ -61,6 +62,14 @@ def _fill_gaps(probe: Singles, tree: Tree, leaf: int) -> None:
 
 
 @inlined
+def _squared_gap(centre: Singles, probe: Singles) -> float:
+    point, present, square = probe[MEAN], probe[PRESENT], np.float32(0.0)
+    for j in range(len(point)):
+        square += (centre[j] * present[j] - point[j]) ** 2
+    return float(square)
+
+
+@inlined
 def _reach_leaf(tree: Tree, probe: Singles) -> tuple[int, int, int, bool]:
     """The node, lane and leaf that the probe comes to, and whether that leaf would absorb it."""
     head = tree.head[0]
@@ -68,7 +77,7 @@ def _reach_leaf(tree: Tree, probe: Singles) -> tuple[int, int, int, bool]:
         return NONE, 0, NONE, False
     if head.in_run:
         leaf = int(tree.nodes[head.last_node].children[head.last_lane])
-        if squared_gap(tree.moments[leaf, MEAN], probe[MEAN], probe[PRESENT]) <= CLOSE * head.threshold:
+        if _squared_gap(tree.moments[leaf, MEAN], probe) <= CLOSE * head.threshold:
             return head.last_node, head.last_lane, leaf, True
     node, lane, square = descend(tree, probe[MEAN], probe[PRESENT])
     leaf = int(tree.nodes[node].children[lane])
@@ -76,7 +85,7 @@ def _reach_leaf(tree: Tree, probe: Singles) -> tuple[int, int, int, bool]:
 
 
 @helper
-def _upkeep(head: Any, tree: Tree, clusters: Clusters) -> None:
+def _upkeep(head: Any, tree: Tree, clusters: Clusters, present: Singles) -> None:
     """Fade, bring the clusters up to date, steer the threshold, and note what is due."""
     period, count, faded = head.seen - head.timing.last_upkeep, tree.head[0].leaves, 0
     kept = math.exp(-head.fading * period)
@@ -85,7 +94,8 @@ def _upkeep(head: Any, tree: Tree, clusters: Clusters) -> None:
         leaf.weight = max(leaf.weight * kept, FADED / 100)
         leaf.posted *= kept
         faded += leaf.weight < FADED
-    summarise(tree, clusters)
+    reassign(tree, clusters, present, head.trim > 0)
+    summarise(tree, clusters, present)
     if head.created > BUSY * period:
         tree.head[0].threshold *= RAISE
     elif head.created < IDLE * period and count - faded < KEPT * head.max_leaves:
@@ -114,7 +124,6 @@ def _re_express(tree: Tree, clusters: Clusters, frame: Frame) -> None:
                 tree.entries[node, j, lane] = moved(frame, j, tree.entries[node, j, lane])
     for index in range(len(clusters.table)):
         clusters.table[index].searched_square *= stretch
-    summarise(tree, clusters)
 
 
 @hot_kernel
@@ -140,12 +149,8 @@ def run(
         if gaps:
             _mask_gaps(probe, x.shape[1])
         node, lane, leaf, fits = _reach_leaf(tree, probe)
-        cluster, square = NONE, 0.0
-        if fits and tree.leaves[leaf].cluster != NONE:
-            cluster = int(tree.leaves[leaf].cluster)
-            square = squared_gap(clusters.moments[cluster, MEAN], point, present)
-        if len(table) and (cluster == NONE or square > table[cluster].reach):
-            cluster, square = nearest(clusters, point, present)
+        hint = tree.leaves[leaf].cluster if fits else NONE
+        cluster, square = likeliest(clusters, hint, point, present, 1.0 - gaps / x.shape[1])
         if cluster == NONE:
             ids[i], score[i], outlier[i] = -1, 0.0, False
         else:
@@ -156,7 +161,7 @@ def run(
         if not learn:
             continue
 
-        if outlier[i]:
+        if outlier[i] and head.trim:
             cluster = NONE
         if cluster != NONE:
             table[cluster].pulse += 1.0
@@ -174,10 +179,11 @@ def run(
         if len(table):
             if is_sampled(head.seen) and follow(frame, scale, x[i], head.separately > 0):
                 _re_express(tree, clusters, frame)
+                summarise(tree, clusters, present)
             head.due |= note_record(head.timing, head.seen, outlier[i])
         head.seen += 1
         if head.seen == head.timing.next_upkeep:
-            _upkeep(head, tree, clusters)
+            _upkeep(head, tree, clusters, present)
         if head.due:
             return i
     return -1

@@ -1,4 +1,7 @@
-"""Macro-clusters: groups of leaves with a lasting id, and how far each of them reaches."""
+"""Macro-clusters: groups of leaves with a lasting id, and how far each of them reaches.
+
+Distances to a cluster are measured in its own standard deviations, feature by feature.
+"""
 
 import math
 from typing import NamedTuple
@@ -10,9 +13,14 @@ from stream.clustering.birch.tree import MEAN, NONE, VARIANCE, Records, Tree, me
 from stream.clustering.search.geometry import squared_distance
 from stream.kernels import helper, inlined, kernel
 
+PRECISION = 2  # the row of a cluster's moments that holds 1 / variance
+
 SURPRISE = 7.0  # by Laurent and Massart's bound, under exp(-7) of a Gaussian cluster lies beyond its reach
+CORE_DEVIATIONS = 1.5  # of the squared distance: nine records in ten are nearer, and need no second opinion
+MOST_SCATTER = 3.0  # times a Gaussian's, so that a cluster which took in strangers does not take ever more
 LEAST_VARIANCE = 1e-4  # in squared units; a run of identical records must not make its neighbours outliers
-DOUBT = 2.0  # a cluster of n records may be wider than it looks, by this over the root of n
+POOLING = 0.03  # share of a cluster's mean variance that each feature has at least
+PRIOR_RECORDS = 4.0  # a young cluster's variances lean on their mean as on this many records
 LEAST_PULSE = 0.25  # below this a cluster retires
 
 CLUSTER = np.dtype(
@@ -20,9 +28,13 @@ CLUSTER = np.dtype(
         ("id", "i8"),
         ("weight", "f8"),
         ("pulse", "f8"),  # its records, fading faster than the weight does
-        ("square", "f8"),  # mean squared distance of its records to the centre
-        ("reach", "f8"),  # the squared distance beyond which a record is an outlier
-        ("searched_square", "f8"),  # `square` after its last search
+        ("square", "f8"),  # mean squared distance of its records to the centre, in the stream's units
+        ("log_volume", "f8"),
+        ("usual", "f8"),  # in its own deviations: the mean squared distance,
+        ("scatter", "f8"),  # its variance,
+        ("core", "f8"),  # the one within which a record surely belongs,
+        ("reach", "f8"),  # and the one beyond which it is an outlier
+        ("searched_square", "f8"),  # the most that a search has found to be one cluster
         ("searched_weight", "f8"),
     ]
 )
@@ -32,30 +44,12 @@ class Clusters(NamedTuple):
     """The live ones. A leaf's `cluster` is an index into these, or NONE for a stray."""
 
     table: Records
-    moments: Singles  # cluster x (MEAN, VARIANCE) x feature
+    moments: Singles  # cluster x (MEAN, VARIANCE, PRECISION) x feature
 
     @classmethod
     def empty(cls, count: int, tree: Tree) -> "Clusters":
-        return cls(np.zeros(count, CLUSTER), np.zeros((count, *tree.moments.shape[1:]), np.float32))
-
-
-@inlined
-def squared_gap(centre: Singles, point: Singles, present: Singles) -> float:
-    square = np.float32(0.0)
-    for j in range(len(point)):
-        gap = centre[j] * present[j] - point[j]
-        square += gap * gap
-    return float(square)
-
-
-@inlined
-def nearest(clusters: Clusters, point: Singles, present: Singles) -> tuple[int, float]:
-    best, least = 0, np.inf
-    for index in range(len(clusters.table)):
-        square = squared_gap(clusters.moments[index, MEAN], point, present)
-        if square < least:
-            best, least = index, square
-    return best, least
+        shape = count, PRECISION + 1, tree.moments.shape[2]
+        return cls(np.zeros(count, CLUSTER), np.zeros(shape, np.float32))
 
 
 @kernel
@@ -67,34 +61,88 @@ def squared_distances(a: Singles, b: Singles) -> Floats:
     return squares
 
 
+@inlined
+def _misfit(moments: Singles, point: Singles, present: Singles) -> float:
+    centre, precision, square = moments[MEAN], moments[PRECISION], np.float32(0.0)
+    for j in range(len(point)):
+        gap = centre[j] * present[j] - point[j]
+        square += gap * gap * precision[j]
+    return float(square)
+
+
+@inlined
+def likeliest(
+    clusters: Clusters, hint: int, point: Singles, present: Singles, share: float
+) -> tuple[int, float]:
+    """A point's cluster and its squared distance: `hint` if in its core, or else the likeliest Gaussian.
+
+    The point has the `share` of the features that are marked `present`.
+    """
+    if hint != NONE:
+        square = _misfit(clusters.moments[hint], point, present)
+        if square <= share * clusters.table[hint].core:
+            return hint, square
+    best, least, best_square = NONE, np.inf, 0.0
+    for index in range(len(clusters.table)):
+        square = _misfit(clusters.moments[index], point, present)
+        cost = square + share * clusters.table[index].log_volume
+        if cost < least:
+            best, least, best_square = index, cost, square
+    return best, best_square
+
+
 @helper
-def summarise(tree: Tree, clusters: Clusters) -> None:
+def _shape(clusters: Clusters, index: int, dims: int) -> None:
+    cluster, variances = clusters.table[index], clusters.moments[index, VARIANCE][:dims]
+    total, varying = 0.0, 0
+    for variance in variances:
+        total, varying = total + variance, varying + (variance > 0)
+    trust = cluster.weight / (cluster.weight + PRIOR_RECORDS)
+    floor = max(POOLING, 1.5 * (1.0 - trust)) * total / max(varying, 1) + LEAST_VARIANCE
+    cluster.square, cluster.log_volume, cluster.usual, cluster.scatter = total + LEAST_VARIANCE, 0.0, 0.0, 0.0
+    for j in range(len(variances)):
+        clusters.moments[index, PRECISION, j] = 1.0 / (variances[j] + floor)
+        cluster.log_volume += math.log(variances[j] + floor)
+        cluster.usual += variances[j] > 0
+
+
+@helper
+def summarise(tree: Tree, clusters: Clusters, present: Singles) -> None:
     """Work out each cluster from its leaves. One without any stays where it was."""
-    table = clusters.table
-    for index in range(len(table)):
-        table[index].weight = 0.0
-    for leaf in range(tree.head[0].leaves):
-        index, weight = tree.leaves[leaf].cluster, tree.leaves[leaf].weight
-        if index != NONE and weight > 0:
+    table, leaves = clusters.table, tree.leaves[: tree.head[0].leaves]
+    for cluster in table:
+        cluster.weight = 0.0
+    for leaf in range(len(leaves)):
+        index, weight = leaves[leaf].cluster, leaves[leaf].weight
+        if index != NONE:
             table[index].weight += weight
             merge(clusters.moments[index], tree.moments[leaf], weight / table[index].weight)
     for index in range(len(table)):
-        total = squares = largest = 0.0
-        for variance in clusters.moments[index, VARIANCE]:
-            total, squares, largest = total + variance, squares + float(variance) ** 2, max(largest, variance)
-        tail = 2.0 * math.sqrt(SURPRISE * squares) + 2.0 * SURPRISE * (largest + LEAST_VARIANCE)
-        table[index].square = total + LEAST_VARIANCE
-        table[index].reach = (total + tail) * (1.0 + DOUBT / math.sqrt(table[index].weight + 1.0))
+        _shape(clusters, index, tree.head[0].dims)
+    # Correlated features and heavy tails scatter the distances more than a Gaussian's; the leaves show it.
+    for leaf in range(len(leaves)):
+        index = leaves[leaf].cluster
+        if index != NONE:
+            excess = _misfit(clusters.moments[index], tree.moments[leaf, MEAN], present) - table[index].usual
+            table[index].scatter += 2.0 * leaves[leaf].weight * max(excess, 0.0) ** 2 / table[index].weight
+    for cluster in table:
+        usual = max(cluster.usual, 1.0)
+        scatter = min(max(cluster.scatter, 2.0 * usual), MOST_SCATTER * 2.0 * usual)
+        cluster.core = usual + CORE_DEVIATIONS * math.sqrt(2.0 * usual)
+        cluster.reach = usual + math.sqrt(2.0 * SURPRISE * scatter) + SURPRISE * scatter / usual
+
+
+@helper
+def reassign(tree: Tree, clusters: Clusters, present: Singles, trim: bool) -> None:
+    """Move each leaf to its likeliest cluster. With `trim`, one beyond that cluster's reach is a stray."""
+    for leaf in range(tree.head[0].leaves if len(clusters.table) else 0):
+        index, square = likeliest(clusters, tree.leaves[leaf].cluster, tree.moments[leaf, MEAN], present, 1.0)
+        tree.leaves[leaf].cluster = NONE if trim and square > clusters.table[index].reach else index
 
 
 @kernel
-def claim_strays(tree: Tree, clusters: Clusters, anywhere: bool) -> None:
-    """Give each stray leaf to the nearest cluster, if it is within reach or `anywhere`."""
+def tidy(tree: Tree, clusters: Clusters, trim: bool) -> None:
     present = np.ones(tree.moments.shape[2], np.float32)
-    summarise(tree, clusters)
-    for leaf in range(tree.head[0].leaves if len(clusters.table) else 0):
-        if tree.leaves[leaf].cluster == NONE:
-            index, square = nearest(clusters, tree.moments[leaf, MEAN], present)
-            if anywhere or square <= clusters.table[index].reach:
-                tree.leaves[leaf].cluster = index
-    summarise(tree, clusters)
+    summarise(tree, clusters, present)
+    reassign(tree, clusters, present, trim)
+    summarise(tree, clusters, present)

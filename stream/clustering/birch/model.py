@@ -13,7 +13,7 @@ from stream.arrays import Flags, Floats, Ints
 from stream.clustering.base import WARM_UP, Assignments, Clusterer
 from stream.clustering.birch import grouping, loop, timing
 from stream.clustering.birch.grouping import Leaves
-from stream.clustering.birch.macro import claim_strays
+from stream.clustering.birch.macro import tidy
 from stream.clustering.birch.rebuild import FADED, rebuild
 from stream.clustering.birch.roster import Roster
 from stream.clustering.birch.tree import MEAN, NONE, VARIANCE, Tree
@@ -55,7 +55,11 @@ class BirchModel(Clusterer):
         self.parameters, dims = parameters, len(setup.features)
         self._heads = np.zeros(1, loop.HEAD)
         head = self._head = self._heads[0]
-        head["separately"], head["max_leaves"] = setup.scale, parameters.max_leaves
+        head["separately"], head["max_leaves"], head["trim"] = (
+            setup.scale,
+            parameters.max_leaves,
+            parameters.trim,
+        )
         head["fading"] = math.log(2) / parameters.half_life if parameters.half_life else 0.0
         self._scale, self._frame = new_scale(dims), new_frame(dims)
         self._tree = Tree.empty(dims)
@@ -125,7 +129,7 @@ class BirchModel(Clusterer):
 
     def _search(self, row: int, due: int) -> None:
         began, tree, trim = time.perf_counter(), self._tree.used(), self.parameters.trim
-        claim_strays(self._tree, self._roster.live, False)
+        tidy(self._tree, self._roster.live, trim)
         weights, owners = tree.leaves["weight"], tree.leaves["cluster"]
         # Strays from before the present run of outliers are background noise.
         is_news = tree.leaves["visited"] >= (self._head["timing"]["evidence_since"] if trim else 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream.arrays import Flags, Ints
 from stream.clustering.birch.dormant import Dormant
-from stream.clustering.birch.macro import LEAST_PULSE, Clusters, claim_strays
+from stream.clustering.birch.macro import LEAST_PULSE, Clusters, tidy
 from stream.clustering.birch.rebuild import FADED
 from stream.clustering.birch.tree import NONE, Records, Tree
 from stream.clustering.lineage import Lineage
@@ -14,6 +14,8 @@ from stream.events import Event
 from stream.features.frame import Frame
 from stream.kernels import hot_kernel
 from stream.state import State
+
+SPLIT_SHRINK = 0.8  # a cluster whose mean squared radius a search cut further than this is a new shape
 
 
 class Roster:
@@ -41,7 +43,7 @@ class Roster:
         is_used = np.bincount(groups + 1)[1:] > 0
         leaves["cluster"] = groups = _renumbered(groups, is_used)
         new = Clusters.empty(int(is_used.sum()), tree)
-        claim_strays(tree, new, not trim)
+        tidy(tree, new, trim)
 
         returning = self._dormant.resembling(new)
         ids, events = self.lineage.hand_down(previous, groups, row, leaves["weight"], returning)
@@ -84,4 +86,6 @@ def _carry_over(old: Records, new: Records) -> None:
                 cluster.pulse = before.pulse + max(cluster.weight - before.weight, 0.0)
                 if before.searched_weight > 0:
                     cluster.searched_weight = before.searched_weight
+                    cluster.searched_square = before.searched_square
+                elif before.searched_square > cluster.square > SPLIT_SHRINK * before.square:
                     cluster.searched_square = before.searched_square

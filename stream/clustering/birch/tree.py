@@ -23,6 +23,7 @@ FIRST_NODES, FIRST_LEAVES = 4, 16  # arrays start this small, and double
 
 HEAD = np.dtype(
     [
+        ("dims", "i8"),  # features; rows are padded with zeros
         ("leaves", "i8"),
         ("nodes", "i8"),
         ("root", "i8"),
@@ -50,8 +51,10 @@ class Tree(NamedTuple):
     @classmethod
     def empty(cls, dims: int) -> "Tree":
         padded = -(-dims // STRIDE) * STRIDE
+        head = np.zeros(1, HEAD)
+        head["dims"] = dims
         return cls(
-            np.zeros(1, HEAD),
+            head,
             np.zeros(FIRST_NODES, NODE),
             aligned_zeros((FIRST_NODES, padded, LANES), np.float32),
             np.zeros(FIRST_LEAVES, LEAF),
