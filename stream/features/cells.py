@@ -44,6 +44,8 @@ def as_numbers(column: Column) -> Numbers:
     if is_numeric(array.type) or pa.types.is_boolean(array.type) or array.null_count == len(array):
         typed = array if array.null_count < len(array) else pa.nulls(len(array), pa.float64())
         return Numbers(to_numpy(typed.cast(pa.float64(), safe=False), np.nan))
+    if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
+        return Numbers(np.full(len(array), np.nan), to_numpy(array.is_valid()))
     texts = as_text(array)
     if re.match(_NUMBER, texts[0].as_py() or "0"):  # a cast that fails on every cell is slow
         with suppress(pa.ArrowInvalid):
@@ -90,7 +92,11 @@ def as_text(column: Column) -> pa.Array:
         local = array.view(pa.timestamp(kind.unit)).cast(pa.string())
         return pc.binary_replace_slice(local, 99, 99, "Z")
     if pa.types.is_floating(kind):
-        coded = array.cast(pa.float64()).dictionary_encode()
+        numbers = array.cast(pa.float64())
+        values = to_numpy(numbers)
+        if ((values == np.rint(values)) & (np.abs(values) < EXACT_INTEGERS)).all():
+            return numbers.cast(pa.int64()).cast(pa.string())
+        coded = numbers.dictionary_encode()
         return _spell(coded.dictionary.to_pylist()).take(coded.indices)
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, and bytes that are not text
         return array.cast(pa.string())

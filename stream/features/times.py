@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream.arrays import Flags, Floats, Ints
-from stream.columnar import from_numpy, from_texts, to_numpy, whole
+from stream.columnar import from_numpy, to_numpy, whole
 from stream.errors import SettingError
 from stream.features.cells import as_names, as_numbers, as_text, is_numeric
 from stream.features.names import find_column
@@ -31,7 +31,8 @@ _DATE = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})(?![\d/])[T, ]*(.*)")
 _CLOCK = re.compile(
     r"(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT|[+-][\d:]+)?", re.IGNORECASE
 )
-_SPACE = from_texts([" "])[0]
+_DATE_AND_CLOCK = r"^\s*(?P<date>\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4})[ T,]+(?P<clock>\d.*)"
+_ISO_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f")
 
 
 class Times(NamedTuple):
@@ -78,33 +79,33 @@ class TimeReader:
             return Times.of(np.full(size or table.num_rows, NO_TIME), LOCAL)
         column, *rest = (whole(table[name]) for name in names)
         if rest:
-            return self._date_and_clock(column, rest[0])
-        return self._column(column, self.format)
+            return self._date_and_clock(column, as_text(rest[0]))
+        if times := _read_at_once(column, self.format):
+            return times
+        parts = pc.extract_regex(as_text(column), _DATE_AND_CLOCK)
+        times, split = self._date_and_clock(*parts.flatten()), to_numpy(parts.is_valid())
+        if not split.all():
+            times.micros[~split], times.styles[~split] = self._column(
+                column.filter(parts.is_null()), self.format
+            )
+        return times
 
     def _date_and_clock(self, date: pa.Array, clock: pa.Array) -> Times:
-        """Each has few distinct values, so they are parsed apart."""
-        split = re.search(r"[ T]*(?=%[HI])", self.format or "")
-        date_format = self.format[: split.start()] if self.format and split else self.format
-        days = self._column(date, date_format).micros
-        clock_format = "%Y-%m-%d " + self.format[split.end() :] if self.format and split else None
-        coded = as_names(clock).dictionary_encode()
-        stamps = from_texts([f"1970-01-01 {text}" for text in coded.dictionary.to_pylist()] + [None])
-        clocks = self._column(stamps, clock_format).take(to_numpy(coded.indices, -1))
+        """Dates have few distinct values and clocks are mostly ISO 8601, so they are quicker read apart."""
+        date_format, *clock_format = re.split(r"[ T,]*(?=%[HI])", self.format or "", maxsplit=1)
+        days = self._column(date, date_format or None).micros
+        own = clock_format and clock_format[0] not in _ISO_CLOCKS
+        clock = pc.utf8_trim_whitespace(clock)
+        for sign in "+-":  # a zone
+            clock = pc.replace_substring(clock, f" {sign}", sign)
+        stamps = pc.binary_replace_slice(clock, 0, 0, "1970-01-01 ")
+        clocks = self._column(stamps, f"%Y-%m-%d {clock_format[0].replace(' %z', '%z')}" if own else None)
         known = (days != NO_TIME) & (clocks.micros != NO_TIME)
         return Times(np.where(known, days + clocks.micros, NO_TIME), clocks.styles)
 
     def _column(self, column: pa.Array, time_format: str | None) -> Times:
-        if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-            zone = getattr(column.type, "tz", None)
-            return _stamps(column.cast(pa.timestamp("us", zone), safe=False))
-        if time_format is None:
-            if is_numeric(column.type):
-                return _from_numbers(as_numbers(column).values)
-            texts = as_text(column)
-            for zone in (None, "UTC"):
-                with suppress(pa.ArrowInvalid):
-                    texts[:1].cast(pa.timestamp("us", zone))  # failing on every cell is slow
-                    return _stamps(texts.cast(pa.timestamp("us", zone)))
+        if times := _read_at_once(column, time_format):
+            return times
         coded = as_names(column).dictionary_encode()
         distinct = pa.concat_arrays([coded.dictionary, pa.nulls(1, pa.string())])
         numbers = np.full(len(distinct), np.nan) if time_format else as_numbers(distinct).values
@@ -146,13 +147,27 @@ class TimeReader:
             self.day_first = second <= 12
         if self.day_first is None and (first != second or len(date[4]) != 4):
             mark, code = date[2], "%Y" if len(date[4]) == 4 else "%y"
-            rest = " %H:%M" + ":%S" * (date[5].count(":") > 1) if date[5] else ""
             raise SettingError(
                 f"--time: in {self.columns[0]!r} the order of day and month is ambiguous; give --time-format "
-                f"'%d{mark}%m{mark}{code}{rest}' or '%m{mark}%d{mark}{code}{rest}'"
+                f"'%d{mark}%m{mark}{code}' or '%m{mark}%d{mark}{code}'"
             )
         year = last + (2000 if last < _CENTURY_PIVOT else 1900 if last < 100 else 0)
         return (year, second, first) if self.day_first else (year, first, second)
+
+
+def _read_at_once(column: pa.Array, time_format: str | None) -> Times | None:
+    """Typed times, numbers, or text that is all ISO 8601."""
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return _stamps(column.cast(pa.timestamp("us", getattr(column.type, "tz", None)), safe=False))
+    if time_format is None:
+        if is_numeric(column.type):
+            return _from_numbers(as_numbers(column).values)
+        texts = as_text(column)
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                texts[:1].cast(pa.timestamp("us", zone))  # failing on every cell is slow
+                return _stamps(texts.cast(pa.timestamp("us", zone)))
+    return None
 
 
 def _stamps(column: pa.Array) -> Times:

@@ -49,9 +49,9 @@ def test_a_date_and_a_time_column_make_one_time():
 
 
 def test_ambiguous_dates_ask_for_the_format_that_settles_them():
-    with pytest.raises(SettingError, match="--time-format '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'"):
+    with pytest.raises(SettingError, match="--time-format '%d/%m/%Y' or '%m/%d/%Y'"):
         read(["01/02/2024 10:00"])
-    assert read(["01/02/2024 10:00"], time_format="%m/%d/%Y %H:%M") == ["2024-01-02T10:00:00"]
+    assert read(["01/02/2024 10:00"], time_format="%m/%d/%Y") == ["2024-01-02T10:00:00"]
 
 
 @pytest.mark.parametrize(("age", "slack"), [(0, 0), (1000, 0), (5000, 16), (200_000, 256)])
@@ -65,3 +65,17 @@ def test_an_earlier_row_is_dated_exactly_if_recent_and_closely_if_not(age, slack
 
 def test_a_two_digit_year_follows_the_order_already_known():
     assert read(["15/03/2024", "01/04/24"])[1] == "2024-04-01T00:00:00"
+
+
+@pytest.mark.parametrize(
+    ("text", "time_format", "expected"),
+    [
+        ("02/01/24 05.24 PM -0100", "%d/%m/%y %I.%M %p %z", "2024-01-02T18:24:00Z"),
+        ("2/1/2024 7:24", "%d/%m/%Y %H:%M", "2024-01-02T07:24:00"),
+        ("17:24 2 Jan 2024", "%H:%M %d %b %Y", "2024-01-02T17:24:00"),
+        ("2024-02-01 17:24", "%Y-%d-%m %H:%M", "2024-01-02T17:24:00"),
+        ("30/02/2024 17:24", "%d/%m/%Y %H:%M", None),
+    ],
+)
+def test_a_given_format_is_followed(text, time_format, expected):
+    assert read([text, "?"], time_format=time_format) == [expected, None]
