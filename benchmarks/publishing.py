@@ -8,11 +8,12 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 import msgspec
 
 from benchmarks.frame import Table, cpu_seconds, rate, ratio
-from producers.publisher import Destination
+from producers.publisher import CLIENT_SETTINGS, Destination
 from producers.replay import replay
 from producers.sources import SourceOptions, open_source
 from stream.batch import Batch
@@ -24,41 +25,51 @@ ONE_CORE = False
 SIZES = {"json": 50_000, "arrow": 400_000}
 
 
-def read(size: int) -> Iterator[Batch]:
-    return open_source("kdd99", SourceOptions(limit=size)).batches()
+def read(size: int) -> list[Batch]:
+    return list(open_source("kdd99", SourceOptions(limit=size)).batches())
 
 
-def send_all(connection: Connection, topic: str, values: Callable[[], Iterable[bytes]]) -> None:
-    with connection.producer() as producer:  # with the same client settings as ours
-        for value in values():
-            producer.send(topic, value, partition=0)
+def as_dicts(batches: list[Batch]) -> list[dict[str, object]]:
+    return [record for batch in batches for record in batch.table.to_pylist()]
+
+
+def measure(connection: Connection, topic: str) -> Table:
+    def send_all(values: Iterable[bytes]) -> None:
+        with connection.producer(**CLIENT_SETTINGS) as producer:
+            for value in values:
+                producer.send(topic, value, partition=0)
+
+    def loop(records: list[dict[str, object]]) -> None:
+        send_all(json.dumps(record).encode() for record in records)
+
+    def paces(size: int, prepare: Callable[[int], Any], send: Callable[[Any], object]) -> tuple[float, float]:
+        ready = prepare(size)
+        sending = cpu_seconds(lambda: send(ready), repeats=2)
+        return size / sending, size / (sending + cpu_seconds(lambda: prepare(size), repeats=1))
+
+    theirs = paces(SIZES["json"], lambda size: as_dicts(read(size)), loop)
+    encoded = list(map(msgspec.json.encode, as_dicts(read(SIZES["json"]))))
+    bare = len(encoded) / cpu_seconds(lambda: send_all(encoded), repeats=2)
+    rows = [["A loop of `json.dumps` and `send`", *map(rate, theirs), ratio(theirs[0], bare)]]
+    for format, size in SIZES.items():
+        ours = paces(
+            size, read, partial(replay, connection=connection, destination=Destination(topic, format=format))
+        )
+        cells = [f"{rate(one)} ({ratio(one, other)})" for one, other in zip(ours, theirs, strict=True)]
+        rows.append([f"`produce --format {format}`", *cells, ratio(ours[0], bare)])
+    header = [
+        "KDD'99, records per CPU-second",
+        "From memory",
+        "From the file",
+        "From memory, against bare `send`",
+    ]
+    return Table("publishing", header, [*rows, ["Bare `send` of ready bytes", rate(bare), None, None]])
 
 
 def tables() -> Iterator[Table]:
     with ExitStack() as stack:
         connection = Connection(os.environ.get("KAFKA_TEST_BROKER") or stack.enter_context(Broker()).address)
-        topic = f"bench-{uuid.uuid4().hex[:8]}"
         with connection.admin() as admin:
-            ensure_topic(admin, topic, 1, {})
-        records = [record for batch in read(SIZES["json"]) for record in batch.table.to_pylist()]
-        encoded = list(map(msgspec.json.encode, records))
-
-        def pace(size: int, job: Callable[[], object]) -> float:
-            return size / cpu_seconds(job, repeats=2)
-
-        dumps, bare = (
-            pace(len(records), partial(send_all, connection, topic, values))
-            for values in (lambda: (json.dumps(record).encode() for record in records), lambda: encoded)
-        )
-        rates = {"A loop of `json.dumps` and `send`": dumps, "Bare `send` of ready bytes": bare}
-        for format, size in SIZES.items():
-            job = partial(replay, connection=connection, destination=Destination(topic, format=format))
-            rates[f"`produce`, {format}"] = pace(size, partial(job, list(read(size))))
-            rates[f"`produce`, {format}, reading the gzipped file too"] = pace(size, lambda: job(read(size)))  # noqa: B023
-        with connection.admin() as admin:
+            topic = ensure_topic(admin, f"bench-{uuid.uuid4().hex[:8]}", 1, {}).name
+            yield measure(connection, topic)
             admin.delete_topics([topic])
-    yield Table(
-        "publishing",
-        ["KDD'99 to one partition", "Records per CPU-second", "Against the loop", "Against bare `send`"],
-        [[name, rate(found), ratio(found, dumps), ratio(found, bare)] for name, found in rates.items()],
-    )

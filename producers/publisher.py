@@ -31,6 +31,8 @@ _MESSAGE_OVERHEAD = 500  # bytes that the client holds for each message beside i
 _CHUNK_RECORDS = {"json": 2_000, "arrow": 50_000}  # encoded at once; an Arrow chunk is shared among its keys
 _CHUNK_BYTES = 8 << 20
 _LARGEST_MESSAGE = MAX_RECORD_BYTES + (1 << 20)
+# Compressing with lz4 costs less than sending the bytes that it saves.
+CLIENT_SETTINGS = {"max_request_size": _LARGEST_MESSAGE, "compression_type": "lz4"}
 
 
 class Destination(NamedTuple):
@@ -85,8 +87,9 @@ class Publisher:
             self._turns,
             self._partition_of,
         )
+        now = int(time.time() * 1000)
         receipts = [
-            send(name, value, key, headers, next(turns) if key is None else partition_of(key))
+            send(name, value, key, headers, next(turns) if key is None else partition_of(key), now)
             for key, value, headers in messages
         ]
         size = sum(len(message.value) for message in messages) + _MESSAGE_OVERHEAD * len(messages)
@@ -118,7 +121,7 @@ def open_publisher(connection: Connection, destination: Destination) -> Iterator
             f"topic {name} exists with {topic.partitions} partitions, not {partitions}; "
             "leave out --partitions, or name a new topic"
         )
-    producer = connection.producer(max_request_size=_LARGEST_MESSAGE)
+    producer = connection.producer(**CLIENT_SETTINGS)
     publisher = Publisher(producer, topic, format, key)
     try:
         try:

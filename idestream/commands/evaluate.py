@@ -79,5 +79,7 @@ def _cells(figures: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
     for name, value in figures.items():
         if isinstance(value, dict):
             yield from _cells(value, f"{name} of ")
+        elif value is None:
+            yield name, "n/a"
         else:
             yield prefix + name, f"{value:,}" if isinstance(value, int) else f"{value:.3f}"

@@ -10,8 +10,8 @@ import numpy as np
 from stream.classification.base import Classifier
 from stream.columnar import to_numpy, whole
 from stream.errors import SettingError, UserError
-from stream.evaluation.geometry import GeometryFigures
-from stream.evaluation.labelled import UNSCORED, LabelFigures
+from stream.evaluation.geometry import GEOMETRY_FIGURES, GeometryFigures
+from stream.evaluation.labelled import LABEL_FIGURES, UNSCORED, LabelFigures
 from stream.evaluation.predictions import PredictionFigures
 from stream.evaluation.windows import SKIPPED, WINDOW, WindowedFigures
 from stream.registry import model_class
@@ -98,12 +98,14 @@ class _ClustererJudge:
         if not found or not found[-1]:
             raise UserError("there is nothing to score: no record after the warm-up could be judged")
         windows = scorers[0].windows
-        how = f"Means over {windows:,} windows of {WINDOW:,} records, after the first {SKIPPED:,}."
+        scored = f"{SKIPPED:,} to {SKIPPED + windows * WINDOW:,}"
+        how = f"Figures are means over windows of {WINDOW:,} records, from {scored}."
+        blank = dict.fromkeys(LABEL_FIGURES if self._labelled else GEOMETRY_FIGURES)
         return {
             "protocol": "Each record is assigned before it is learnt. "
             + (how if windows else "The stream is short, so all its assigned records form one window."),
             "models": {
-                model: figures | {"drift_events": self._drifts[model]}
+                model: blank | figures | {"drift_events": self._drifts[model]}
                 for model, figures in zip(self._settings.models, found[:-1], strict=True)
             },
             "baseline": {"one cluster": found[-1]},

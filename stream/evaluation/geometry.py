@@ -6,7 +6,9 @@ import numpy as np
 
 from stream.arrays import Floats, Ints
 from stream.evaluation.windows import WindowedFigures
+from stream.features.scaling import LARGEST
 
+GEOMETRY_FIGURES = ("silhouette", "davies_bouldin", "squared_error")
 PROBES = 100  # records per window whose silhouette is taken, each against the whole window
 _BLOCK = 2**21  # distances held at once
 
@@ -96,7 +98,7 @@ def _distances(a: Floats, b: Floats) -> Floats:
 
 def _fill_gaps(x: Floats, clusters: Ints) -> Floats:
     """A gap takes its cluster's mean, or else the window's, so that it adds no distance of its own."""
-    known = np.isfinite(x)
+    known = np.abs(x) < LARGEST
     if known.all():
         return x
     zeroed = np.where(known, x, 0.0)

@@ -18,6 +18,17 @@ from stream.evaluation.agreement import (
 )
 from stream.evaluation.windows import WindowedFigures
 
+LABEL_FIGURES = (
+    "ari_window",
+    "ari_mixed",
+    "ari_stream",
+    "purity",
+    "k",
+    "accuracy",
+    "precision",
+    "recall",
+    "f",
+)
 UNSCORED = -1  # the code of a record with no label, or with that of noise
 MIXED = 0.95  # a window is mixed if no label has a larger share; in the others any clusterer looks good
 COUNTED = 0.01  # the share of a window from which a cluster counts towards k
@@ -39,18 +50,7 @@ class LabelFigures(WindowedFigures):
                 for side in zip(*self._whole, strict=True)
             )
             found["ari_stream"] = adjusted_rand_of_sums(cells, *margins)
-        order = (
-            "ari_window",
-            "ari_mixed",
-            "ari_stream",
-            "purity",
-            "k",
-            "accuracy",
-            "precision",
-            "recall",
-            "f",
-        )
-        return {name: found[name] for name in order if name in found}
+        return {name: found[name] for name in LABEL_FIGURES if name in found}
 
     def _measure(self, values: NDArray[Any], clusters: Ints) -> dict[str, float]:
         counts = self._tally(values, clusters)

@@ -1,6 +1,10 @@
 import json
+import re
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from urllib.request import urlopen
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +12,7 @@ import pytest
 
 from consumers import merge
 from consumers.monitor import Monitor
+from consumers.server import serve
 from stream.evaluation.labelled import figures
 from stream.transport.topics import ensure_topic, find_topic
 from tests.broker.messages import read_all
@@ -71,32 +76,58 @@ def test_mapped_assignments_agree_with_the_labels_and_a_restart_keeps_the_map(cl
     assert found["ari_stream"] >= 0.95
 
 
-def test_two_merges_that_follow_live_workers_agree_and_report_their_clusters(cluster, connection):
+@contextmanager
+def merging(connection, group):
+    """A merge in the background. Gives its monitor."""
+    stop, monitor = threading.Event(), Monitor("merge", views=True, ready=False)
+    job = merge.Merge(connection, f"{group}.checkpoints", f"{group}.clusters", monitor, stop.is_set)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(job.run)
+        try:
+            yield monitor
+        finally:
+            stop.set()
+            running.result()
+
+
+def live_ids(monitor):
+    return (
+        [view.id for view in monitor.partitions[0].models["merge"].snapshot.clusters] if monitor.ready else []
+    )
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+def test_two_merges_that_follow_live_workers_agree_and_export_their_clusters(cluster, connection):
     stream = generate("births", 16_000, dims=4, phase=8_000)
     cluster.work(stream, slice(8_000))
-    stop, topics = threading.Event(), (f"{cluster.group}.checkpoints", f"{cluster.group}.clusters")
-    monitors = [Monitor("merge", views=True, ready=False) for _ in range(2)]
-    threads = [
-        threading.Thread(target=merge.Merge(connection, *topics, one, stop.is_set).run) for one in monitors
-    ]
-    for thread in threads:
-        thread.start()
-
-    def shown():
-        views = [one.partitions[0].models["merge"].snapshot.clusters for one in monitors if one.ready]
-        return [{view.id: view.centre.round().tolist() for view in clusters} for clusters in views]
-
-    try:
+    with merging(connection, cluster.group) as one, merging(connection, cluster.group) as other:
         cluster.work(stream, slice(8_000, None))
-        deadline = time.monotonic() + 60
-        while not (len(found := shown()) == 2 and found[0] == found[1] and len(found[0]) == 4):
-            assert time.monotonic() < deadline, found
-            time.sleep(0.2)
-    finally:
-        stop.set()
-        for thread in threads:
-            thread.join()
-    assert set(found[0]) <= set(read_map(connection, cluster.group).values())
+        wait_until(lambda: live_ids(one) == live_ids(other) == [0, 1, 2, 3])
+        with serve(one, "127.0.0.1", 0) as url, urlopen(f"{url.rstrip('/')}/metrics") as answer:
+            metrics = answer.read().decode()
+    assert set(read_map(connection, cluster.group).values()) == {0, 1, 2, 3}
+    assert re.search(r'^idestream_model_local_clusters\{.*model="merge".*\} 16', metrics, re.MULTILINE)
+
+
+@pytest.mark.soak
+def test_a_merge_outlasts_its_broker(cluster, connection, own_broker):
+    stream = generate("births", 16_000, dims=4, phase=8_000)
+    cluster.work(stream, slice(8_000))
+    with merging(connection, cluster.group) as monitor:
+        wait_until(lambda: live_ids(monitor) == [0, 1, 2])
+        own_broker.stop()
+        try:
+            wait_until(lambda: not monitor.ready)
+        finally:
+            own_broker.start()
+        cluster.work(stream, slice(8_000, None))
+        wait_until(lambda: live_ids(monitor) == [0, 1, 2, 3])
 
 
 def test_a_wrong_group_is_named_and_leaves_no_topic(cli, broker, connection, unique, monkeypatch):

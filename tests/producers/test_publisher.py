@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from random import Random
 
 import pyarrow as pa
 import pytest
@@ -11,6 +12,8 @@ import pytest
 from producers import publisher
 from producers.publisher import Destination, open_publisher
 from stream.errors import UserError
+from stream.transport import client
+from stream.transport.client import Connection
 from stream.transport.topics import ensure_topic, find_topic
 from tests.broker.messages import read_all
 from tests.broker.node import free_ports
@@ -126,7 +129,7 @@ def test_a_topic_keeps_its_partitions(produce, connection, topic, tmp_path):
 
 @both_formats
 def test_a_record_of_megabytes_fits_a_new_topic(produce, connection, topic, tmp_path, format):
-    rows = [{"text": "a"}, {"text": "b" * 3_000_000}, {"text": "c"}]
+    rows = [{"text": "a"}, {"text": Random(0).randbytes(1_500_000).hex()}, {"text": "c"}]
     produce(jsonl(tmp_path / "in.jsonl", rows), "--format", format)
     assert written(connection, topic) == rows
 
@@ -135,14 +138,16 @@ def test_a_record_that_the_broker_refuses_fails_the_run(produce, connection, top
     with connection.admin() as admin:
         ensure_topic(admin, topic, 1, {"max.message.bytes": "10000"})
     code, _, err = produce(
-        jsonl(tmp_path / "in.jsonl", [{"text": "a"}, {"text": "b" * 20_000}, {"text": "c"}])
+        jsonl(
+            tmp_path / "in.jsonl", [{"text": "a"}, {"text": Random(0).randbytes(20_000).hex()}, {"text": "c"}]
+        )
     )
     assert code == 1
     assert "max.message.bytes" in err
 
 
 def test_an_unreachable_broker_gets_one_line(cli, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules["stream.transport.client"]._COMMON, "bootstrap_timeout_ms", 300)
+    monkeypatch.setitem(client._COMMON, "bootstrap_timeout_ms", 300)
     address = f"127.0.0.1:{free_ports(1)[0]}"
     code, out, err = cli(
         "produce", jsonl(tmp_path / "in.jsonl", [{"n": 1}]), "--bootstrap-servers", address, "--topic", "t"
@@ -151,28 +156,28 @@ def test_an_unreachable_broker_gets_one_line(cli, tmp_path, monkeypatch):
     assert f"cannot reach Kafka at {address}" in err
 
 
-def test_without_answers_the_queue_stays_bounded_and_the_error_says_what_is_safe(
-    connection, topic, monkeypatch
+def test_when_the_broker_goes_the_queue_stays_bounded_and_the_error_says_what_is_safe(
+    own_broker, topic, monkeypatch
 ):
-    monkeypatch.setattr(publisher, "PATIENCE_SECONDS", 0.5)
     monkeypatch.setattr(publisher, "QUEUE_BYTES", 1 << 20)
     table, queued = pa.table({"text": ["x" * 1000] * 100}), []
 
     def replay():
-        with open_publisher(connection, Destination(topic)) as sender:
+        with open_publisher(Connection(own_broker.address), Destination(topic)) as sender:
             sender.send(table)
             sender.finish()
-            # From here on the client sends nothing, as when the broker is gone.
-            monkeypatch.setattr(
-                type(sender._producer._accumulator), "ready", lambda *_, **__: (set(), 0.05, False)
-            )
-            while True:
-                sender.send(table)
-                queued.append(table.nbytes)
+            monkeypatch.setattr(publisher, "PATIENCE_SECONDS", 0.5)
+            own_broker.stop()
+            try:
+                while True:
+                    sender.send(table)
+                    queued.append(table.nbytes)
+            finally:
+                own_broker.start()
 
     with pytest.raises(UserError, match=r"cannot reach.*The first 100 records are written"):
         replay()
-    assert sum(queued) < 1 << 20
+    assert 0 < sum(queued) < 1 << 20
 
 
 def test_an_endless_replay_ends_cleanly_at_sigterm(broker, connection, topic, tmp_path):
