@@ -2,12 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo lint test test-images soak bench kafka
+.PHONY: install demo lint test test-images test-wheel soak bench kafka
 
 # One stamp per set of extras, so that `make demo` waits for no test tools.
 $(VENV)/.with-%: pyproject.toml
 	test -x $(BIN)/uv || { $(PYTHON) -m venv $(VENV) && $(BIN)/pip install --quiet uv; }
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".$(if $(filter-out core,$*),[$*])"
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".$(if $(filter-out core,$*),[$*])"
+	$(BIN)/python -m compileall -q idestream producers consumers stream
 	touch $@
 
 install: $(VENV)/.with-test
@@ -26,6 +27,9 @@ test: lint
 
 test-images: install $(VENV)/.with-images
 	$(BIN)/pytest -m images tests/stream/classification
+
+test-wheel: $(VENV)/.with-test
+	PATH="$(abspath $(BIN)):$$PATH" .ci/wheel
 
 soak: install
 	$(BIN)/pytest -m soak -s

@@ -1,5 +1,6 @@
 """`idestream run` from file to file, as a whole process, beside the script that a user would write."""
 
+import os
 import resource
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from producers.sources import open_source
 IDESTREAM = [sys.executable, "-m", "idestream"]
 PEER = [sys.executable, str(Path(__file__).with_name("_pandas_script.py"))]
 ROOT = Path(__file__).parents[1]
+ENVIRONMENT = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
 
 
 def process_seconds(command, repeats):
@@ -23,7 +25,7 @@ def process_seconds(command, repeats):
     times = []
     for _ in range(repeats):
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run(command, check=True, capture_output=True, cwd=ROOT)
+        subprocess.run(command, check=True, capture_output=True, cwd=ROOT, env=ENVIRONMENT)
         times.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
     return min(times)
 

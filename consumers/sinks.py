@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from consumers.outputs import OutputFile
-from stream.columnar import from_texts
+from stream.columnar import from_texts, may_hold, whole
 from stream.errors import SettingError
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class CsvSink(Sink):
 
     def _append(self, table: pa.Table) -> None:
         comma, newline, nothing = from_texts([",", "\n", ""])
-        *cells, last = (_csv_cells(column.combine_chunks()) for column in table.columns)
+        *cells, last = (_csv_cells(whole(column)) for column in table.columns)
         last = pc.binary_join_element_wise(last, nothing, newline, null_handling="replace")
         lines = pc.binary_join_element_wise(*cells, last, comma, null_handling="replace")
         _, offsets, text = lines.buffers()
@@ -99,11 +99,14 @@ def _csv_cells(column: pa.Array) -> pa.Array:
 
 
 def _may_need_care(column: pa.Array) -> bool:
-    """One look at all of a column's bytes, which is far quicker than a pattern on each cell."""
-    text = bytes(column.buffers()[2] or b"")
-    if any(mark in text for mark in b'",;\t\r\n=+@'):
+    if may_hold(column, '",;\t\r\n='):
         return True
-    return b"-" in text and bool(pc.any(pc.starts_with(pc.utf8_ltrim_whitespace(column), "-")).as_py())
+    first = (
+        pc.binary_slice(pc.ascii_ltrim_whitespace(column).view(pa.binary()), 0, 1)
+        if may_hold(column, "+-@")
+        else None
+    )
+    return first is not None and may_hold(first, "+-@")
 
 
 class JsonLinesSink(Sink):

@@ -52,8 +52,8 @@ def download(data_set: DataSet, target: Path) -> Path:
 
 def _fetch(url: str, path: Path) -> None:
     with urlopen(url, timeout=TIMEOUT_SECONDS) as response, path.open("wb") as file:
-        description = f"Downloading {path.name}"
-        with tqdm.wrapattr(response, "read", total=response.length, desc=description) as counted:
+        size = int(response.headers.get("Content-Length", 0))
+        with tqdm.wrapattr(response, "read", total=size, desc=f"Downloading {path.name}") as counted:
             copyfileobj(counted, file)
 
 

@@ -45,6 +45,12 @@ def from_texts(values: Sequence[str | None]) -> pa.Array:
     )
 
 
+def may_hold(texts: pa.Array, characters: str) -> bool:
+    """False if no cell holds any of them. One look at all the bytes is far quicker than one at each cell."""
+    data = bytes(texts.buffers()[2] or b"")
+    return any(character.encode() in data for character in characters)
+
+
 def whole(column: Column) -> pa.Array:
     """The column in one piece."""
     if not isinstance(column, pa.ChunkedArray):

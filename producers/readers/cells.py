@@ -13,9 +13,12 @@ from producers.base import SourceOptions
 from producers.readers.header import MISSING, Row, holds_numbers
 from producers.readers.numerals import decimal_mark, unclear_comma, with_decimal_points, without_ornaments
 from stream.arrays import Ints
+from stream.columnar import from_texts, whole
 from stream.errors import UserError
 from stream.features.names import fold
 
+TRIAL_CELLS = 20  # a cast that fails on every cell is slow, so a few go first
+_MISSING = from_texts(MISSING)
 _CODE = re.compile(r"0[0-9]+|[0-9]{19,}")  # as a number it would lose its zeros or its last digits
 _WHOLE = re.compile(r"-?[0-9]+")
 
@@ -56,7 +59,7 @@ class Columns:
     def finish(self, table: pa.Table, lines: Ints) -> pa.Table:
         """Trim the text columns, and write their numbers plainly."""
         columns = [
-            self._from_text(name, column.combine_chunks(), lines) if column.type == pa.string() else column
+            self._from_text(name, whole(column), lines) if column.type == pa.string() else column
             for name, column in zip(self.names, table.columns, strict=True)
         ]
         return pa.Table.from_arrays(columns, self.names)
@@ -65,7 +68,10 @@ class Columns:
         column = pc.utf8_trim_whitespace(column)
         if name not in self._marks:
             return column
-        column, mark = without_ornaments(column), self._marks[name]
+        mark = self._marks[name]
+        if mark != "," and (numbers := self._typed(name, column)) is not None:
+            return numbers
+        column = without_ornaments(column)
         if mark is None and (index := unclear_comma(column)) is not None:
             if not self._commas_are_decimal:
                 raise UserError(
@@ -74,12 +80,17 @@ class Columns:
                 )
             column = pc.replace_substring_regex(column, r"^([-+]?[0-9]+),([0-9]{3})$", r"\1.\2")
         column = with_decimal_points(column, mark or ".")
-        if self.types[name] != pa.string():
-            missing = pc.match_substring_regex(column, f"^({'|'.join(map(re.escape, MISSING))})$")
-            present = pc.if_else(missing, pa.nulls(len(column), pa.string()), column)
-            for kind in dict.fromkeys([self.types[name], pa.float64()]):
-                with suppress(pa.ArrowInvalid):
-                    column = present.cast(kind)
-                    self.types[name] = kind  # whole numbers that turned fractional will be so again
-                    break
-        return column
+        numbers = self._typed(name, column)
+        return column if numbers is None else numbers
+
+    def _typed(self, name: str, column: pa.Array) -> pa.Array | None:
+        if self.types[name] == pa.string():
+            return None
+        present = pc.if_else(pc.is_in(column, _MISSING), pa.nulls(len(column), pa.string()), column)
+        for kind in dict.fromkeys([self.types[name], pa.float64()]):
+            with suppress(pa.ArrowInvalid):
+                present[:TRIAL_CELLS].cast(kind)
+                numbers = present.cast(kind)
+                self.types[name] = kind  # whole numbers that turned fractional will be so again
+                return numbers
+        return None

@@ -12,7 +12,7 @@ from itertools import chain
 from producers.base import SourceOptions
 from producers.readers.cells import Columns
 from producers.readers.header import SAMPLE_ROWS, find_header, holds_numbers
-from producers.readers.lines import Dialect, LineParser, split_records
+from producers.readers.lines import Dialect, LineParser, is_utf8, split_records
 from producers.readers.numerals import is_number
 from stream.batch import Batch
 from stream.errors import SettingError, UserError
@@ -22,7 +22,10 @@ SAMPLE_CELLS = 5_000  # a wide table shows its layout in fewer rows
 FEWEST_SAMPLE_ROWS = 30  # more than a title takes
 SAMPLE_SECONDS = 1.0  # a slow pipe is judged by the lines that it gave in this time
 DETECTION_LINES = 40  # CleverCSV's cost grows with the sample, and its answer does not improve
+BAD_LINES = 2  # more sample lines than this that are not UTF-8 point to another encoding, not to damage
+LONGEST_FOOTER = 64 << 20  # bytes; Excel may write bare delimiters down to its millionth row
 
+_NO_CONTENT = b",;| \t\n"
 _TOTALS = re.compile(rb'(?i)"?(?:(?:grand )?totals?|sum|summe|gesamt):?"? *[,;\t|]')
 
 log = logging.getLogger(__name__)
@@ -44,31 +47,34 @@ def read_delimited(blocks: Iterator[bytes], name: str, options: SourceOptions) -
     if not any(map(any, rows)):
         return
     header = find_header(rows, name, options.header, at_top=options.skip_lines is not None)
-    garbled = [record for record in records if not record.is_utf8]
-    if len(garbled) > 1 or (garbled and not "".join(header.names).isprintable()):
+    garbled = [index for index, line in enumerate(lines) if not is_utf8(line)]
+    if len(garbled) > BAD_LINES or (garbled and not "".join(header.names).isprintable()):
         raise UserError(
-            f"{name}: line {skipped + garbled[0].start + 1} is not UTF-8. Name the file's encoding, "
+            f"{name}: line {skipped + garbled[0] + 1} is not UTF-8. Name the file's encoding, "
             "such as --encoding cp1252 for Windows in western Europe"
         )
     if header.first_record:
         skipped += records[header.first_record - 1].stop
     columns = Columns(name, header.names, rows[header.first_record :], options, dialect.delimiter)
-    body: Iterator[bytes] = chain([text.split(b"\n", skipped)[-1]], blocks)
-    if not any(_TOTALS.match(line + b"\n") for line in [line for line in lines if line.strip(b",; \t")][:-1]):
-        body = _without_totals(body, name)
+    filled = [line for line in lines if line.strip(_NO_CONTENT)]
+    total_is_a_value = any(map(_TOTALS.match, filled[:-1]))
+    body = _without_footer(chain([text.split(b"\n", skipped)[-1]], blocks), name, not total_is_a_value)
     yield from LineParser(dialect, columns, header.required).batches(body, skipped + 1)
 
 
-def _without_totals(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    """A line such as `Total,,8515.8` waits for the next block: if it is the last, it is no record."""
+def _without_footer(blocks: Iterator[bytes], name: str, may_have_totals: bool) -> Iterator[bytes]:
+    """Rows of bare delimiters, and a line such as `Total,,8515.8`, are records only if others follow."""
     held = b""
-    for block in blocks:
+    for block in filter(None, blocks):
         text = held + block
-        last_line = text.rfind(b"\n", 0, len(text.rstrip(b",; \t\n"))) + 1
-        end = last_line if _TOTALS.match(text, last_line) else len(text)
-        held = text[end:]
-        yield text[:end]
-    if held:
+        content_end = len(text.rstrip(_NO_CONTENT))
+        end = text.index(b"\n", content_end) + 1 if content_end else 0
+        last_line = text.rfind(b"\n", 0, content_end) + 1
+        if may_have_totals and _TOTALS.match(text, last_line):
+            end = last_line
+        held = text[end:] if len(text) - end < LONGEST_FOOTER else b""
+        yield text[: len(text) - len(held)]
+    if held.strip(_NO_CONTENT):
         log.info(f"{name}: skipped the totals in the last line")
 
 

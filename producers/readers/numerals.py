@@ -10,6 +10,8 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream.columnar import may_hold
+
 _GAPS = " '\u2019\u00a0\u202f"  # spaces and apostrophes only ever part thousands
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 
@@ -71,7 +73,8 @@ def without_ornaments(column: pa.Array) -> pa.Array:
     >>> without_ornaments(pa.array(["($3.50)", "5-", "12,5 €", "(none)"])).to_pylist()
     ['-3.50', '-5', '12,5', '(none)']
     """
-    if not pc.any(pc.match_substring_regex(column, r"[^ -~]|[($%]|.-$")).as_py():
+    is_ascii = pc.all(pc.string_is_ascii(column)).as_py()
+    if is_ascii and not may_hold(column, "($%") and not pc.any(pc.ends_with(column, "-")).as_py():
         return column
     bare = pc.utf8_normalize(column, "NFKC")
     for pattern, replacement in _ORNAMENTS:
@@ -91,8 +94,12 @@ def with_decimal_points(column: pa.Array, mark: str) -> pa.Array:
     >>> with_decimal_points(pa.array(["1.234,5", "1.234", "0.5", "a, b"]), ",").to_pylist()
     ['1234.5', '1234', '0.5', 'a, b']
     """
-    if mark == "." and not pc.any(pc.match_substring_regex(column, f"[,{_GAPS}]")).as_py():
-        return column
+    if not may_hold(column, _OTHER[mark] + _GAPS):
+        if mark == ".":
+            return column
+        return pc.if_else(
+            pc.match_substring_regex(column, _PATTERNS[","]), pc.replace_substring(column, ",", "."), column
+        )
     plain = column
     for tried in (_OTHER[mark], mark):
         bare = pc.replace_substring_regex(column, f"[{_OTHER[tried]}{_GAPS}]", "")

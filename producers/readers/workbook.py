@@ -59,5 +59,7 @@ def _csv_blocks(rows: Iterator[Sequence[object]], mark: str) -> Iterator[bytes]:
 
     while block := list(islice(rows, BLOCK_ROWS)):
         lines = io.StringIO()
-        csv.writer(lines, lineterminator="\n").writerows(map(text, row) for row in block)
+        csv.writer(lines, lineterminator="\n").writerows(
+            map(text, row) if any(cell != "" for cell in row) else () for row in block
+        )
         yield lines.getvalue().replace("\r", "").encode()

@@ -43,7 +43,8 @@ SAVED_AS = {
     "comments above": "# logger 7, rack 2, row 1, hall A\n# v2\n" + CLEAN,
     "group names above": "where,what,\n" + CLEAN,
     "separator line": "sep=;\n" + EUROPEAN,
-    "empty rows": "\n" + HEADER + "\n\n" + BODY.replace("\n", "\n,,\n  \n"),
+    "empty rows": "\n" + HEADER + "\n\n" + BODY.replace("\n", "\n\n  \n"),
+    "bare delimiters below": CLEAN + ",,\n" * 3,
     "totals below": CLEAN + "Total,-0.25,1253.25\n\n",
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "accountants' minus": CLEAN.replace("-2.25", "(2.25)"),
@@ -89,6 +90,10 @@ def test_a_poor_first_record_is_not_taken_for_a_header(saved, first):
 
 def test_a_category_called_total_is_a_record(saved):
     assert len(rows(saved("brand,litres\nTotal,1.5\nShell,2.5\nTotal,3.5\n"))) == 3
+
+
+def test_a_record_of_empty_cells_keeps_its_row(saved):
+    assert rows(saved("a,b\n1,2\n,\n3,4\n")) == [{"a": 1, "b": 2}, {"a": None, "b": None}, {"a": 3, "b": 4}]
 
 
 def test_headers_of_numbers(saved):
