@@ -7,7 +7,7 @@ import signal
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -59,8 +59,11 @@ class Run:
         self.files.write_state(self.pipeline)
         self.pipeline.rewind()
         self.pipeline.skip_rows(first_row)
+        self.monitor.rewind()
         for batch in self._batches():
-            self.files.write_outputs(self.pipeline.process(batch, learn=False))
+            result = replace(self.pipeline.process(batch, learn=False), events=[])  # told in the first pass
+            self.files.write_outputs(result)
+            self.monitor.observe(self.pipeline, result)
 
     @contextmanager
     def stopped_by_signals(self) -> Iterator[None]:
@@ -82,7 +85,9 @@ class Run:
         for batch in self._batches():
             self._take(self.pipeline.process(batch, learn), with_outputs)
         if not self._accepted:
-            self.files.finish_rejects()
+            if self._rejects:
+                self.files.finish_rejects()
+                self.pipeline.settle()  # a misnamed column is the better explanation
             raise UserError(self._why_nothing())
 
     def _settle(self, learn: bool) -> None:
