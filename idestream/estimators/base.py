@@ -7,7 +7,7 @@ import inspect
 import math
 import operator
 import struct
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -23,6 +23,7 @@ from stream.events import Event
 from stream.model import Setup
 from stream.snapshot import Snapshot
 
+_VALUES_AT_ONCE = 2**16  # half a megabyte stays in the cache while it is converted, checked and learnt
 _SCALES = {"auto": True, "none": False, True: True, False: False}
 
 
@@ -34,6 +35,8 @@ class StreamClusterer(base.Clusterer):
     """
 
     model_type: ClassVar[type[Clusterer]]
+    _predicted: Record | None  # the dict whose features are in `_x`
+    _as_predicted: Record
 
     def __init_subclass__(cls) -> None:
         # river clones and prints an estimator by the signature of its __init__.
@@ -171,12 +174,11 @@ class StreamClusterer(base.Clusterer):
         self._is_positional = self._order == tuple(range(self._width))
         # With one name, itemgetter would give a bare value instead of a tuple.
         self._pick = operator.itemgetter(*self._order) if self._width > 1 else self._pick_only
-        self._pack = struct.Struct(f"{self._width}d").pack_into
+        self._pack: Callable[..., None] = struct.Struct(f"{self._width}d").pack_into
         self._x = np.empty((1, self._width))
         self._row = np.zeros(1, np.int64)
         self._out = Assignments.empty(1)
-        self._predicted: Record | None = None
-        self._as_predicted: Record = {}
+        self._predicted, self._as_predicted = None, {}
         setup = Setup(tuple(map(str, self._order)), self.seed, _SCALES[self.scale])
         self._model = self.model_type(self._parameters, setup)
         return self._model
@@ -213,11 +215,16 @@ class StreamClusterer(base.Clusterer):
                     break
         if self._model is None or start == len(table):
             return out
-        x = table.values(self._order)[start:]
-        rows = np.arange(self.rows, self.rows + len(x), dtype=np.int64)
-        self._assign_rows(x, rows, learn, Assignments(*(part[start:] for part in out)) if start else out)
+        values, step = table.values(self._order), max(1, _VALUES_AT_ONCE // self._width)
+        for first in range(start, len(table), step):
+            part = slice(first, first + step)
+            x = np.require(values[part], np.float64, ["C", "W", "A"])
+            rows = np.arange(self.rows, self.rows + len(x), dtype=np.int64)
+            self._assign_rows(
+                x, rows, learn, Assignments(out.cluster[part], out.score[part], out.outlier[part])
+            )
+            self.rows += len(x) if learn else 0
         if learn:
-            self.rows += len(x)
             self.unknown += table.count_others(self._fields, start)
         return out
 

@@ -9,10 +9,10 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
-
-from stream.arrays import Floats
+from numpy.typing import NDArray
 
 Record = Mapping[Any, Any]
+_NUMERIC = "biuf"  # numpy's letters for booleans, integers and floats
 _GAPS = frozenset({"", "?", "na", "n/a", "<na>", "nan", "nat", "none", "null"})
 
 
@@ -75,7 +75,7 @@ class ArrayInput:
             raise ValueError(f"X must be a 2-D array or a data frame, but its shape is {array.shape}")
         if features and array.shape[1] != len(features):
             raise ValueError(f"X has {array.shape[1]} columns, but the model has {len(features)} features")
-        if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in _NUMERIC:
             array = np.vectorize(number, otypes=[float])(array)
         if np.ma.is_masked(data):
             array = np.where(data.mask, np.nan, array)
@@ -88,11 +88,11 @@ class ArrayInput:
     def records(self) -> Iterator[Record]:
         return (dict(zip(self.names, row.tolist(), strict=True)) for row in self._array)
 
-    def values(self, features: Sequence[Hashable]) -> Floats:
-        array = self._array
-        if features != self.names:
-            array = array.take([self.names.index(name) for name in features], axis=1)
-        return np.ascontiguousarray(array, np.float64) if array.flags.writeable else array.astype(float, "C")
+    def values(self, features: Sequence[Hashable]) -> NDArray[Any]:
+        if features == self.names:
+            return self._array
+        places = {name: index for index, name in enumerate(self.names)}
+        return self._array.take([places[name] for name in features], axis=1)
 
     def count_others(self, fields: Set[Hashable], start: int) -> int:
         return 0
@@ -113,7 +113,7 @@ class RecordsInput:
     def records(self) -> Iterator[Record]:
         return iter(self._records)
 
-    def values(self, features: Sequence[Hashable]) -> Floats:
+    def values(self, features: Sequence[Hashable]) -> NDArray[Any]:
         return np.array([[number(record.get(name)) for name in features] for record in self._records])
 
     def count_others(self, fields: Set[Hashable], start: int) -> int:
@@ -140,19 +140,26 @@ class FrameInput:
         return len(self._frame)
 
     def records(self) -> Iterator[Record]:
-        return self._frame.iter_rows(named=True, buffer_size=64)
+        yield from self._frame.iter_rows(named=True, buffer_size=64)
 
-    def values(self, features: Sequence[Any]) -> Floats:
-        present = set(self.names)
-        if present.isdisjoint(features):
+    def values(self, features: Sequence[Any]) -> NDArray[Any]:
+        places = {name: index for index, name in enumerate(self.names)}
+        wanted = [places[name] for name in features if name in places]
+        if not wanted:
             raise ValueError(f"X has none of the model's features, such as {features[0]!r}")
+        if len(wanted) == len(features):  # far quicker than column by column, if all hold plain numbers
+            frame = self._frame if wanted == list(places.values()) else self._frame[:, wanted]
+            if (array := np.asarray(frame.to_native())).dtype.kind in _NUMERIC:
+                return array
         columns = np.full((len(features), len(self)), np.nan)
         for index, name in enumerate(features):
-            if name in present:
+            if name in places:
                 column = self._frame.get_column(name)
                 array = column.to_numpy()
-                columns[index] = array if array.dtype.kind in "biuf" else list(map(number, column.to_list()))
-        return np.ascontiguousarray(columns.T)
+                columns[index] = (
+                    array if array.dtype.kind in _NUMERIC else list(map(number, column.to_list()))
+                )
+        return columns.T
 
     def count_others(self, fields: Set[Hashable], start: int) -> int:
         """How many values from row `start` on are in none of `fields`."""

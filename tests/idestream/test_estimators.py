@@ -119,6 +119,22 @@ def test_frames_with_gaps_text_and_times_give_the_ids_of_their_dicts(convert):
     )
 
 
+@pytest.mark.parametrize("convert", [pa.table, pl.DataFrame, pd.DataFrame])
+def test_columns_of_different_types_keep_their_values(convert):
+    columns = {
+        "count": np.round(STREAM.x[:, 0] * 10).astype(np.int64) + 2**30,
+        "flag": STREAM.x[:, 1] > 0,
+        "level": STREAM.x[:, 2].astype(np.float32),
+        "small": (STREAM.x[:, 3] * 4).astype(np.int8),
+    }
+    by_frame, by_array = IDEStream(), IDEStream()
+    by_frame.learn_many(convert(columns))
+    by_array.learn_many(np.column_stack(list(columns.values())))
+    assert [list(one.values()) for one in by_frame.centers.values()] == [
+        list(one.values()) for one in by_array.centers.values()
+    ]
+
+
 def test_columns_are_matched_by_name_and_an_array_by_the_order_first_seen():
     frame = pd.DataFrame(STREAM.x, columns=["wind", "dew", "sun", "rain"], index=range(7, 3_007))
     model = IDEStream()

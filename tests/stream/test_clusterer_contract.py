@@ -156,3 +156,12 @@ def test_a_short_stream_has_clusters_once_settled_and_after_a_restart(name):
     restored = build(name)
     restored.set_state(loads(dumps(model.get_state())))
     assert (assign(restored, x, learn=False)["cluster"] >= 0).all()
+
+
+@pytest.mark.soak
+def test_a_model_is_still_sound_after_two_to_the_31st_records(name):
+    (x, labels, _), model = generate("steady", 2**20, dims=1), build(name, dims=1)
+    for turn in range(2**11 + 1):
+        ids = assign(model, x, turn * len(x))["cluster"]
+    assert is_sound(model)
+    assert purity(cross_count(labels, ids)) > 0.99
