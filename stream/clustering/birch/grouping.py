@@ -15,6 +15,7 @@ from stream.kernels import RandomState, kernel, uniform
 MOST_POINTS = 1000  # drawn for a search of everything
 SUSPECT_POINTS = 320  # drawn from a cluster that is searched: enough to show a dip between close halves
 BYSTANDER_POINTS = 64  # ... and from one that only has its borders checked
+LEAST_GAP = 1e-9  # more than a mean is rounded by, so that identical leaves are not cut apart
 GENERATIONS = 6  # of an evolution at fixed k, which gets no second look
 
 
@@ -66,18 +67,43 @@ def _vote(groups: Ints, sources: Ints, leaves: int) -> Ints:
     return np.where(votes.any(axis=1), votes.argmax(axis=1), NONE)
 
 
-def partition(leaves: Leaves, k: int | None, rng: RandomState) -> Ints:
-    """Each leaf's group, from scratch: `k` groups, or as many as the search finds."""
+def partition(leaves: Leaves, k: int | None, rng: RandomState, eager: bool = False) -> Ints:
+    """Each leaf's group, from scratch: `k` groups, or as many as the search finds.
+
+    If `eager`, a lone cluster is halved even with no dip, as long as it is plainly flatter than a Gaussian.
+    """
     quotas = leaves.weights * min(MOST_POINTS / leaves.weights.sum(), 1.0)
     points, sources = _stand_ins(leaves, quotas, rng)
     if k == 1 or len(points) < 2:
         return np.zeros(len(quotas), np.int64)
     if k is None:
-        return _vote(Search(points, rng).partition(), sources, len(quotas))
+        search = Search(points, rng)
+        groups = search.partition()
+        if eager and groups.max() == 0 and len(points) >= SUSPECT_POINTS:
+            usual = np.flatnonzero(groups == 0)
+            groups[usual] = evolve(points[usual], 2, True, GENERATIONS, rng)[0]
+            search.consolidate(groups, 2)
+        return _vote(groups, sources, len(quotas))
     _, usual = zoom(points, np.arange(len(points)))
     if len(points) - len(usual) < LEAST_SIZE <= len(usual) - k:  # too few to deserve one of the k
         points, sources = points[usual], sources[usual]
-    return _vote(evolve(points, min(k, len(points)), True, GENERATIONS, rng)[0], sources, len(quotas))
+    groups = _vote(evolve(points, min(k, len(points)), True, GENERATIONS, rng)[0], sources, len(quotas))
+    return _top_up(leaves, groups, k)
+
+
+def _top_up(leaves: Leaves, groups: Ints, k: int) -> Ints:
+    """An evolution may leave centres unused. For each, cut the most scattered group across its widest feature."""
+    means = leaves.moments[:, MEAN].astype(float)
+    for unused in np.flatnonzero(np.bincount(groups + 1, minlength=k + 1)[1:] == 0).tolist():
+        weights = leaves.weights * (groups != NONE)
+        sums = np.zeros((k, means.shape[1]))
+        np.add.at(sums, groups, weights[:, None] * means)
+        gaps = means - (sums / (np.bincount(groups % k, weights, k)[:, None] + 1e-30))[groups]
+        scatter = np.zeros_like(sums)
+        np.add.at(scatter, groups, weights[:, None] * np.square(gaps))
+        group, feature = np.unravel_index(scatter.argmax(), scatter.shape)
+        groups[(groups == group) & (gaps[:, feature] > LEAST_GAP)] = unused
+    return groups
 
 
 def revise(leaves: Leaves, suspects: Flags, rng: RandomState) -> Ints:

@@ -38,7 +38,7 @@ class ConsensusModel(BirchModel):
         parameters = self.parameters
         if parameters.members == "mean_shift":
             return mean_shift(leaves, parameters.quantile)
-        by_birch = partition(leaves, parameters.n_clusters, self._rng)
+        by_birch = partition(leaves, parameters.n_clusters, self._rng, eager=True)
         if parameters.members == "birch":
             return by_birch
         by_mean_shift = mean_shift(leaves, parameters.quantile)

@@ -127,20 +127,27 @@ def _blur(lattice: Lattice, radius: float) -> None:
 
 
 @helper
-def pull(lattice: Lattice, radius: float, rate: float) -> None:
+def pull(lattice: Lattice, radius: float, rate: float, sharpening: float = 0.0) -> None:
     """Make each node the mean of its past, less the share `rate`, and of what its neighbourhood collected.
 
     `radius` is the Gaussian's standard deviation, in nodes. A rate of 1 is a step of the batch map.
+    Averaging over neighbours shrinks a map; `sharpening` times each node's own error is added to undo that.
     """
-    _blur(lattice, radius)
     weights, mass, dims = lattice.weights, lattice.mass, len(lattice.weights)
     sums = lattice.sums.reshape(len(mass), dims + 1)
+    for node in range(len(mass) if sharpening else 0):
+        count = sums[node, dims]
+        for j in range(dims if count else 0):
+            sums[node, j] += np.float32(sharpening) * (sums[node, j] - count * weights[j, node])
+    _blur(lattice, radius)
     for node in range(len(mass)):
         count = sums[node, dims]
         # The floor keeps idle nodes out of subnormal numbers, which are slow.
         mass[node] = max(mass[node] * (1.0 - rate) + count, 1e-9)
         if count > 0:
-            step = np.float32(1.0) / mass[node]
+            step = np.float32(
+                1.0 / (mass[node] + sharpening * count)
+            )  # so that an idle node cannot overshoot
             for j in range(dims):
                 weights[j, node] += step * (sums[node, j] - count * weights[j, node])
     _clear(lattice.sums)

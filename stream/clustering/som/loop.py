@@ -19,6 +19,7 @@ Records = NDArray[Any]
 HELD = watch.LASTING * watch.WINDOW  # records kept to lay the map out on: the first, or those of a drift
 LEAST_BLOCK, LARGEST_BLOCK = 16, 256  # records between two pulls; a young map needs many small steps
 YOUNG_MEMORY = 0.2  # share of its age that a young map remembers
+SHARPENING = 3.0  # on covertype, more brings no further gain in either error
 GLITCH = 10.0  # units per feature; a record this far from the whole map would only tear it
 FOLD_SAMPLE = 7  # one record in this many is tested for the topographic error, which takes a second search
 
@@ -65,7 +66,7 @@ def _learn(head: Any, lattice: Lattice, tallies: Records, point: Singles, unit: 
         kept = math.exp(-head.collected / memory)
         surplus = max(head.opening_radius - head.final_radius, 0.0) / (1.0 + head.age / head.settling)
         head.radius, head.rate = head.final_radius + surplus, 1.0 / memory
-        pull(lattice, head.radius, 1.0 - kept)
+        pull(lattice, head.radius, 1.0 - kept, SHARPENING)
         head.collected = 0
         head.tested *= kept
         head.folded *= kept
