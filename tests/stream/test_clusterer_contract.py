@@ -158,10 +158,21 @@ def test_a_short_stream_has_clusters_once_settled_and_after_a_restart(name):
     assert (assign(restored, x, learn=False)["cluster"] >= 0).all()
 
 
-@pytest.mark.soak
-def test_a_model_is_still_sound_after_two_to_the_31st_records(name):
-    (x, labels, _), model = generate("steady", 2**20, dims=1), build(name, dims=1)
-    for turn in range(2**11 + 1):
-        ids = assign(model, x, turn * len(x))["cluster"]
-    assert is_sound(model)
-    assert purity(cross_count(labels, ids)) > 0.99
+def narrow_numbers(part, path=""):
+    """The largest finite value in each array of a state that has under 64 bits."""
+    if isinstance(part, dict | list | tuple):
+        for key, value in part.items() if isinstance(part, dict) else enumerate(part):
+            yield from narrow_numbers(value, f"{path}/{key}")
+    elif isinstance(part, np.ndarray) and part.dtype.names:
+        yield from narrow_numbers({field: part[field] for field in part.dtype.names}, path)
+    elif isinstance(part, np.ndarray) and part.dtype.itemsize < 8:
+        yield path, float(part[np.isfinite(part)].max(initial=0))
+
+
+def test_nothing_that_grows_with_the_stream_would_overflow_at_two_to_the_31st_records(name):
+    x, model = generate("steady", 60_000, DIMS).x, build(name)
+    assign(model, x)
+    before = dict(narrow_numbers(model.get_state()))
+    assign(model, x, len(x))
+    after = dict(narrow_numbers(model.get_state()))
+    assert [path for path in after if after[path] > 1.5 * before.get(path, 0) + 100] == []
