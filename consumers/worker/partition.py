@@ -74,6 +74,7 @@ class Partition:
         if not self._exact and self._progress.fingerprint is not None:
             monitor.count("replay_mismatches")
             log.warning("partition %d: the replay ended in another state; going on with unused ids", number)
+        monitor.watch(self._pipeline, number)
         monitor.time("restore", time.monotonic() - started)
         log.info("partition %d: going on at offset %d, row %d", number, self.offset, self._pipeline.rows)
         self._checkpoint_at = time.monotonic() + CHECKPOINT_SECONDS

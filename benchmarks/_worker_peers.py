@@ -1,0 +1,62 @@
+"""`python -m benchmarks._worker_peers quix|copy ADDRESS TOPIC GROUP COUNT`: the peers of a worker."""
+
+import sys
+import tempfile
+
+
+def quix(address: str, topic: str, group: str, count: int) -> None:
+    """Exactly-once for the messages; the model is neither scaled nor saved, which flatters it."""
+    from quixstreams import Application
+    from river.cluster import KMeans
+
+    model = KMeans(n_clusters=5, seed=0)
+
+    def assign(record: dict[str, float]) -> dict[str, object]:
+        label = record.pop("label")
+        return {"cluster": model.learn_predict_one(record), "label": label}
+
+    with tempfile.TemporaryDirectory() as state:
+        app = Application(
+            address,
+            consumer_group=group,
+            auto_offset_reset="earliest",
+            processing_guarantee="exactly-once",
+            state_dir=state,
+            loglevel="ERROR",
+            producer_extra_config={"linger.ms": 100, "compression.type": "lz4"},
+        )
+        app.dataframe(app.topic(topic)).apply(assign).to_topic(app.topic(f"{group}.assignments"))
+        app.run(count=count, collect=False)
+
+
+def copy(address: str, topic: str, group: str, count: int) -> None:
+    """Each message's first 100 bytes, about the size of an assignment, with the worker's client settings."""
+    from kafka import OffsetAndMetadata
+
+    from stream.transport.client import Connection
+    from stream.transport.topics import ensure_topic
+
+    connection, out = Connection(address), f"{group}.assignments"
+    with connection.admin() as admin:
+        ensure_topic(admin, out, 1, {})
+    with (
+        connection.consumer(group_id=group, auto_offset_reset="earliest") as consumer,
+        connection.producer(transactional_id=group, compression_type="lz4", linger_ms=1000) as producer,
+    ):
+        consumer.subscribe([topic])
+        producer.init_transactions()
+        while count:
+            for source, messages in consumer.poll(1000).items():
+                producer.begin_transaction()
+                for message in messages:
+                    producer.send(out, message.value[:100], partition=0)
+                producer.flush()
+                offsets = {source: OffsetAndMetadata(messages[-1].offset + 1)}
+                producer.send_offsets_to_transaction(offsets, consumer.group_metadata())
+                producer.commit_transaction()
+                count -= len(messages)
+
+
+if __name__ == "__main__":
+    peer, address, topic, group, count = sys.argv[1:]
+    {"quix": quix, "copy": copy}[peer](address, topic, group, int(count))
