@@ -1,5 +1,6 @@
 """`python -m benchmarks._worker_peers quix|copy ADDRESS TOPIC GROUP COUNT`: the peers of a worker."""
 
+import gc
 import sys
 import tempfile
 
@@ -58,5 +59,6 @@ def copy(address: str, topic: str, group: str, count: int) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # as idestream does; the default costs both peers several per cent
     peer, address, topic, group, count = sys.argv[1:]
     {"quix": quix, "copy": copy}[peer](address, topic, group, int(count))

@@ -10,6 +10,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from consumers.worker.partition import Failing, Partition, Work
+from consumers.worker.runtime import paced_collector, rehearse
 from stream.errors import UserError
 from stream.transport.client import HOPELESS, OFFSETS_GONE, KafkaError, Unreachable
 from stream.transport.member import Member
@@ -40,6 +41,7 @@ class Worker:
     def __init__(self, group: Group, job: Job, monitor: Monitor, stop_asked: Callable[[], bool]) -> None:
         self._group, self._job, self._monitor, self._stop_asked = group, job, monitor, stop_asked
         self._finished = False
+        rehearse(job.settings)
         self._member = Member(group.connection, group.layout)
         self._owned: dict[int, Partition] = {}
         self._most = FIRST_MESSAGES
@@ -49,10 +51,10 @@ class Worker:
 
     def run(self) -> None:
         """Work until stopped or idle. Then save, so that the next start replays nothing."""
-        with closing(self._member):
+        with closing(self._member), paced_collector() as self._collect:
             try:
                 while not self._stopping:
-                    self._monitor.tick()
+                    self._breathe()
                     try:
                         self._turn()
                     except SETBACKS as error:
@@ -64,6 +66,14 @@ class Worker:
     @property
     def _stopping(self) -> bool:
         return self._finished or self._stop_asked()
+
+    def _breathe(self) -> None:
+        """Between turns, and now and then in a replay."""
+        self._monitor.tick()
+        self._collect()
+
+    def _open(self, number: int) -> Partition:
+        return Partition(self._group, self._job, self._monitor, number, self._breathe)
 
     def _turn(self) -> None:
         if self._recheck:
@@ -121,7 +131,7 @@ class Worker:
         except Failing as failing:
             # The model has seen the rejects, so the sound messages before them need a fresh one.
             if sound := [message for message in messages if message.offset < failing.offset]:
-                with closing(Partition(self._group, self._job, self._monitor, partition.number)) as fresh:
+                with closing(self._open(partition.number)) as fresh:
                     if fresh.offset == partition.offset:
                         work = fresh.process(sound, failing.offset, keep_going=True)
                         self._await(
@@ -160,7 +170,7 @@ class Worker:
             self._group.prepare()
         started = time.monotonic()
         for number in sorted(numbers):
-            self._owned[number] = partition = Partition(self._group, self._job, self._monitor, number)
+            self._owned[number] = partition = self._open(number)
             self._member.read_from({number: partition.offset})
             self._busy = time.monotonic()
             if self._stopping or self._busy - started > TURN_SECONDS:

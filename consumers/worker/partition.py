@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -59,7 +59,9 @@ class Work:
 class Partition:
     """Creating one takes the partition over. If an error leaves it `unsettled`, close it and start anew."""
 
-    def __init__(self, group: Group, job: Job, monitor: Monitor, number: int) -> None:
+    def __init__(
+        self, group: Group, job: Job, monitor: Monitor, number: int, breathe: Callable[[], None]
+    ) -> None:
         self.number = number
         self.unsettled = False  # the pipeline is ahead of what is known to be committed
         self._group, self._job, self._monitor = group, job, monitor
@@ -67,7 +69,7 @@ class Partition:
         started = time.monotonic()
         self._writer = group.writer(number)
         try:
-            self._pipeline, self._progress, self._log, self._exact = restore(group, job, number, monitor.tick)
+            self._pipeline, self._progress, self._log, self._exact = restore(group, job, number, breathe)
         except BaseException:
             self._writer.close()
             raise

@@ -24,7 +24,7 @@ class Restored(NamedTuple):
     exact: bool  # the saved parts and a replay give this very pipeline
 
 
-def restore(group: Group, job: Job, partition: int, on_progress: Callable[[], None]) -> Restored:
+def restore(group: Group, job: Job, partition: int, breathe: Callable[[], None]) -> Restored:
     layout = group.layout
     committed = group.committed(partition)
     checkpoints = group.read_checkpoints(
@@ -45,7 +45,7 @@ def restore(group: Group, job: Job, partition: int, on_progress: Callable[[], No
     for messages in group.read_input(partition, progress.checkpoint_offset, progress.offset):
         for decoded in job.decoder.decode(messages):
             pipeline.process(decoded.batch)
-        on_progress()
+        breathe()
     exact = pipeline.fingerprint() == progress.fingerprint
     if not exact:
         pipeline.skip_ids(progress.next_ids)

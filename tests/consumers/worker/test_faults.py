@@ -46,7 +46,7 @@ def test_a_kill_at_each_step_of_a_commit_and_a_restore_changes_nothing(site):
         ("before", "send_offsets_to_transaction", 5),
         ("after", "restore", 1),
         ("before", "commit_transaction", 4),
-        ("after", "process", 2),  # amid the replay
+        ("after", "process", 2),  # the first is a rehearsal; this is amid the replay
         ("after", "commit_transaction", 3),
     ]
     with site.load():
@@ -93,7 +93,7 @@ def test_a_worker_frozen_past_its_session_is_fenced_and_then_works_again(site, s
 def test_work_that_outlasts_the_poll_interval_is_neither_learnt_nor_written_twice(site):
     site.feed(3000)
     impatient = QUICK | {"IDESTREAM_KAFKA_MAX_POLL_INTERVAL_MS": "2000"}
-    worker = site.spawn(program=program("after", "process", 2, 4), environment=impatient)
+    worker = site.spawn(program=program("after", "process", 3, 4), environment=impatient)
     wait_until(lambda: site.offsets() == {0: 3000})
     wait_until(lambda: metric(worker, "records_total") >= 3000 and metric(worker, "rebalances_total") >= 2)
 
