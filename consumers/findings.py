@@ -126,6 +126,6 @@ def _rejects(partition: PartitionHistory) -> list[str]:
 
 def _step(step: Step) -> str:
     length = words.duration(abs(step.after - step.before) / MICROS)
-    return (
-        f"{length}, from {words.timestamp(step.before)} to {words.timestamp(step.after)} at row {step.row:,}"
-    )
+    span = f"from {words.timestamp(step.before)} to {words.timestamp(step.after)}"
+    cause = f", after {words.counted(step.skipped, 'record')} rejected or undated" if step.skipped else ""
+    return f"{length}, {span} at row {step.row:,}{cause}"

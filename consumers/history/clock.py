@@ -20,15 +20,17 @@ class Step(NamedTuple):
     row: int
     before: int
     after: int
+    skipped: int = 0  # records between the two, which were rejected or had no time
 
 
 class Clock:
     def __init__(self) -> None:
         self.earliest = self.latest = self.last = NO_TIME
         self.backward_count = 0
+        self._last_row = 0
         self._cadence = np.empty(0, np.int64)
-        self._forward = np.empty((0, 3), np.int64)  # Steps, longest first
-        self._backward = np.empty((0, 3), np.int64)
+        self._forward = np.empty((0, 4), np.int64)  # Steps, longest first
+        self._backward = np.empty((0, 4), np.int64)
 
     def add(self, rows: Ints, times: Ints) -> None:
         if (times == NO_TIME).any():
@@ -39,7 +41,8 @@ class Clock:
             self.earliest = self.latest = self.last = int(times[0])
         self.earliest, self.latest = min(self.earliest, int(times.min())), max(self.latest, int(times.max()))
         steps = np.diff(times, prepend=self.last)
-        self.last = int(times[-1])
+        row_before = self._last_row
+        self.last, self._last_row = int(times[-1]), int(rows[-1])
         if room := CADENCE_STEPS - len(self._cadence):
             self._cadence = np.concatenate([self._cadence, steps[steps > 0][:room]])
 
@@ -48,7 +51,9 @@ class Clock:
             at = np.flatnonzero(lengths > floor)
             if not len(at):
                 return kept
-            both = np.concatenate([kept, np.column_stack([rows[at], times[at] - steps[at], times[at]])])
+            skipped = rows[at] - np.where(at > 0, rows[at - 1], row_before) - 1
+            new = np.column_stack([rows[at], times[at] - steps[at], times[at], skipped])
+            both = np.concatenate([kept, new])
             return both[np.argsort(-abs(both[:, 2] - both[:, 1]), kind="stable")[:KEPT_STEPS]]
 
         self._forward = longest(self._forward, steps)

@@ -108,7 +108,7 @@ def test_gaps_and_steps_backwards_are_found_wherever_a_batch_ends(cut):
     clock, rows = Clock(), np.arange(3000)
     clock.add(rows[:cut], times[:cut])
     clock.add(rows[cut:], times[cut:])
-    assert [gap.row for gap in clock.gaps()] == [1500, 700, 2501]
+    assert [(gap.row, gap.skipped) for gap in clock.gaps()] == [(1500, 0), (700, 0), (2501, 1)]
     assert clock.backward_steps() == [Step(2000, times[1999], times[2000])]
 
 
