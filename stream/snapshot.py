@@ -27,3 +27,4 @@ class Snapshot:
     counters: dict[str, float] = field(default_factory=dict)  # such as "searches"; they only rise
     grids: dict[str, Floats] = field(default_factory=dict)  # maps: "u_matrix", "hits", "sentiment", ...
     regions: list[dict[str, Any]] = field(default_factory=list)  # what parts of a map stand for, as JSON
+    trace: tuple[tuple[float, float, float, float], ...] = ()  # latest (row, entropy, warning, alarm level)

@@ -51,5 +51,9 @@ class Clusterer(Model):
 
     def step(self, inputs: Inputs, learn: bool = True) -> Mapping[str, NDArray[Any]]:
         out = Assignments.empty(len(inputs.rows))
-        self.assign(inputs.values, inputs.rows, learn, out)
+        values, rows = (
+            np.ascontiguousarray(inputs.values, np.float64),
+            np.ascontiguousarray(inputs.rows, np.int64),
+        )
+        self.assign(values, rows, learn, out)
         return out._asdict()

@@ -10,6 +10,17 @@ from stream.events import Event, EventType
 MAJORITY = 0.5  # share of a group, or of a cluster, that makes the other its parent or its successor
 
 
+def _heirs(olds: list[int], overlap: Floats, sizes: Floats) -> dict[int, int]:
+    """Pair groups with the ids that they continue, the largest overlap first."""
+    heirs: dict[int, int] = {}
+    for cell in np.argsort(-overlap, axis=None, kind="stable")[: np.count_nonzero(overlap)].tolist():
+        i, group = divmod(cell, len(sizes))
+        related = overlap[i, group] >= MAJORITY * min(sizes[group], overlap[i].sum())
+        if related and group not in heirs and olds[i] not in heirs.values():
+            heirs[group] = olds[i]
+    return heirs
+
+
 class Lineage:
     """Issues ids, never the same one twice.
 
@@ -33,11 +44,13 @@ class Lineage:
         row: int,
         weights: Floats | None = None,
         returning: Mapping[int, int] | None = None,
+        kept: Mapping[int, int] | None = None,
     ) -> tuple[list[int], list[Event]]:
         """Give each group an id.
 
         Per point, `previous` is the id that it had and `groups` its group from 0; both may be -1.
         `returning` maps a group to the retired cluster that it resembles, used if it inherits no id.
+        A caller that knows which group continues which cluster says so in `kept`.
         """
         count = int(groups.max(initial=-1)) + 1
         grouped = groups >= 0
@@ -48,13 +61,8 @@ class Lineage:
         sizes = overlap.sum(axis=0)
         olds, overlap = old_ids[old_ids >= 0].tolist(), overlap[old_ids >= 0]
 
-        ids, kept = [-1] * count, set()
-        for cell in np.argsort(-overlap, axis=None, kind="stable")[: np.count_nonzero(overlap)].tolist():
-            i, group = divmod(cell, count)
-            related = overlap[i, group] >= MAJORITY * min(sizes[group], overlap[i].sum())
-            if related and ids[group] < 0 and i not in kept:
-                ids[group] = olds[i]
-                kept.add(i)
+        heirs = _heirs(olds, overlap, sizes) if kept is None else kept
+        ids = [heirs.get(group, -1) for group in range(count)]
 
         events = []
         for group in range(count):
@@ -71,6 +79,6 @@ class Lineage:
             else:
                 events.append(self.event("born", row, ids[group]))
         for i, cluster in enumerate(olds):
-            if i not in kept:
+            if cluster not in ids:
                 events.append(self.event("merged", row, cluster, ids[overlap[i].argmax()]))
         return ids, events

@@ -3,16 +3,17 @@
 import math
 from typing import Any
 
-from stream.kernels import helper
+from stream.kernels import inlined
 
 DOUBTFUL, MISFIT = 2.5, 4.0  # scores between which "none of these" grows from 0 to the whole membership
 CLEAR_LEAD = 12.0  # in -2 log likelihood; beyond this the runner-up's membership is below 0.3%
+WARNING_SHARE = 0.5  # of the alarm level
 TOLERANCE = 1.5  # entropy counts above this multiple of its usual level ...
 SLACK = 0.005  # ... plus this, so that a cluster with 1% of the records still raises an alarm
 USUAL_RATE = 1 / 2048  # how fast the usual level follows
 
 
-@helper
+@inlined
 def membership_entropy(lead: float, score: float) -> float:
     """Shannon entropy, from 0 to 1, of belonging to the nearest cluster, the next, or none of these.
 
@@ -32,10 +33,10 @@ def membership_entropy(lead: float, score: float) -> float:
     return entropy / math.log(3.0)
 
 
-@helper
+@inlined
 def accumulate(clock: Any, entropy: float) -> None:
     """Page's cumulative sum. The buffer opens when the sum leaves zero, which dates the change."""
     if clock.entropy == 0.0:
-        clock.buffer_start = clock.seen
+        clock.buffer_start, clock.warned = clock.seen, 0
     clock.entropy = max(clock.entropy + entropy - TOLERANCE * clock.usual_entropy - SLACK, 0.0)
     clock.usual_entropy += USUAL_RATE * (entropy - clock.usual_entropy)

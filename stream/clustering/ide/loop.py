@@ -1,149 +1,129 @@
 """The per-record loop: assign, learn, and stop when something needs a search or an event."""
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream.arrays import Flags, Floats, Ints
-from stream.clustering.ide.entropy import MISFIT, accumulate, membership_entropy
-from stream.clustering.ide.summaries import (
+from stream.clustering.ide.entropy import DOUBTFUL, MISFIT, WARNING_SHARE, accumulate, membership_entropy
+from stream.clustering.ide.levels import BLOCK, close_block
+from stream.clustering.ide.memory import (
+    ALARM,
     CENTRE,
+    CONFIRMATION,
     DORMANT,
     LIVE,
+    NO_OWNER,
+    RETIREMENT,
+    REUNION,
+    REVIEW,
+    REVIVAL,
+    SHIFT,
+    STRANGER,
     VARIANCE,
-    Summaries,
-    absorb,
-    partial_distance,
-    sharpen,
-    squared_distance,
+    WARNING,
+    Memory,
 )
-from stream.features.scaling import CLIP, LARGEST, Scale, is_sampled, observe
-from stream.kernels import helper, hot_kernel
+from stream.clustering.ide.states import REJOIN, nearest_state
+from stream.clustering.ide.summaries import absorb, fade, partial_distance, sharpen, squared_distance
+from stream.direct import direct
+from stream.features.scaling import CLIP, LARGEST, is_sampled, observe
+from stream.kernels import helper, hot_kernel, inlined
 
-CLOCK = np.dtype(
-    [
-        ("seen", "i8"),  # records learnt
-        ("slots", "i8"),  # summaries in use are among the first this many
-        ("scaled", "i8"),
-        ("fade", "f8"),
-        ("entropy", "f8"),  # summed above its usual level
-        ("usual_entropy", "f8"),
-        ("alarm_level", "f8"),
-        ("warned", "i8"),
-        ("buffer_start", "i8"),
-        ("review_at", "i8"),
-        ("signals", "i8"),  # why the loop stopped
-    ]
-)
-WARNING, ALARM, REVIEW, RETIREMENT, REVIVAL = (1 << bit for bit in range(5))
-
-WARNING_SHARE = 0.5  # of the alarm level
+WARY = 1.5  # summed entropy; more than one stray record can raise
 TICK = 64  # records between two fadings
-RETIRING_WEIGHT = 0.1  # as in the paper
+REUNION_TICK = 1024  # records between two looks at whether the current state has met another
 REVIVING_KNOCKS = 3.0  # records within a tick or two; stray noise does not wake a cluster
-RAREST = 0.02  # share below which a cluster's records are not held to be any less likely
-NO_OWNER = -1
+RUN_EVIDENCE = 8000.0  # records over which it is judged whether clusters come in runs
 
 
-class Window(NamedTuple):
-    """The latest records, as a ring. The drift buffer is its part since `clock.buffer_start`."""
-
-    values: NDArray[np.float32]  # as offsets from `origin`, so that single precision is enough
-    owner: NDArray[np.int16]  # slot of the cluster that each fitted
-    row: Ints
-    origin: Floats  # NaN for a feature that has not been seen
-
-
-class Memory(NamedTuple):
-    clock: NDArray[Any]  # one CLOCK record
-    scale: Scale
-    summaries: Summaries
-    window: Window
-
-
-@helper
+@inlined
 def _nearest(memory: Memory, x: Floats, complete: bool, status: int) -> tuple[int, float, float]:
     """The likeliest cluster, the distance to it, and its lead over the next."""
-    clusters, vectors = memory.summaries.cluster, memory.summaries.vectors
     best, distance, least, second = -1, 0.0, np.inf, np.inf
-    for slot in range(memory.clock[0].slots):
-        if clusters[slot].status != status:
+    for slot in range(len(memory.clusters)):
+        cluster = memory.clusters[slot]
+        if cluster.status != status:
             continue
         if complete:
-            squared, volume = squared_distance(vectors, slot, x), clusters[slot].volume
+            squared, volume = squared_distance(memory.vectors, slot, x), cluster.volume
         else:
-            squared, volume = partial_distance(vectors, slot, x, memory.scale)
-        squared = min(squared, LARGEST)
-        cost = squared + volume + clusters[slot].rarity
-        second = min(second, max(cost, least))
-        if cost < least or best < 0:
-            best, distance, least = slot, squared, cost
+            squared, volume = partial_distance(memory, slot, x)
+        squared = squared if squared < LARGEST else LARGEST
+        cost = squared + volume + cluster.rarity
+        nearer = cost < least
+        second = least if nearer else cost if cost < second else second
+        best, distance, least = (slot, squared, cost) if nearer else (best, distance, least)
     return best, math.sqrt(distance), second - least
 
 
 @helper
 def _follow_units(memory: Memory) -> None:
-    scale, summaries, origin = memory.scale, memory.summaries, memory.window.origin
-    for j in range(len(origin)):
-        if math.isnan(origin[j]) and scale[j].changes > 0:
+    for j in range(len(memory.origin)):
+        feature = memory.scale[j]
+        if math.isnan(memory.origin[j]) and feature.changes > 0:
             # A late feature starts so wide that it decides nothing until it has been learnt.
-            origin[j] = scale[j].mean
-            for slot in range(memory.clock[0].slots):
-                summaries.vectors[slot, CENTRE, j] = origin[j]
-                summaries.vectors[slot, VARIANCE, j] = (CLIP * scale[j].unit) ** 2
-    for slot in range(memory.clock[0].slots):
-        sharpen(summaries, slot, scale)
+            memory.origin[j] = feature.mean
+            for slot in range(len(memory.clusters)):
+                memory.vectors[slot, CENTRE, j] = feature.mean
+                memory.vectors[slot, VARIANCE, j] = (CLIP * feature.unit) ** 2
+    for slot in range(len(memory.clusters)):
+        sharpen(memory, slot)
 
 
 @helper
-def _fade(memory: Memory) -> None:
-    clock, clusters = memory.clock[0], memory.summaries.cluster
-    fading, total, live = math.exp(-TICK / clock.fade), 1e-9, 0
-    for slot in range(clock.slots):
-        clusters[slot].weight *= fading
-        clusters[slot].knocks *= 0.5
-        total += clusters[slot].weight
-        live += clusters[slot].status == LIVE
-    for slot in range(clock.slots):
-        cluster = clusters[slot]
-        if cluster.status == LIVE:
-            cluster.rarity = -2.0 * math.log(cluster.weight / total + RAREST)
-            if live > 1 and is_faded(cluster.last, cluster.patience, clock.seen, clock.fade):
-                clock.signals |= RETIREMENT
-
-
-@hot_kernel
-def is_faded(last: int, patience: float, now: int, fade: float) -> bool:
-    """The paper's rule: exp(-(T - t) / v) has fallen below 0.1."""
-    return now - last > -math.log(RETIRING_WEIGHT) * fade * patience
-
-
-@helper
-def _learn(memory: Memory, x: Floats, complete: bool, slot: int, reach: float, score: float) -> int:
-    """Returns the slot that takes the record, if any does."""
-    clock, clusters = memory.clock[0], memory.summaries.cluster
-    if score < MISFIT:
-        absorb(memory.summaries, slot, x, complete, reach, memory.scale)
-        clusters[slot].last = clock.seen
-        return slot
+def _knock(memory: Memory, x: Floats, complete: bool) -> None:
+    """Offer a misfit to the dormant clusters."""
     slot, reach, _ = _nearest(memory, x, complete, DORMANT)
-    if slot >= 0 and (reach - clusters[slot].reach) * clusters[slot].strictness < MISFIT:
-        clusters[slot].knocks += 1.0
-        if clusters[slot].knocks >= REVIVING_KNOCKS:
-            clock.signals |= REVIVAL
-    return NO_OWNER
+    if slot >= 0 and (reach - memory.clusters[slot].reach) * memory.clusters[slot].strictness < MISFIT:
+        memory.clusters[slot].knocks += 1.0
+        if memory.clusters[slot].knocks >= REVIVING_KNOCKS:
+            memory.clock[0].signals |= REVIVAL
 
 
+@inlined
+def _watch(memory: Memory, slot: int, entropy: float) -> None:
+    clock = memory.clock[0]
+    by_chance = memory.clusters[clock.previous].share
+    clock.stays += (slot == clock.previous) - by_chance
+    clock.chances += 1.0 - by_chance
+    clock.previous = slot
+    memory.clusters[slot].doubt += entropy
+    accumulate(clock, entropy)
+    if clock.entropy >= clock.alarm_level:
+        clock.signals |= ALARM
+    if clock.entropy >= WARNING_SHARE * clock.alarm_level and not clock.warned:
+        clock.signals |= WARNING
+
+
+@helper
+def _tick(memory: Memory) -> None:
+    clock = memory.clock[0]
+    if clock.chances > RUN_EVIDENCE:
+        clock.stays, clock.chances = clock.stays * RUN_EVIDENCE / clock.chances, RUN_EVIDENCE
+    faded = fade(memory, TICK)
+    if faded >= 0:
+        clock.retiring = faded
+        clock.signals |= RETIREMENT
+    if clock.wandering and clock.seen % REUNION_TICK == 0:
+        remoteness, _ = nearest_state(memory, memory.vectors[clock.previous, CENTRE], clock.previous)
+        clock.signals |= REUNION * (remoteness < REJOIN)
+    if clock.seen % BLOCK == 0:
+        clock.shifted_scale = close_block(memory)
+        clock.signals |= SHIFT * (clock.shifted_scale >= 0)
+
+
+@direct
 @hot_kernel
 def run(
     memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, ids: Ints, scores: Floats, outliers: Flags
 ) -> int:
-    """Assign, and then learn, the records from `start` until one sets a signal. Returns where it stopped."""
-    clock, clusters, window = memory.clock[0], memory.summaries.cluster, memory.window
-    width = x.shape[1]
-    place = clock.seen % len(window.owner)
+    """Assign, and then learn, the records from `start`.
+
+    Returns 0 when all are done, or else how many are done when one of them has set a signal.
+    """
+    clock, width = memory.clock[0], x.shape[1]
+    place = clock.seen % len(memory.owners)
     for i in range(start, len(x)):
         record = x[i]
         present = 0
@@ -151,39 +131,37 @@ def run(
             present += abs(record[j]) < LARGEST
         complete = present == width
         slot, reach, lead = _nearest(memory, record, complete, LIVE)
-        score = -math.inf
+        ids[i], score = -1, 0.0
         if slot >= 0:
-            expected = clusters[slot].reach * (1.0 if complete else math.sqrt(present / width))
-            score = (reach - expected) * clusters[slot].strictness
-        ids[i] = clusters[slot].id if slot >= 0 else -1
-        scores[i] = score if slot >= 0 else 0.0
-        outliers[i] = score >= MISFIT
+            cluster = memory.clusters[slot]
+            expected = cluster.reach if complete else cluster.reach * math.sqrt(present / width)
+            ids[i], score = cluster.id, (reach - expected) * cluster.strictness
+        scores[i], outliers[i] = score, score >= MISFIT
         if not learn:
             continue
 
         if is_sampled(clock.seen) and observe(memory.scale, record, clock.scaled != 0):
             _follow_units(memory)
+        kept = memory.window[place]
         for j in range(width):
-            window.values[place, j] = record[j] - window.origin[j] if abs(record[j]) < LARGEST else math.nan
-        window.row[place] = rows[i]
-        window.owner[place] = NO_OWNER
+            kept[j] = record[j] - memory.origin[j] if abs(record[j]) < LARGEST else math.nan
+        memory.rows[place] = rows[i]
+        # While something is up, doubtful records go to the buffer too: they would drag their cluster along.
+        fits = score < (DOUBTFUL if clock.entropy > WARY and not clock.wandering else MISFIT)
+        memory.owners[place] = slot if fits else NO_OWNER if score < 2 * MISFIT else STRANGER
         if slot >= 0:
-            window.owner[place] = _learn(memory, record, complete, slot, reach, score)
-            entropy = membership_entropy(lead, score)
-            clusters[slot].doubt += entropy
-            accumulate(clock, entropy)
-            if clock.entropy >= clock.alarm_level:
-                clock.signals |= ALARM
-            elif clock.entropy >= WARNING_SHARE * clock.alarm_level and not clock.warned:
-                clock.signals |= WARNING
-            elif clock.entropy == 0.0:
-                clock.warned = 0
+            if fits:
+                absorb(memory, slot, record, complete, reach)
+            else:
+                _knock(memory, record, complete)
+            _watch(memory, slot, membership_entropy(lead, score))
         clock.seen += 1
-        place = place + 1 if place + 1 < len(window.owner) else 0
+        place = place + 1 if place + 1 < len(memory.owners) else 0
         if clock.seen % TICK == 0:
-            _fade(memory)
-        if clock.seen >= clock.review_at:
-            clock.signals |= REVIEW
+            _tick(memory)
+        clock.signals |= REVIEW * (clock.seen >= clock.review_at) | CONFIRMATION * (
+            clock.seen >= clock.confirm_at
+        )
         if clock.signals:
             return i + 1
-    return len(x)
+    return 0

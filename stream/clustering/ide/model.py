@@ -1,44 +1,67 @@
-"""IDE-Stream's control: which signal leads to which search, and which outcome to which event."""
+"""IDE-Stream's control: which signal from the loop leads to which search or event."""
 
 import time
 import warnings
-from typing import Annotated, Any
+from collections import deque
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
 from stream.arrays import Floats, Ints
 from stream.clustering.base import WARM_UP, Assignments, Clusterer
-from stream.clustering.ide import loop
-from stream.clustering.ide.loop import Memory, Window
-from stream.clustering.ide.recent import Recent, places, recall
-from stream.clustering.ide.revision import regroup, revise, wake
-from stream.clustering.ide.summaries import CENTRE, DORMANT, FREE, LIVE, VARIANCE, Summaries
+from stream.clustering.ide import loop, schedule
+from stream.clustering.ide.drift import DriftJudge
+from stream.clustering.ide.entropy import WARNING_SHARE
+from stream.clustering.ide.levels import BLOCK
+from stream.clustering.ide.memory import (
+    ALARM,
+    CENTRE,
+    CONFIRMATION,
+    DORMANT,
+    FREE,
+    JOLT,
+    LIVE,
+    NEVER,
+    RETIREMENT,
+    REUNION,
+    REVIEW,
+    REVIVAL,
+    SHIFT,
+    SWELLING,
+    VARIANCE,
+    WARNING,
+    Memory,
+    latest_places,
+    new_memory,
+    with_free_slots,
+)
+from stream.clustering.ide.recent import Recent, recall, straighten
+from stream.clustering.ide.regrouping import Regrouping
+from stream.clustering.ide.revision import Revision
+from stream.clustering.ide.states import take_stock
+from stream.clustering.ide.summaries import LONG_RUN
 from stream.clustering.lineage import Lineage
 from stream.clustering.search import Search
-from stream.events import Event, FeatureChange
-from stream.features.scaling import LARGEST, new_scale
+from stream.clustering.search.borders import WITNESSES
+from stream.clustering.search.geometry import simplified_silhouette
+from stream.events import Event
+from stream.features.scaling import LARGEST
 from stream.kernels import random_state
 from stream.model import Parameters, Setup
 from stream.snapshot import ClusterView, Snapshot
 from stream.state import State
 
-FIRST_GAP, LONGEST_GAP = 32, 16_384  # records between reviews; the gap doubles while nothing changes
-GROWTH = 1.5  # a review searches inside the clusters that have grown by this factor ...
-STALE = 1024  # ... or by this many records
-SUSPECT = 0.25  # an alarm searches inside the clusters with this share of the entropy
-HIGHEST_ALARM = 16.0  # each alarm that finds nothing doubles the level, up to this factor
-CALMING = 8192  # records in which a raised level halves again
-LASTING = 96  # records for which new clusters must last to count as drift
-EPISODE = 1000  # new clusters this soon after a drift are part of it
+RING = ("window", "owners", "rows")  # saved only as far as they are filled
+TRACE_LENGTH = 256  # signals remembered for the page's entropy chart
 
 
 class IDEParameters(Parameters):
-    alarm: Annotated[float, msgspec.Meta(ge=1)] = 12.0
-    fade: Annotated[float, msgspec.Meta(ge=10)] = 1000.0
-    window: Annotated[int, msgspec.Meta(ge=WARM_UP, le=1_000_000)] = 1024
-    max_clusters: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 100
-    generations: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 3
+    alarm: Annotated[float, msgspec.Meta(ge=1, le=1e9)] = 12.0  # excess entropy; a misfit adds about 1
+    fade: Annotated[float, msgspec.Meta(ge=10, le=1e12)] = 1000.0  # the paper's v, in records
+    window: Annotated[int, msgspec.Meta(ge=BLOCK, le=100_000)] = 1024  # records that a search can see
+    max_clusters: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100  # live and dormant together
+    generations: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 3  # of each evolution
 
 
 class IDEModel(Clusterer):
@@ -48,34 +71,16 @@ class IDEModel(Clusterer):
     def __init__(self, parameters: IDEParameters, setup: Setup) -> None:
         super().__init__(parameters, setup)
         self.parameters = parameters
-        width, size = len(setup.features), parameters.window
-        clock = np.zeros(1, loop.CLOCK)
-        clock[["scaled", "fade", "alarm_level", "review_at"]] = (
-            setup.scale,
-            parameters.fade,
-            parameters.alarm,
-            WARM_UP,
-        )
-        window = Window(
-            np.zeros((size, width), np.float32),
-            np.zeros(size, np.int16),
-            np.zeros(size, np.int64),
-            np.full(width, np.nan),
-        )
-        self.memory = Memory(clock, new_scale(width), Summaries.empty(0, width), window)
-        self.first = np.zeros((WARM_UP, width))
+        self.memory = new_memory(len(setup.features), parameters.window)
+        clock = self.memory.clock[0]
+        clock["scaled"], clock["fade"], clock["alarm_level"] = setup.scale, parameters.fade, parameters.alarm
+        clock["review_at"], clock["review_gap"], clock["confirm_at"] = WARM_UP, WARM_UP, NEVER
+        self.opening: Floats | None = np.zeros((WARM_UP, len(setup.features)))  # until there is an origin
         self.rng = random_state(setup.seed)
         self.lineage = Lineage(self.name)
-        self.notes: dict[str, Any] = {
-            "gap": WARM_UP,
-            "searched_at": 0,
-            "drift_at": -EPISODE,
-            "pending": None,
-            "searches": 0,
-            "alarms": 0,
-            "silhouette": 0.0,
-        }
+        self.judge = DriftJudge(self.name, setup.features)
         self.search_seconds = 0.0
+        self.trace: deque[tuple[float, float, float, float]] = deque(maxlen=TRACE_LENGTH)
 
     @property
     def next_id(self) -> int:
@@ -84,230 +89,150 @@ class IDEModel(Clusterer):
     def skip_ids(self, next_id: int) -> None:
         self.lineage.next_id = max(self.lineage.next_id, next_id)
 
-    @property
-    def seen(self) -> int:
-        return int(self.memory.clock["seen"][0])
-
     def assign(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
-        if learn and len(self.first):
-            head = x[: WARM_UP - self.seen]
-            self.first[self.seen : self.seen + len(head)] = head
+        if self.opening is not None and learn:
+            free = self.opening[self.memory.clock[0]["seen"] :]
+            free[: len(x)] = x[: len(free)]
         done = 0
-        while done < len(x):
-            done = loop.run(self.memory, x, rows, done, learn, *out)
-            if signals := int(self.memory.clock["signals"][0]):
-                self.memory.clock["signals"] = 0
-                self._answer(signals, int(rows[done - 1]))
+        while done := loop.run(self.memory, x, rows, done, learn, *out):
+            self._answer(int(rows[done - 1]))
 
     def settle(self) -> None:
-        if self.seen:
-            self._search(int(self.memory.window.row[places(self.memory)[-1]]), alarm=False)
+        clock = self.memory.clock[0]
+        if clock["seen"]:
+            self.memory.clusters["searched"] = 0.0
+            clock["review_gap"] = max(clock["review_gap"], self.parameters.window)
+            self._search(int(self.memory.rows[latest_places(self.memory, 1)[0]]), alarm=False)
 
-    def _answer(self, signals: int, row: int) -> None:
-        clock, clusters = self.memory.clock, self.memory.summaries.cluster
-        if signals & loop.WARNING:
+    def _answer(self, row: int) -> None:
+        memory, clock = self.memory, self.memory.clock[0]
+        signals, clock["signals"] = int(clock["signals"]), 0
+        if signals & (WARNING | ALARM | REVIEW):
+            level = float(clock["alarm_level"])
+            self.trace.append((row, float(clock["entropy"]), WARNING_SHARE * level, level))
+        if signals & WARNING:
             clock["warned"] = 1
             self.events.append(Event("warning", row, self.name))
-        if signals & loop.REVIVAL:
-            slot = int((clusters["knocks"] * (clusters["status"] == DORMANT)).argmax())
-            wake(self.memory, slot)
-            self.events.append(self.lineage.event("revived", row, int(clusters["id"][slot])))
-        if signals & loop.RETIREMENT:
-            live = np.flatnonzero(clusters["status"] == LIVE)
-            for slot in live[np.argsort(clusters["last"][live], kind="stable")][:-1].tolist():
-                if loop.is_faded(
-                    clusters["last"][slot], clusters["patience"][slot], self.seen, self.parameters.fade
-                ):
-                    clusters["status"][slot] = DORMANT
-                    self.memory.window.owner[self.memory.window.owner == slot] = -1
-                    self.events.append(self.lineage.event("retired", row, int(clusters["id"][slot])))
-        if signals & (loop.ALARM | loop.REVIEW):
+        if signals & (WARNING | SWELLING):
+            schedule.hasten_review(memory, clock["previous"])
+        if signals & JOLT:
+            self.judge.note_jolt(memory, clock["previous"])
+        if signals & (REVIVAL | RETIREMENT | REUNION):
+            revision = Revision(memory, self.lineage, row)
+            if signals & REVIVAL:
+                revision.wake(
+                    int((memory.clusters["knocks"] * (memory.clusters["status"] == DORMANT)).argmax())
+                )
+            if signals & RETIREMENT:
+                revision.retire(int(clock["retiring"]))
+            if signals & REUNION:
+                revision.rejoin_states()
+            self.events.extend(revision.events)
+        if signals & SHIFT and (drift := self.judge.judge_shift(memory, row)):
+            self.events.append(drift)
+        if signals & (ALARM | REVIEW):
             started = time.perf_counter()
-            self._search(row, alarm=bool(signals & loop.ALARM))
+            self._search(row, alarm=bool(signals & ALARM))
             self.search_seconds += time.perf_counter() - started
-
-    def _end_warm_up(self) -> None:
-        first, window = self.first[: self.seen], self.memory.window
-        first[~(np.abs(first) < LARGEST)] = np.nan
-        with warnings.catch_warnings(action="ignore"):
-            window.origin[:] = np.nanmedian(first, axis=0)
-            window.values[: len(first)] = first - window.origin
-        self.first = first[:0].copy()
-
-    def _make_room(self, needed: int) -> None:
-        clusters, vectors, usual = self.memory.summaries
-        lacking = needed - np.count_nonzero(clusters["status"] == FREE)
-        dormant = np.flatnonzero(clusters["status"] == DORMANT)
-        forgotten = dormant[np.argsort(clusters["last"][dormant], kind="stable")][
-            : max(min(lacking, len(clusters) + lacking - self.parameters.max_clusters), 0)
-        ]
-        clusters["status"][forgotten] = FREE
-        if lacking > len(forgotten):
-            more = Summaries.empty(lacking - len(forgotten), len(usual))
-            grown = Summaries(
-                np.concatenate([clusters, more.cluster]), np.concatenate([vectors, more.vectors]), usual
-            )
-            self.memory = self.memory._replace(summaries=grown)
+        if signals & CONFIRMATION and (drift := self.judge.confirm(self.memory, row)):
+            self.events.append(drift)
 
     def _search(self, row: int, alarm: bool) -> None:
-        notes, clock = self.notes, self.memory.clock
-        starting = len(self.first) > 0
-        if starting:
-            self._end_warm_up()
-        recent = recall(self.memory)
-        clusters, _, usual = self.memory.summaries
-        size = len(recent.owner)
-        search = Search(
-            recent.points,
-            self.rng,
-            usual / np.where(recent.unit > 0, recent.unit**2, 1),
-            self.parameters.generations,
-        )
-        since = max(size - (self.seen - int(clock["buffer_start"][0])), 0) if alarm else 0
-        if starting:
+        clock, slots = self.memory.clock[0], len(self.memory.clusters)
+        k_before = int(np.count_nonzero(self.memory.clusters["status"] == LIVE))
+        if self.opening is not None:
+            self._fix_origin(self.opening[: clock["seen"]])
+        recent = recall(self.memory, schedule.search_span(self.memory, alarm))
+        search = Search(recent.points, self.rng, self.parameters.generations)
+        if slots:
+            self._gauge_independence(recent)
+            since = max(len(recent.owner) - (clock["seen"] - clock["buffer_start"]), 0) if alarm else 0
+            suspects = schedule.pick_suspects(self.memory, alarm)
+            groups = Regrouping(self.memory, recent, search).regroup(suspects, since)
+        else:
             groups = search.partition()
-        else:
-            suspects = (clusters["count"] >= GROWTH * clusters["searched"]) | (
-                clusters["count"] >= clusters["searched"] + STALE
-            )
-            if alarm:
-                suspects = clusters["doubt"] >= SUSPECT * clusters["doubt"].sum()
-            suspects &= clusters["status"] == LIVE
-            clusters["searched"][suspects] = clusters["count"][suspects]
-            groups = regroup(search, recent, suspects, since)
-        clusters["doubt"] = 0.0
-        notes["searches"] += 1
-        notes["alarms"] += alarm
-        events = []
-        if groups.max() >= 0:
-            k_before = int(np.count_nonzero(clusters["status"] == LIVE))
-            self._make_room(
-                max(int(groups.max()) + 1 - np.count_nonzero(np.bincount(recent.owner + 1)[1:]), 0) + 2
-            )
-            events, owner = revise(self.memory, recent, groups, self.lineage, row)
-            self.events.extend(events)
-            self._judge_drift(recent, owner, events, row, k_before, since)
-        level = self.parameters.alarm
-        calmed = max(
-            float(clock["alarm_level"][0]) * 0.5 ** ((self.seen - notes["searched_at"]) / CALMING), level
-        )
-        if events:
-            notes["gap"] = FIRST_GAP
-            clock[["alarm_level", "entropy", "warned"]] = (level, 0.0, 0)
-            clock["usual_entropy"] /= 2
-        elif alarm:
-            clock["alarm_level"] = min(2 * calmed, HIGHEST_ALARM * level)
-            if 2 * calmed > HIGHEST_ALARM * level:
-                clock["entropy"] = 0.0
-        else:
-            notes["gap"] = min(2 * notes["gap"], LONGEST_GAP)
-            clock["alarm_level"] = calmed
-        if events or not alarm:
-            clock["review_at"] = self.seen + notes["gap"]
-        notes["searched_at"] = self.seen
 
-    def _judge_drift(
-        self, recent: Recent, owner: Ints, events: list[Event], row: int, k_before: int, since: int
-    ) -> None:
-        notes, clusters, size = self.notes, self.memory.summaries.cluster, len(owner)
-        ids = np.where(owner >= 0, clusters["id"][owner], -1)
-        for event in events:
-            if event.type in ("born", "split") and self.seen - notes["drift_at"] >= EPISODE:
-                mine = np.flatnonzero(ids == event.cluster)
-                start = int(mine[len(mine) // 8])
-                expected = len(mine) / (size - start) * start
-                if notes["pending"]:
-                    notes["pending"]["ids"].append(event.cluster)
-                elif expected > 16 + 4 * len(mine) // 8 or (self.seen > 3000 and event.type == "split"):
-                    start = int(mine[mine >= min(since, mine[-1])][0])
-                    notes["pending"] = {
-                        "ids": [event.cluster],
-                        "start": self.seen - size + start,
-                        "k": k_before,
-                        "at": self.seen,
-                        "row": int(self.memory.window.row[places(self.memory)[start]]),
-                    }
-        pending = notes["pending"]
-        if pending and self.seen > pending["at"] and self.seen - pending["start"] >= LASTING:
-            new = np.isin(ids, pending["ids"])
-            if new[max(size - (self.seen - pending["start"]) // 3, 0) :].any():
-                start = max(size - (self.seen - pending["start"]), size // 8)
-                before, after = recent.points[:start].mean(axis=0), recent.points[start:].mean(axis=0)
-                order = np.argsort(-np.abs(after - before), kind="stable")[:5]
-                features = [
-                    FeatureChange(
-                        self.setup.features[j],
-                        float(recent.zero[j] + before[j] * recent.unit[j]),
-                        float(recent.zero[j] + after[j] * recent.unit[j]),
-                    )
-                    for j in order
-                ]
-                self.events.append(
-                    Event(
-                        "drift",
-                        row,
-                        self.name,
-                        cause="clusters",
-                        start_row=pending["row"],
-                        k_before=pending["k"],
-                        k_after=int(np.count_nonzero(clusters["status"] == LIVE)),
-                        clusters=pending["ids"],
-                        features=features,
-                        size=float(np.abs(after - before).max()),
-                    )
-                )
-                notes["drift_at"], notes["pending"] = self.seen, None
-            elif self.seen - pending["start"] > EPISODE:
-                notes["pending"] = None
+        changed = bool((groups != recent.owner).any())
+        if changed:
+            self._make_room(recent, groups, slots)
+        revision = Revision(self.memory, self.lineage, row)
+        if changed:
+            revision.adopt(recent, groups, slots)
+        if clock["wandering"]:
+            revision.rejoin_states()
+        take_stock(self.memory)
+        if not alarm:
+            clock["silhouette"] = simplified_silhouette(recent.points, groups, int(groups.max()) + 1)
+        if revision.events and slots:
+            self.judge.consider(self.memory, revision.events, k_before)
+        self.events.extend(revision.events)
+        schedule.plan_next(clock, self.parameters.alarm, alarm, bool(revision.events))
+
+    def _fix_origin(self, opening: Floats) -> None:
+        """The median of the first records: unlike the very first, it cannot be a glitch."""
+        opening[~(np.abs(opening) < LARGEST)] = np.nan
+        with warnings.catch_warnings(action="ignore"):  # a feature may have no value yet
+            self.memory.origin[:] = (
+                np.nanmedian(opening, axis=0) if np.isnan(opening).any() else np.median(opening, axis=0)
+            )
+            self.memory.window[: len(opening)] = opening - self.memory.origin
+        self.opening = None
+
+    def _gauge_independence(self, recent: Recent) -> None:
+        clusters = self.memory.clusters
+        held, independent = straighten(recent.points, recent.owner, len(clusters))
+        pace = np.minimum(held / np.clip(clusters["count"], 1.0, LONG_RUN), 0.5) * (held >= WITNESSES)
+        clusters["independence"] += pace * (independent - clusters["independence"])
+
+    def _make_room(self, recent: Recent, groups: Ints, slots: int) -> None:
+        """Find a slot for each new group. Those beyond `max_clusters` stay where they were."""
+        sizes = np.bincount(groups + 1, minlength=slots + 1)[1:]
+        new = slots + np.argsort(-sizes[slots:], kind="stable")[: np.count_nonzero(sizes[slots:])]
+        self.memory = with_free_slots(self.memory, len(new), self.parameters.max_clusters, sizes[:slots] > 0)
+        for group in new[np.count_nonzero(self.memory.clusters["status"] == FREE) :]:
+            np.copyto(groups, recent.owner, where=groups == group)
 
     def snapshot(self) -> Snapshot:
-        clock, (clusters, vectors, _) = self.memory.clock[0], self.memory.summaries
+        clock, clusters, vectors = self.memory.clock[0], self.memory.clusters, self.memory.vectors
         live, unit = np.flatnonzero(clusters["status"] == LIVE), self.memory.scale["unit"].copy()
-        total = clusters["weight"][live].sum() or 1.0
-        squared_unit = np.where(unit > 0, unit**2, np.inf)
-        views = tuple(
-            ClusterView(
-                int(clusters["id"][slot]),
-                float(clusters["weight"][slot]),
-                float(clusters["weight"][slot] / total),
-                float(np.sqrt((vectors[slot, VARIANCE] / squared_unit).sum())),
-                vectors[slot, CENTRE].copy(),
-                np.sqrt(vectors[slot, VARIANCE]),
-            )
-            for slot in live[np.argsort(clusters["id"][live])]
-        )
+        live = live[np.argsort(clusters["id"][live])]
+        weights, spreads = clusters["weight"][live], np.sqrt(vectors[live, VARIANCE])
+        radii = np.sqrt(((spreads / np.where(unit > 0, unit, np.inf)) ** 2).sum(axis=1))
+        figures = (clusters["id"][live], weights, weights / (weights.sum() or 1.0), radii)
+        views = map(ClusterView, *(column.tolist() for column in figures), vectors[live, CENTRE], spreads)
+        buffered = (clock["seen"] - clock["buffer_start"]) * clock["warned"]
         gauges = {
             "entropy": float(clock["entropy"]),
-            "entropy_warning": float(loop.WARNING_SHARE * clock["alarm_level"]),
+            "entropy_warning": float(WARNING_SHARE * clock["alarm_level"]),
             "entropy_alarm": float(clock["alarm_level"]),
-            "buffer_fill": float(
-                clock["warned"] * min((clock["seen"] - clock["buffer_start"]) / self.parameters.window, 1.0)
-            ),
-            "silhouette": self.notes["silhouette"],
+            "buffer_fill": float(min(buffered / self.parameters.window, 1.0)),
+            "silhouette": float(clock["silhouette"]),
         }
         counters = {
-            "searches": self.notes["searches"],
-            "alarms": self.notes["alarms"],
+            "searches": float(clock["searches"]),
+            "alarms": float(clock["alarms"]),
             "search_seconds": self.search_seconds,
         }
-        return Snapshot(self.setup.features, unit, views, gauges, counters)
+        return Snapshot(self.setup.features, unit, tuple(views), gauges, counters, trace=tuple(self.trace))
 
     def get_state(self) -> State:
-        clock, scale, summaries, window = self.memory
+        seen = self.memory.clock[0]["seen"]
         return {
-            "clock": clock,
-            "scale": scale,
-            "summaries": summaries._asdict(),
-            "window": window._asdict(),
-            "first": self.first,
+            "memory": self.memory._asdict() | {name: getattr(self.memory, name)[:seen] for name in RING},
+            "opening": self.opening,
             "rng": self.rng,
             "next_id": self.next_id,
-            "notes": self.notes,
+            "judge": msgspec.to_builtins(self.judge),
         }
 
     def set_state(self, state: State) -> None:
-        self.memory = Memory(
-            state["clock"], state["scale"], Summaries(**state["summaries"]), Window(**state["window"])
+        rings = {name: getattr(self.memory, name) for name in RING}
+        for name, ring in rings.items():
+            ring[: len(state["memory"][name])] = state["memory"][name]
+        self.memory, self.opening, self.rng = (
+            Memory(**state["memory"] | rings),
+            state["opening"],
+            state["rng"],
         )
-        self.first, self.rng, self.notes = state["first"], state["rng"], state["notes"]
         self.lineage.next_id = state["next_id"]
+        self.judge = msgspec.convert(state["judge"], DriftJudge)

@@ -1,63 +1,29 @@
-"""Cluster summaries: a weight, a centre and a variance per feature, in the user's own units."""
+"""Cluster summaries: a faded weight, and a centre and a variance per feature in the user's own units."""
 
 import math
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from stream.arrays import Floats
-from stream.features.scaling import LARGEST, Scale
-from stream.kernels import helper, hot_kernel
-
-FREE, LIVE, DORMANT = 0, 1, 2
-
-CLUSTER = np.dtype(
-    [
-        ("id", "i8"),
-        ("status", "i8"),
-        ("count", "f8"),  # records behind the summary
-        ("weight", "f8"),  # the same, faded
-        ("last", "i8"),  # when its latest record came
-        ("patience", "f8"),  # how slowly it fades; doubled at each return
-        ("knocks", "f8"),  # faded count of the records that fit it while dormant
-        ("rate", "f8"),  # how fast the centre follows its records
-        ("independent", "i8"),  # whether its records scatter afresh each time, rather than wander
-        ("volume", "f8"),  # log determinant of its covariance, in stream units
-        ("rarity", "f8"),  # -2 log of its share
-        ("reach", "f8"),  # mean distance of its records
-        ("reach_variance", "f8"),
-        ("strictness", "f8"),  # 1 / standard deviation of that distance
-        ("pending", "i8"),  # records until the next refresh
-        ("searched", "f8"),  # `count` when it was last searched
-        ("doubt", "f8"),  # entropy of its records since the warning began
-    ]
-)
-
-CENTRE, PRECISION, VARIANCE, ANCHOR = range(4)  # a summary's vectors; ANCHOR is the centre at last refresh
+from stream.clustering.ide.memory import ANCHOR, CENTRE, JOLT, LIVE, PRECISION, SWELLING, VARIANCE, Memory
+from stream.features.scaling import LARGEST
+from stream.kernels import helper, inlined
 
 REFRESH = 32  # records between two updates of a cluster's precision and rate
-FINEST_SPREAD = 0.02  # stream units: no cluster is sharper, so a run of equal records has a size
 BLUR = 0.1  # share of the usual variance added to each cluster's own
 PRIOR_RECORDS = 8.0  # a young cluster's variance leans on the usual one as if on this many records
 CHI_VARIANCE = 0.5  # of the distance to a Gaussian's centre, in any number of dimensions
 SPREAD_RATE = 1 / 256  # how fast variances follow independent records
 SLOWEST, FASTEST = 1 / 128, 1 / 6  # bounds on how fast a centre follows independent records
-WANDER_RATE = 1 / 4096  # a wandering cluster stands for all the places where it has been
-LAGGING = 2.0  # squared mean error, over its value by chance, at which a centre speeds up
+LONG_RUN = 4096.0  # records; a wandering cluster stands for all the places where it has been in as many
+LAGGING = 2.0  # a centre speeds up when it moves this much more, squared, than chance would move it
+AT_REST = 1 / 64  # the rate of a centre that is not travelling
+JOLTED = 0.35  # standard deviations that it moves in one refresh after a step of 1.5
+SWOLLEN = 0.3  # growth in log volume, per root of the features, that chance does not give
+RETIRING_WEIGHT = 0.1  # as in the paper
+STRAYS = 0.003  # share at which only other clusters' tails keep a cluster alive
+RAREST = 0.02  # share below which a cluster's records are not held to be any less likely
 
 
-class Summaries(NamedTuple):
-    cluster: NDArray[Any]  # CLUSTER records
-    vectors: Floats  # [cluster, CENTRE..ANCHOR, feature]
-    usual: Floats  # each feature's variance within a cluster, over all clusters
-
-    @classmethod
-    def empty(cls, slots: int, features: int) -> "Summaries":
-        return cls(np.zeros(slots, CLUSTER), np.zeros((slots, 4, features)), np.zeros(features))
-
-
-@helper
+@inlined
 def squared_distance(vectors: Floats, slot: int, x: Floats) -> float:
     """From a complete record to a cluster, in that cluster's standard deviations."""
     total = 0.0
@@ -68,27 +34,26 @@ def squared_distance(vectors: Floats, slot: int, x: Floats) -> float:
 
 
 @helper
-def partial_distance(vectors: Floats, slot: int, x: Floats, scale: Scale) -> tuple[float, float]:
+def partial_distance(memory: Memory, slot: int, x: Floats) -> tuple[float, float]:
     """The same over the features present, and the log determinant over those."""
     total = volume = 0.0
     for j in range(len(x)):
-        precision = vectors[slot, PRECISION, j]
+        precision = memory.vectors[slot, PRECISION, j]
         if abs(x[j]) < LARGEST and precision > 0:
-            total += (x[j] - vectors[slot, CENTRE, j]) ** 2 * precision
-            volume -= math.log(precision * scale[j].unit ** 2)
+            total += (x[j] - memory.vectors[slot, CENTRE, j]) ** 2 * precision
+            volume -= math.log(precision * memory.scale[j].unit ** 2)
     return total, volume
 
 
 @helper
-def sharpen(summaries: Summaries, slot: int, scale: Scale) -> None:
+def sharpen(memory: Memory, slot: int) -> None:
     """Derive a cluster's precision and volume from its variance."""
-    cluster, vectors = summaries.cluster[slot], summaries.vectors
+    cluster, vectors, finest = memory.clusters[slot], memory.vectors, memory.clock[0].finest ** 2
     trust = cluster.count / (cluster.count + PRIOR_RECORDS)
     volume, product = 0.0, 1.0
     for j in range(vectors.shape[2]):
-        unit = scale[j].unit ** 2
-        variance = trust * vectors[slot, VARIANCE, j] + (1.0 - trust + BLUR) * summaries.usual[j]
-        variance += FINEST_SPREAD**2 * unit
+        unit = memory.scale[j].unit ** 2
+        variance = trust * vectors[slot, VARIANCE, j] + (1.0 - trust + BLUR) * memory.usual[j] + finest * unit
         vectors[slot, PRECISION, j] = 1.0 / variance if unit > 0 else 0.0
         product *= variance / unit if unit > 0 else 1.0
         if not 1e-100 < product < 1e100:
@@ -98,33 +63,44 @@ def sharpen(summaries: Summaries, slot: int, scale: Scale) -> None:
 
 
 @helper
-def _adapt_rate(cluster: Any, vectors: Floats, slot: int) -> None:
+def _check_motion(memory: Memory, slot: int) -> None:
     """Speed up a centre that its records keep pulling the same way, and slow down one at rest."""
+    clock, cluster, vectors = memory.clock[0], memory.clusters[slot], memory.vectors
     moved = scatter = 0.0
     for j in range(vectors.shape[2]):
         moved += (vectors[slot, CENTRE, j] - vectors[slot, ANCHOR, j]) ** 2 * vectors[slot, PRECISION, j]
         scatter += vectors[slot, VARIANCE, j] * vectors[slot, PRECISION, j]
+    rate = max(cluster.rate, 1.0 / cluster.count)
+    by_chance = scatter * rate * (1.0 - (1.0 - rate) ** REFRESH)
+    pace = min(max(math.sqrt(moved / (LAGGING * by_chance + 1e-12)), 0.85), 4.0)
+    cluster.rate = min(max(rate * pace, SLOWEST), FASTEST)
+    if rate <= AT_REST and moved > LAGGING * by_chance + JOLTED**2:
+        clock.signals |= JOLT  # the anchor stays, to say where it was
+        return
+    for j in range(vectors.shape[2]):
         vectors[slot, ANCHOR, j] = vectors[slot, CENTRE, j]
-    if cluster.independent:
-        rate = max(cluster.rate, 1.0 / cluster.count)
-        by_chance = scatter * rate * (1.0 - (1.0 - rate) ** REFRESH)
-        pace = min(max(math.sqrt(moved / (LAGGING * by_chance + 1e-12)), 0.85), 2.0)
-        cluster.rate = min(max(rate * pace, SLOWEST), FASTEST)
+    if cluster.count < 1 / SPREAD_RATE:
+        cluster.searched_volume = cluster.volume
+    elif cluster.volume - cluster.searched_volume > SWOLLEN * (math.sqrt(vectors.shape[2]) + 1.0):
+        cluster.searched_volume = cluster.volume
+        clock.signals |= SWELLING
 
 
-@helper
-def absorb(summaries: Summaries, slot: int, x: Floats, complete: bool, reach: float, scale: Scale) -> None:
+@inlined
+def absorb(memory: Memory, slot: int, x: Floats, complete: bool, reach: float) -> None:
     """Learn a record that lies at distance `reach` from the cluster."""
-    cluster, vectors = summaries.cluster[slot], summaries.vectors
+    cluster, vectors = memory.clusters[slot], memory.vectors
     cluster.count += 1.0
     cluster.weight += 1.0
+    cluster.last = memory.clock[0].seen
     even = 1.0 / cluster.count
     rate, spread_rate = max(even, cluster.rate), max(even, min(cluster.rate, SPREAD_RATE))
+    centre, variance = vectors[slot, CENTRE], vectors[slot, VARIANCE]
     for j in range(len(x)):
-        if complete or abs(x[j]) < LARGEST:
-            gap = x[j] - vectors[slot, CENTRE, j]
-            vectors[slot, CENTRE, j] += rate * gap
-            vectors[slot, VARIANCE, j] += spread_rate * (gap * gap - vectors[slot, VARIANCE, j])
+        present = abs(x[j]) < LARGEST
+        gap = x[j] - centre[j] if present else 0.0
+        centre[j] += rate * gap
+        variance[j] += spread_rate * (gap * gap - variance[j]) if present else 0.0
     if complete:
         surprise = reach - cluster.reach
         cluster.reach += spread_rate * surprise
@@ -132,25 +108,32 @@ def absorb(summaries: Summaries, slot: int, x: Floats, complete: bool, reach: fl
     cluster.pending -= 1
     if cluster.pending <= 0:
         cluster.pending = REFRESH
-        _adapt_rate(cluster, vectors, slot)
-        sharpen(summaries, slot, scale)
+        if memory.clock[0].wandering:
+            cluster.pending += int(min(cluster.count, LONG_RUN)) // REFRESH
+        else:
+            _check_motion(memory, slot)
+        sharpen(memory, slot)
 
 
-@hot_kernel
-def recalibrate(summaries: Summaries, scale: Scale, renewed: NDArray[np.bool_]) -> None:
-    """After a search: sharpen every cluster, and expect of the `renewed` what a Gaussian would do."""
-    for slot in range(len(summaries.cluster)):
-        cluster, vectors = summaries.cluster[slot], summaries.vectors
-        if cluster.status == FREE:
-            continue
-        sharpen(summaries, slot, scale)
-        if renewed[slot]:
-            scatter = 0.0
-            for j in range(vectors.shape[2]):
-                scatter += vectors[slot, VARIANCE, j] * vectors[slot, PRECISION, j]
-                vectors[slot, ANCHOR, j] = vectors[slot, CENTRE, j]
-            # New records lie further out than those that the summary was made from.
-            optimism = 2.0 / cluster.count
-            cluster.reach = math.sqrt(scatter) * (1.0 + optimism)
-            cluster.reach_variance = CHI_VARIANCE + scatter * optimism**2
-            cluster.pending = REFRESH
+@helper
+def fade(memory: Memory, records: int) -> int:
+    """Let `records` pass. Returns the slot of a cluster that should now retire, or -1."""
+    clock, clusters = memory.clock[0], memory.clusters
+    fading, total, live = math.exp(-records / clock.fade), 1e-9, 0
+    for slot in range(len(clusters)):
+        clusters[slot].knocks *= 0.5
+        if clusters[slot].status == LIVE:
+            clusters[slot].weight *= fading
+            total += clusters[slot].weight
+            live += 1
+    faded = -1
+    for slot in range(len(clusters)):
+        cluster = clusters[slot]
+        if cluster.status == LIVE:
+            cluster.share = cluster.weight / total
+            cluster.rarity = -2.0 * math.log(cluster.share + RAREST)
+            # The paper's rule: exp(-(T - t) / v) has fallen below 0.1.
+            silent = clock.seen - cluster.last > -math.log(RETIRING_WEIGHT) * clock.fade * cluster.patience
+            if silent or (cluster.share < STRAYS and cluster.patience == 1 and not clock.wandering):
+                faded = slot
+    return faded if live > 1 else -1

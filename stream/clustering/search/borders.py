@@ -1,10 +1,11 @@
 """Join neighbouring groups until a real border is left between every pair."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Flags, Floats, Ints
+from stream.arrays import Floats, Ints
 from stream.clustering.search.dip import FINEST, Contrast, contrast
 from stream.clustering.search.geometry import Moments, Points, moments
 from stream.kernels import helper, kernel
@@ -16,20 +17,35 @@ PLAIN_EVIDENCE = 6.0
 LEAST_DISTANCE = 0.1  # stream units; closer groups are detail, however sharp
 OVERLAP = 2.9  # the halves of one Gaussian are 2.65 standard deviations apart: known clusters join here
 WITNESSES = 24  # records that each of two known clusters needs before they may be joined
-IN_RUNS = 0.5  # mixing below which two groups may be one state that wandered
-WANDER = 4.0  # ... unless they are this many long-run standard deviations apart
-FAR = 2.5  # ... or this many stream units
 NEIGHBOURS = 3  # borders checked for each group, nearest first
+WANDER = 6.0  # long-run standard deviations between two states, and along the line between them
+STEADIEST = 0.04  # stream units; no long-run standard deviation counts as less
+
+
+class Wandering(NamedTuple):
+    """What tells two states from one that has wandered, in a stream whose records come in runs."""
+
+    variance: Floats  # per feature, the long-run variance within the other clusters, times their share
+    share: float  # of the cluster being searched
+    near: float  # stream units below which two groups are one state
+    far: float  # stream units that make two states of any parted groups; 0 for independent records
 
 
 @helper
-def _is_border(seen: Contrast, size: float, wander: float) -> bool:
-    if seen.distance < LEAST_DISTANCE:
+def _is_border(seen: Contrast, found: Moments, a: int, b: int, wandering: Wandering) -> bool:
+    if seen.distance < max(LEAST_DISTANCE, wandering.near):
         return False
-    if seen.distance >= FAR and seen.separation >= PLAIN_SEPARATION and seen.evidence >= PLAIN_EVIDENCE:
-        return True
-    if seen.mixing < IN_RUNS and wander < WANDER:
-        return False
+    size = found.count[a] + found.count[b]
+    if wandering.far > 0:
+        if seen.distance >= wandering.far:
+            return seen.separation >= WANDER and seen.evidence >= EVIDENCE
+        wander = 0.0
+        for j in range(len(wandering.variance)):
+            own = (found.count[a] * found.variance[a, j] + found.count[b] * found.variance[b, j]) / size
+            usual = wandering.variance[j] + wandering.share * own + STEADIEST**2
+            wander += (found.mean[a, j] - found.mean[b, j]) ** 2 / usual
+        if wander < WANDER**2:
+            return False
     # Records that repeat their predecessors bring less evidence than their number.
     dependence = max(seen.dependence - 2.0 / math.sqrt(size), 0.0)
     evidence = seen.evidence * (1.0 - dependence) / (1.0 + dependence)
@@ -61,17 +77,17 @@ def _join(found: Moments, groups: Ints, a: int, b: int) -> None:
 
 
 @kernel
-def consolidate(points: Points, groups: Ints, count: int, known: Flags, usual: Floats) -> int:
-    """Join groups in place, the closest first, and number them from 0. Returns how many are left.
+def consolidate(points: Points, groups: Ints, count: int, first_new: int, wandering: Wandering) -> None:
+    """Join groups in place, the closest first. A new group that is too small becomes -1.
 
-    A group that is too small becomes -1. Two `known` groups stay apart on less evidence than it took
-    to part them. `usual` is each feature's long-run variance within a cluster.
+    Groups below `first_new` are known clusters: they stay apart on less evidence than it took to part
+    them, and keep their number when they take in a new group.
     """
     found = moments(points, groups, count)
     closeness, checked = np.empty((count, count)), np.empty(count, np.int64)
     for a in range(count):
         checked[a] = 0
-        if found.count[a] < LEAST_SIZE and not known[a]:
+        if found.count[a] < LEAST_SIZE and a >= first_new:
             found.count[a] = 0.0
         for b in range(a):
             closeness[a, b] = _closeness(found, a, b)
@@ -86,31 +102,25 @@ def consolidate(points: Points, groups: Ints, count: int, known: Flags, usual: F
         if a < 0:
             break
         least = min(found.count[a], found.count[b])
-        if known[a] and known[b] and least < WITNESSES:
+        if b < first_new and least < WITNESSES:
             closeness[b, a] = 0.0
             continue
         seen = contrast(points, groups, found, a, b)
-        if known[a] and known[b]:
+        if b < first_new:
             apart = seen.separation >= OVERLAP or seen.evidence >= PLAIN_EVIDENCE
         else:
-            wander = 0.0
-            for j in range(len(usual)):
-                wander += (found.mean[a, j] - found.mean[b, j]) ** 2 / (usual[j] + 10 * FINEST)
-            apart = _is_border(seen, found.count[a] + found.count[b], math.sqrt(wander))
+            apart = _is_border(seen, found, a, b, wandering)
         if apart:
             closeness[b, a] = 0.0
             checked[a], checked[b] = checked[a] + 1, checked[b] + 1
             continue
+        if b < first_new and found.count[b] > found.count[a]:
+            a, b = b, a
         _join(found, groups, a, b)
-        known[a], checked[a] = known[a] or known[b], 0
+        checked[a] = 0
         for other in range(count):
             closeness[max(a, other), min(a, other)] = _closeness(found, a, other)
 
-    left = 0
-    for group in range(count):
-        checked[group] = left if found.count[group] > 0 else -1
-        left += found.count[group] > 0
     for i in range(len(groups)):
-        if groups[i] >= 0:
-            groups[i] = checked[groups[i]]
-    return left
+        if groups[i] >= 0 and found.count[groups[i]] == 0:
+            groups[i] = -1

@@ -1,5 +1,6 @@
 """Distances, group moments and k-means steps on the points of a search."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from stream.arrays import Floats, Ints
 from stream.kernels import helper, kernel
 
 Points = NDArray[np.float32]  # rows in the stream's units; single precision doubles the search's speed
+SILHOUETTE_SAMPLE = 127  # points enough for a gauge
 
 
 class Moments(NamedTuple):
@@ -79,3 +81,22 @@ def k_means(points: Points, centres: Points, groups: Ints, steps: int, out: Mome
                     centres[k, j] = out.mean[k, j]
         if moved * 100 <= len(points):
             break
+
+
+@kernel
+def simplified_silhouette(points: Points, groups: Ints, count: int) -> float:
+    """The mean of (b - a) / b, for distances a and b to the nearest and second-nearest centre."""
+    found, centres = moments(points, groups, count), np.empty((count, points.shape[1]), np.float32)
+    for k in range(count):
+        for j in range(points.shape[1]):
+            centres[k, j] = found.mean[k, j]
+    total, stride = 0.0, len(points) // SILHOUETTE_SAMPLE + 1
+    for i in range(0, len(points), stride):
+        nearest = second = np.inf
+        for k in range(count):
+            if found.count[k] > 0:
+                distance = squared_distance(points, i, centres, k)
+                nearest, second = min(nearest, distance), min(second, max(distance, nearest))
+        if 0 < second < np.inf:
+            total += 1.0 - math.sqrt(nearest / second)
+    return total / math.ceil(len(points) / stride)

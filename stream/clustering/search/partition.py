@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stream.arrays import Floats, Ints
-from stream.clustering.search.borders import LEAST_SIZE, consolidate
+from stream.arrays import Ints
+from stream.clustering.search.borders import LEAST_SIZE, Wandering, consolidate
 from stream.clustering.search.cleaning import zoom
 from stream.clustering.search.evolution import evolve
 from stream.clustering.search.geometry import Points, moments
@@ -16,14 +16,13 @@ HAZE_SHARE = 0.3  # ... as long as it holds less than this share of the records
 
 
 class Search:
-    """`usual` is each feature's long-run variance within a cluster; it matters for records in runs."""
+    """One search among `points`, which are in the stream's units and in its order."""
 
-    def __init__(self, points: Points, rng: RandomState, usual: Floats | None = None, generations: int = 3):
+    def __init__(self, points: Points, rng: RandomState, generations: int = 3) -> None:
         self.points = points
         self.rng = rng
-        self.usual = np.zeros(points.shape[1]) if usual is None else usual
         self.generations = generations
-        self.silhouette = 0.0  # of the latest evolution
+        self.wandering = Wandering(np.zeros(0), 0.0, 0.0, 0.0)
 
     def partition(self) -> Ints:
         """Each point's group from 0, or -1 for noise. There is at least one group."""
@@ -35,9 +34,10 @@ class Search:
         for number, members in enumerate(self.split(everything[groups < 0]), first):
             groups[members] = number
         self.dissolve_haze(groups, 0, 0)
-        if self.consolidate(groups) == 0:
-            groups[:] = 0
-        return groups
+        self.consolidate(groups)
+        if groups.max() < 0:
+            return np.zeros_like(groups)
+        return np.unique(np.append(groups, -1), return_inverse=True)[1][:-1] - 1
 
     def split(self, members: Ints, depth: int = DEPTH) -> list[Ints]:
         """The clusters among `members`, without their outliers."""
@@ -47,17 +47,17 @@ class Search:
         most = min(len(members) // LEAST_SIZE, MOST_AT_ONCE)
         if most < 2 or depth == 0:
             return [members]
-        groups, self.silhouette = evolve(local, most, False, self.generations, self.rng)
-        count = consolidate(self.points[members], groups, most, np.zeros(most, np.bool_), self.usual)
-        parts = [members[groups == group] for group in range(count)]
-        if count == 1 and len(parts[0]) == len(members):
-            return parts
+        groups, _ = evolve(local, most, False, self.generations, self.rng)
+        consolidate(self.points[members], groups, most, 0, self.wandering)
+        sizes = np.bincount(groups + 1)
+        if sizes[1:].max(initial=0) == len(members):
+            return [members]
+        parts = [members[groups == group] for group in np.flatnonzero(sizes[1:])]
         return [cluster for part in parts for cluster in self.split(part, depth - 1)] or [members]
 
-    def consolidate(self, groups: Ints, known: int = 0) -> int:
-        """Join groups that have no border, in place. Those numbered below `known` were apart before."""
-        count = int(groups.max()) + 1
-        return consolidate(self.points, groups, count, np.arange(count) < known, self.usual)
+    def consolidate(self, groups: Ints, first_new: int = 0) -> None:
+        """Join groups that have no border, in place. Those below `first_new` were apart before."""
+        consolidate(self.points, groups, int(groups.max()) + 1, first_new, self.wandering)
 
     def dissolve_haze(self, groups: Ints, first: int, since: int) -> None:
         """Set to -1 each group from `first` on that is a thin haze around others, judged from `since`."""

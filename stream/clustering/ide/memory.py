@@ -1,0 +1,127 @@
+"""Everything that IDE-Stream remembers, as flat arrays that kernels share and a checkpoint saves."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream.arrays import Flags, Floats, Ints
+from stream.features.scaling import Scale, new_scale
+
+NEVER = 2**62
+WARNING, ALARM, REVIEW, RETIREMENT, REVIVAL, CONFIRMATION, SHIFT, JOLT, SWELLING, REUNION = (
+    1 << bit for bit in range(10)
+)
+
+CLOCK = np.dtype(
+    [
+        ("seen", "i8"),  # records learnt; the model's only time
+        ("scaled", "i8"),
+        ("fade", "f8"),
+        ("signals", "i8"),  # why the loop stopped
+        ("entropy", "f8"),  # summed above its usual level
+        ("usual_entropy", "f8"),
+        ("alarm_level", "f8"),
+        ("warned", "i8"),
+        ("buffer_start", "i8"),
+        ("review_at", "i8"),
+        ("review_gap", "i8"),
+        ("searched_at", "i8"),
+        ("searches", "i8"),
+        ("alarms", "i8"),
+        ("silhouette", "f8"),
+        ("confirm_at", "i8"),  # when to ask whether new clusters have lasted
+        ("retiring", "i8"),  # slot that has faded
+        ("shifted_scale", "i8"),  # time scale at which a level last moved
+        ("previous", "i8"),  # slot of the latest record
+        ("stays", "f8"),  # records in the same cluster as the one before, less those expected by chance
+        ("chances", "f8"),  # the most that `stays` could be
+        ("wandering", "i8"),  # whether the records come in runs; see `states`
+        ("near", "f8"),
+        ("far", "f8"),
+        ("finest", "f8"),  # stream units; no cluster is sharper
+    ]
+)
+
+FREE, LIVE, DORMANT = 0, 1, 2
+CLUSTER = np.dtype(
+    [
+        ("id", "i8"),
+        ("status", "i8"),
+        ("count", "f8"),  # records behind the summary
+        ("weight", "f8"),  # the same, faded
+        ("share", "f8"),
+        ("born", "i8"),
+        ("last", "i8"),  # when its latest record came
+        ("patience", "f8"),  # how slowly it fades; doubled at each return
+        ("knocks", "f8"),  # faded count of the records that fit it while dormant
+        ("rate", "f8"),  # how fast the centre follows its records
+        ("independence", "f8"),  # how often its records were seen to scatter afresh rather than wander
+        ("volume", "f8"),  # log determinant of its covariance, in stream units
+        ("rarity", "f8"),  # -2 log of its share
+        ("reach", "f8"),  # mean distance of its records
+        ("reach_variance", "f8"),
+        ("strictness", "f8"),  # 1 / standard deviation of that distance
+        ("pending", "i8"),  # records until the next refresh
+        ("searched", "f8"),  # `count` when it was last searched
+        ("searched_volume", "f8"),
+        ("doubt", "f8"),  # entropy of its records since the last search
+    ]
+)
+CENTRE, PRECISION, VARIANCE, ANCHOR = range(4)  # a summary's vectors; ANCHOR is the centre at last refresh
+NO_OWNER, STRANGER = -1, -2  # a misfit, and one that no widening of a cluster would explain
+
+SCALES, HISTORY = 8, 8  # time scales at which levels are watched, and the blocks kept at each
+TYPICAL, SAMPLES, BUMP, AGE = range(HISTORY, HISTORY + 4)  # rows that follow a scale's blocks
+
+
+class Memory(NamedTuple):
+    clock: NDArray[Any]  # one CLOCK record
+    scale: Scale
+    clusters: NDArray[Any]  # CLUSTER records, by slot
+    vectors: Floats  # [slot, CENTRE..ANCHOR, feature], in the user's units
+    usual: Floats  # each feature's variance within a cluster, over all clusters
+    # The latest records, as a ring. The drift buffer is its part since `clock.buffer_start`.
+    window: NDArray[np.float32]  # as offsets from `origin`, so that single precision is enough
+    owners: NDArray[np.int16]  # slot of the cluster that each fitted
+    rows: Ints
+    origin: Floats  # NaN for a feature that has not been seen
+    levels: NDArray[np.float32]  # [scale, row, channel]; channels are the features, then the slots
+
+
+def new_memory(features: int, window: int) -> Memory:
+    return Memory(
+        np.zeros(1, CLOCK),
+        new_scale(features),
+        np.zeros(0, CLUSTER),
+        np.zeros((0, 4, features)),
+        np.zeros(features),
+        np.zeros((window, features), np.float32),
+        np.zeros(window, np.int16),
+        np.zeros(window, np.int64),
+        np.full(features, np.nan),
+        np.zeros((SCALES, AGE + 1, features), np.float32),
+    )
+
+
+def with_free_slots(memory: Memory, needed: int, most: int, spared: Flags) -> Memory:
+    """Grow to at most `most` slots, and past that forget the clusters that have been dormant longest."""
+    status = memory.clusters["status"]
+    lacking = needed - int(np.count_nonzero(status == FREE))
+    if lacking <= 0:
+        return memory
+    more = min(lacking, most - len(status))
+    dormant = np.flatnonzero((status == DORMANT) & ~spared)
+    oldest = dormant[np.argsort(memory.clusters["last"][dormant], kind="stable")]
+    status[oldest[: lacking - more]] = FREE
+    return memory._replace(
+        clusters=np.concatenate([memory.clusters, np.zeros(more, CLUSTER)], dtype=CLUSTER),
+        vectors=np.concatenate([memory.vectors, np.zeros((more, *memory.vectors.shape[1:]))]),
+        levels=np.concatenate([memory.levels, np.zeros((SCALES, AGE + 1, more), np.float32)], axis=2),
+    )
+
+
+def latest_places(memory: Memory, count: int) -> Ints:
+    """Where the window holds its latest `count` records, or as many as it has, oldest first."""
+    seen, capacity = int(memory.clock[0]["seen"]), len(memory.owners)
+    return np.arange(seen - min(count, seen, capacity), seen) % capacity
