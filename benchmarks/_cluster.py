@@ -6,11 +6,15 @@ import os
 import subprocess
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+from producers.publisher import Destination
+from producers.replay import replay
+from stream.batch import Batch
 from stream.transport.client import Connection
+from stream.transport.wire import Format
 from tests.broker.node import Broker
 
 
@@ -27,9 +31,18 @@ class Cluster(NamedTuple):
         """For a new topic or group."""
         return f"{self.prefix}-{uuid.uuid4().hex[:8]}"
 
+    def fill(self, batches: Iterable[Batch], format: Format, partitions: int = 1) -> str:
+        """A new topic of these records."""
+        replay(batches, self.connection, Destination(topic := self.name(), partitions, format))
+        return topic
+
     def start(self, command: str, topic: str, *options: object) -> subprocess.Popen[bytes]:
         where = ["--bootstrap-servers", self.connection.bootstrap_servers, "--topic", topic]
         return start("idestream", command, *where, *options)
+
+    def drain(self, topic: str, *options: object) -> Usage:
+        """Run one worker of a new group through a topic."""
+        return finish(self.start("consume", topic, "--group", self.name(), "--until-idle", 0.1, *options))
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def copy(address: str, topic: str, group: str, count: int) -> None:
         ensure_topic(admin, out, 1, {})
     with (
         connection.consumer(group_id=group, auto_offset_reset="earliest") as consumer,
-        connection.producer(transactional_id=group, compression_type="lz4", linger_ms=1000) as producer,
+        connection.producer(transactional_id=group, linger_ms=1000) as producer,
     ):
         consumer.subscribe([topic])
         producer.init_transactions()

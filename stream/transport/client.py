@@ -40,6 +40,7 @@ _CONSUMER = {
 }
 _PRODUCER = {
     "batch_size": 512 << 10,  # half of a broker's default limit
+    "compression_type": "lz4",  # costs less than it saves the reader, which receives 4 kB at a time
     "linger_ms": 10,
     "max_block_ms": 20_000,
     "retry_backoff_ms": 5,  # slept whenever a transaction follows closely on the last

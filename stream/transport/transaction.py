@@ -31,7 +31,6 @@ class Writer:
         self._producer = connection.producer(
             transactional_id=transactional_id,
             transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
-            compression_type="lz4",
             batch_size=largest_message // 2,
             linger_ms=1000,  # a commit flushes
         )
