@@ -14,6 +14,7 @@ from typing import IO
 from stream.errors import SettingError
 
 STDOUT = Path("-")
+_STDOUT_FILE = Path("/dev/stdout")
 
 
 def check_targets(targets: Mapping[str, Path], inputs: Iterable[Path]) -> None:
@@ -22,6 +23,8 @@ def check_targets(targets: Mapping[str, Path], inputs: Iterable[Path]) -> None:
     for (option, path), (other_option, other) in combinations(files.items(), 2):
         if _same(path, other):
             raise SettingError(f"{option} and {other_option} both name {path}: give each its own file")
+    if STDOUT in targets.values() and _STDOUT_FILE.is_file():  # the shell has redirected it
+        files["stdout, sent to"] = _STDOUT_FILE.resolve()
     for source in inputs:
         for option, path in files.items():
             if _same(path, source):
@@ -35,9 +38,7 @@ def _same(one: Path, other: Path) -> bool:
 
 
 def _is_device(path: Path) -> bool:
-    return path in (STDOUT, Path("/dev/stdout"), Path("/dev/stderr")) or (
-        path.exists() and not path.is_file()
-    )
+    return path in (STDOUT, _STDOUT_FILE, Path("/dev/stderr")) or (path.exists() and not path.is_file())
 
 
 class OutputFile:

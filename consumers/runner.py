@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from consumers.feed import read_ahead
-from consumers.progress import progress_bar
+from consumers.progress import progress
 from consumers.words import describe_event
 from stream.batch import Batch
 from stream.errors import UserError
@@ -95,11 +95,11 @@ class Run:
         self._take(self.pipeline.process(_END, learn), with_outputs=False)
 
     def _batches(self) -> Iterator[Batch]:
-        with closing(read_ahead(self.read)) as batches, progress_bar(self.total) as bar:
+        with closing(read_ahead(self.read)) as batches, progress(self.total) as advance:
             for batch in batches:
                 if batch is not None:
                     yield batch
-                    bar.update(batch.size)
+                    advance(batch.size)
                 self.monitor.tick()
                 if self.interrupted:
                     if self.live:

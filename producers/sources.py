@@ -21,6 +21,7 @@ from stream.errors import SettingError, UserError
 __all__ = ["Source", "SourceOptions", "arranged", "generated_source", "open_source"]
 
 _AS_IT_IS = SourceOptions()
+_STDIN = Path("/dev/stdin")  # the shell may have opened a file as it
 
 
 def open_source(source: str, options: SourceOptions = _AS_IT_IS) -> Source:
@@ -28,7 +29,9 @@ def open_source(source: str, options: SourceOptions = _AS_IT_IS) -> Source:
     if source in DATA_SETS:
         return arranged(DATA_SETS[source].open(), options)
     if source == "-":
-        return arranged(Source("stdin", partial(read_stdin, options), repeatable=False), options)
+        return arranged(
+            Source("stdin", partial(read_stdin, options), paths=(_STDIN,), repeatable=False), options
+        )
     path = Path(source)
     if not source or not path.exists():
         raise UserError(f"{source}: no such file or folder, and none of the data sets {', '.join(DATA_SETS)}")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
+import os
 import socket
-from itertools import count
+from dataclasses import replace
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import TYPE_CHECKING
 
 import click
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 MODELS = ("ide", "birch", "som")
 RATE = 16_500  # records a second, at which KDD'99 lasts half a minute
 GENERATED_PHASE = 4 * RATE  # a change every four seconds is slow enough to watch
+REPORT = "idestream-demo.html"
 USUAL_PORT = 8000
 
 
@@ -27,7 +30,7 @@ USUAL_PORT = 8000
 @click.option(
     "--seconds", type=POSITIVE, default=30, metavar="N", show_default=True, help="How long to play."
 )
-@click.option("--report", type=OUTPUT_FILE, help="Where to leave the report.  [default: idestream-demo.html]")
+@click.option("--report", type=OUTPUT_FILE, help=f"Where to leave the report.  [default: {REPORT}]")
 @serving_options
 def demo(seconds: float, report: Path | None, host: str, port: int | None) -> None:
     """Watch three clusterers follow the KDD'99 network traffic.
@@ -44,8 +47,9 @@ def demo(seconds: float, report: Path | None, host: str, port: int | None) -> No
     from stream.settings import Settings
 
     source = _source(max(round(seconds * RATE), RATE // 10))
+    source = replace(source, endless=True)  # so that Ctrl-C, too, leaves the summary and the report
     address = (host, _free_port(host) if port is None else port)
-    run_source(source, Pipeline(Settings(MODELS)), Targets(report=report or _new_report()), address)
+    run_source(source, Pipeline(Settings(MODELS)), Targets(report=report or _report_path()), address)
 
 
 def _source(records: int) -> Source:
@@ -69,6 +73,5 @@ def _free_port(host: str) -> int:
     return USUAL_PORT
 
 
-def _new_report() -> Path:
-    names = (Path(f"idestream-demo{f'-{number}' if number > 1 else ''}.html") for number in count(1))
-    return next(name for name in names if not name.exists())
+def _report_path() -> Path:
+    return Path("." if os.access(".", os.W_OK) else mkdtemp(), REPORT)

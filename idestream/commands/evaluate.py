@@ -34,7 +34,7 @@ def evaluate(source: Source, settings: Settings, noise: str | None, as_json: boo
     Example:
       idestream evaluate kdd99 --model ide --model birch
     """
-    from consumers.progress import progress_bar
+    from consumers.progress import progress
     from stream.evaluation.evaluator import Evaluator
     from stream.pipeline import Pipeline
 
@@ -43,10 +43,10 @@ def evaluate(source: Source, settings: Settings, noise: str | None, as_json: boo
     settings = source.complete(settings)
     pipeline, evaluator = Pipeline(settings), Evaluator(settings, noise)
     columns = None
-    with progress_bar(source.total) as bar:
+    with progress(source.total) as advance:
         for batch in source.batches():
             evaluator.observe(pipeline.process(batch))
-            bar.update(batch.size)
+            advance(batch.size)
             if not columns and (columns := pipeline.describe_columns()):
                 log.info(columns)
     pipeline.settle()

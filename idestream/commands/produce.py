@@ -52,15 +52,15 @@ def produce(
       idestream produce kdd99 --bootstrap-servers localhost:9092 --topic kdd --rate 5000 --loop
     """
     from consumers.feed import read_ahead
-    from consumers.progress import progress_bar
+    from consumers.progress import progress
     from producers.publisher import Destination
     from producers.replay import replay
 
     def batches() -> Generator[Batch | None]:
-        with closing(read_ahead(source.batches)) as ahead, progress_bar(source.total) as bar:
+        with closing(read_ahead(source.batches)) as ahead, progress(source.total) as advance:
             for batch in takewhile(lambda _: not stop_asked(), ahead):
                 yield batch
-                bar.update(0 if batch is None else batch.size)
+                advance(0 if batch is None else batch.size)
 
     with stop_signal() as stop_asked, closing(batches()) as stream:
         summary = replay(stream, connection, Destination(topic, partitions, format, key))

@@ -61,7 +61,7 @@ def _read(content: Content, options: SourceOptions, depth: int) -> Iterator[Batc
         from producers.readers.parquet import read_parquet
 
         with content.seekable() as file:
-            yield from read_parquet(file)
+            yield from read_parquet(file, content.name)
     elif content.head.startswith((b"PK\x03\x04", b"PK\x05\x06", _OLD_EXCEL)):
         with content.seekable() as file:
             yield from _read_zip_or_workbook(file, content, options, depth)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from producers.base import SourceOptions
 from producers.readers.cells import Columns
+from producers.readers.content import check_width
 from producers.readers.header import SAMPLE_ROWS, distinct_names
 from producers.readers.lines import Dialect, LineParser, split_records
 from stream.batch import Batch
@@ -39,6 +40,7 @@ def read_arff(blocks: Iterator[bytes], name: str, options: SourceOptions) -> Ite
     attributes = [_attribute(*found) for found in _ATTRIBUTE.findall(text, 0, data.start() if data else 0)]
     if not data or not attributes:
         raise UserError(f"{name} is not ARFF: it needs @attribute lines and then @data")
+    check_width(len(attributes), name)
 
     body = (_as_csv(block, attributes) for block in chain([text[data.end() :]], blocks) if block)
     first = next(body, b"")

@@ -21,6 +21,7 @@ from zipfile import BadZipFile
 import pyarrow as pa
 
 from stream.errors import SettingError, UserError
+from stream.records import MAX_FIELDS
 
 BLOCK_BYTES = 2 << 20  # large enough to hide the cost per batch, small enough to stay in the cache
 HEAD_BYTES = 512  # a tar archive names its format late
@@ -37,6 +38,11 @@ def unreadable_as_error(name: str) -> Iterator[None]:
         raise UserError(
             f"{name} {'is damaged or cut off' if damaged else 'cannot be read'}: {error}"
         ) from error
+
+
+def check_width(columns: int, name: str) -> None:
+    if columns > MAX_FIELDS:
+        raise UserError(f"{name} has {columns:,} columns, and the limit is {MAX_FIELDS:,}")
 
 
 class Content:

@@ -22,9 +22,10 @@ SAMPLE_CELLS = 5_000  # a wide table shows its layout in fewer rows
 FEWEST_SAMPLE_ROWS = 30  # more than a title takes
 SAMPLE_SECONDS = 1.0  # a slow pipe is judged by the lines that it gave in this time
 DETECTION_LINES = 40  # CleverCSV's cost grows with the sample, and its answer does not improve
-BAD_LINES = 2  # more sample lines than this that are not UTF-8 point to another encoding, not to damage
+BAD_LINES = 2  # that are not UTF-8, beyond a tenth of the sample: more than that is no damage
 LONGEST_FOOTER = 64 << 20  # bytes; Excel may write bare delimiters down to its millionth row
 
+_HEADER_MARKS = ("#fields", "#fields:")  # Zeek's and web servers' logs put these before the names
 _NO_CONTENT = b",;| \t\n"
 _TOTALS = re.compile(rb'(?i)"?(?:(?:grand )?totals?|sum|summe|gesamt):?"? *[,;\t|]')
 
@@ -33,8 +34,9 @@ log = logging.getLogger(__name__)
 
 def read_delimited(blocks: Iterator[bytes], name: str, options: SourceOptions) -> Iterator[Batch]:
     skipped = options.skip_lines or 0
-    text = _opening(blocks, skipped + SAMPLE_ROWS)
-    lines = text.split(b"\n", skipped + SAMPLE_ROWS)[skipped:-1]
+    blocks = _after_lines(blocks, skipped)
+    text = _opening(blocks)
+    lines = text.split(b"\n", SAMPLE_ROWS)[:-1]
     if not any(line.strip() for line in lines):
         return
     if b"\0" in lines[0]:
@@ -44,22 +46,24 @@ def read_delimited(blocks: Iterator[bytes], name: str, options: SourceOptions) -
     records = list(split_records(dialect.tidied(b"\n".join(lines)).split(b"\n"), dialect))
     records = records[: max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // max(len(records[-1].cells), 1))]
     rows = [[cell.strip() for cell in record.cells] for record in records]
+    rows = [row[1:] if row[0].lower() in _HEADER_MARKS and row[1:] else row for row in rows]
     if not any(map(any, rows)):
         return
     header = find_header(rows, name, options.header, at_top=options.skip_lines is not None)
     garbled = [index for index, line in enumerate(lines) if not is_utf8(line)]
-    if len(garbled) > BAD_LINES or (garbled and not "".join(header.names).isprintable()):
+    if len(garbled) > BAD_LINES + len(lines) // 10 or (garbled and not "".join(header.names).isprintable()):
         raise UserError(
             f"{name}: line {skipped + garbled[0] + 1} is not UTF-8. Name the file's encoding, "
             "such as --encoding cp1252 for Windows in western Europe"
         )
-    if header.first_record:
-        skipped += records[header.first_record - 1].stop
+    if header.note:
+        log.info(f"{name}: {header.note}")
+    above = records[header.first_record - 1].stop if header.first_record else 0
     columns = Columns(name, header.names, rows[header.first_record :], options, dialect.delimiter)
     filled = [line for line in lines if line.strip(_NO_CONTENT)]
     total_is_a_value = any(map(_TOTALS.match, filled[:-1]))
-    body = _without_footer(chain([text.split(b"\n", skipped)[-1]], blocks), name, not total_is_a_value)
-    yield from LineParser(dialect, columns, header.required).batches(body, skipped + 1)
+    body = _without_footer(chain([text.split(b"\n", above)[-1]], blocks), name, not total_is_a_value)
+    yield from LineParser(dialect, columns, header.required).batches(body, skipped + above + 1)
 
 
 def _without_footer(blocks: Iterator[bytes], name: str, may_have_totals: bool) -> Iterator[bytes]:
@@ -78,14 +82,22 @@ def _without_footer(blocks: Iterator[bytes], name: str, may_have_totals: bool) -
         log.info(f"{name}: skipped the totals in the last line")
 
 
-def _opening(blocks: Iterator[bytes], wanted_lines: int) -> bytes:
+def _after_lines(blocks: Iterator[bytes], count: int) -> Iterator[bytes]:
+    for block in blocks:
+        *skipped, rest = block.split(b"\n", count)
+        count -= len(skipped)
+        if not count and (rest or not block):
+            yield rest
+
+
+def _opening(blocks: Iterator[bytes]) -> bytes:
     text = b""
     deadline = time.monotonic() + SAMPLE_SECONDS
     for block in blocks:
         text += block
         lines = text.count(b"\n")
         waited = not block or time.monotonic() > deadline
-        if lines >= wanted_lines or (waited and lines > wanted_lines - SAMPLE_ROWS + 1):
+        if lines >= SAMPLE_ROWS or (waited and lines > 1):
             break
     return text
 

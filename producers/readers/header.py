@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from producers.readers.content import check_width
 from producers.readers.numerals import is_number
 from stream.errors import UserError
 
@@ -16,19 +16,19 @@ Row = Sequence[str]  # cells without spaces around them
 SAMPLE_ROWS = 200  # well past any title, and enough rows to outvote a few broken ones
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None")
 
-log = logging.getLogger(__name__)
-
 
 class Header(NamedTuple):
     names: list[str]  # one for each field of a typical row
     required: int  # fields that a row must have; the rest follow a trailing delimiter
     first_record: int  # index of the row at which the records begin
+    note: str | None  # what was decided that the user may want to overrule
 
 
 def find_header(rows: Sequence[Row], place: str, has_header: bool | None, at_top: bool) -> Header:
     """`at_top` says that the user has had any title skipped. At least one row holds something."""
     filled = [index for index, row in enumerate(rows) if any(row)]
     width = _typical_width([rows[index] for index in filled])
+    check_width(width, place)
     full = [index for index in filled if len(rows[index]) == width]
     numeric = [column for column in range(width) if holds_numbers(rows[index][column] for index in full[1:])]
     records = [index for index in full if _is_record(rows[index], numeric)]
@@ -41,9 +41,8 @@ def find_header(rows: Sequence[Row], place: str, has_header: bool | None, at_top
     if header is None and (has_header or _counts_columns(rows[first])):
         header = first
     if header is None or has_header is False:
-        if has_header is None:
-            log.info(f"{place}: no header found, so its columns are column1, column2, ... (or give --header)")
-        return Header(distinct_names([""] * width), width, first)
+        note = "no header found, so its columns are column1, column2, ... (or give --header)"
+        return Header(distinct_names([""] * width), width, first, note if has_header is None else None)
 
     written = [rows[header][0].removeprefix("# "), *rows[header][1:]]  # numpy writes it as a comment
     while written and not written[-1]:
@@ -54,9 +53,9 @@ def find_header(rows: Sequence[Row], place: str, has_header: bool | None, at_top
             f"{place}: the header has {len(written)} names, but the rows have {width} fields. Add the "
             "missing names, or give --delimiter, or --skip-lines if it is a title"
         )
-    if header > filled[0]:
-        log.info(f"{place}: skipped the title above the header (or give --skip-lines)")
-    return Header(distinct_names(written + [""] * (width - len(written))), len(written), header + 1)
+    names = distinct_names(written + [""] * (width - len(written)))
+    note = "skipped the title above the header (or give --skip-lines)"
+    return Header(names, len(written), header + 1, note if header > filled[0] else None)
 
 
 def holds_numbers(cells: Iterable[str]) -> bool:

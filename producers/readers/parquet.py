@@ -7,16 +7,17 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from producers.readers.content import BLOCK_BYTES
+from producers.readers.content import BLOCK_BYTES, check_width
 from stream.batch import Batch
 from stream.records import flatten
 
 CELL_BYTES = 8  # a number once decoded, however well it was packed
 
 
-def read_parquet(file: IO[bytes]) -> Iterator[Batch]:
+def read_parquet(file: IO[bytes], name: str) -> Iterator[Batch]:
     """A record's position is its number, from 1."""
     parquet = ParquetFile(file, buffer_size=BLOCK_BYTES >> 4, pre_buffer=False)
+    check_width(parquet.metadata.num_columns, name)
     done = 0
     for index in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(index)

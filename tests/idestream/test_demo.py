@@ -17,13 +17,11 @@ def offline(tmp_path, monkeypatch):
 
 def test_the_demo_plays_kdd99_on_three_models_and_leaves_a_report(cli, tmp_path):
     need_data("kddcup.data_10_percent.gz")
-    (tmp_path / "idestream-demo.html").write_text("earlier")
     code, out, err = cli("demo", "--seconds", 0.5, "--port", 0)
     assert code == 0
     assert "http://127.0.0.1:" in err
     assert all(word in out for word in ("kdd99", "ide", "birch", "som"))
-    assert (tmp_path / "idestream-demo.html").read_text() == "earlier"
-    assert "kdd99" in (tmp_path / "idestream-demo-2.html").read_text()
+    assert "kdd99" in (tmp_path / "idestream-demo.html").read_text()
 
 
 def test_with_no_data_and_no_network_it_says_so_and_plays_a_drifting_stream(cli, monkeypatch):

@@ -26,7 +26,7 @@ def start(tmp_path, cli):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         command = [sys.executable, "-m", "idestream", "run", *arguments.split()]
         environment = os.environ | {"PYTHONPATH": str(ROOT)}
-        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, **pipes, **more))
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, **pipes | more))
         return started[-1]
 
     yield start
@@ -46,6 +46,14 @@ def last_words(process):
 
 def wait_for_columns(process):
     assert any("f0" in line for line in process.stderr)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stream", "mode"), [("- --out in.csv", "stdin", "r"), ("in.csv", "stdout", "a")]
+)
+def test_a_redirection_cannot_overwrite_the_input(start, tmp_path, arguments, stream, mode):
+    with (tmp_path / "in.csv").open(mode) as file:
+        assert "would overwrite an input" in last_words(start(arguments, **{stream: file}))
 
 
 def test_a_closed_pipe(start):

@@ -41,6 +41,8 @@ SAVED_AS = {
     "title with a comma": "Plant report, May\n" + EUROPEAN,
     "title padded by a spreadsheet": "Plant report,,\nSerial,4411,\n,,\n" + CLEAN,
     "comments above": "# logger 7, rack 2, row 1, hall A\n# v2\n" + CLEAN,
+    "Zeek's header": "#separator \\x09\n#path\tconn\n#fields\t" + CLEAN.replace(",", "\t"),
+    "numpy's header": "# " + CLEAN,
     "group names above": "where,what,\n" + CLEAN,
     "separator line": "sep=;\n" + EUROPEAN,
     "empty rows": "\n" + HEADER + "\n\n" + BODY.replace("\n", "\n\n  \n"),
@@ -183,6 +185,11 @@ def test_a_header_that_is_too_short_is_refused(saved):
 def test_what_is_not_text_is_refused(saved):
     with pytest.raises(UserError, match="is not text"):
         rows(saved(b"\x7fELF\x02\x01\x01\0\0\0" * 9))
+
+
+def test_too_many_columns_are_refused(saved):
+    with pytest.raises(UserError, match="5,001 columns, and the limit is 4,096"):
+        rows(saved("1," * 5000 + "1\n"))
 
 
 def test_a_file_with_no_line_ends_is_refused(saved, monkeypatch):
