@@ -1,7 +1,6 @@
 import json
 import re
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.request import urlopen
@@ -15,7 +14,7 @@ from consumers.monitor import Monitor
 from consumers.server import serve
 from stream.evaluation.labelled import figures
 from stream.transport.topics import ensure_topic, find_topic
-from tests.broker.messages import read_all
+from tests.broker.messages import read_all, wait_until
 from tests.streams import generate, write_csv
 
 pytestmark = pytest.mark.kafka
@@ -96,13 +95,6 @@ def live_ids(monitor):
     )
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-
-
 def test_two_merges_that_follow_live_workers_agree_and_export_their_clusters(cluster, connection):
     stream = generate("births", 16_000, dims=4, phase=8_000)
     cluster.work(stream, slice(8_000))
@@ -112,6 +104,7 @@ def test_two_merges_that_follow_live_workers_agree_and_export_their_clusters(clu
         with serve(one, "127.0.0.1", 0) as url, urlopen(f"{url.rstrip('/')}/metrics") as answer:
             metrics = answer.read().decode()
     assert set(read_map(connection, cluster.group).values()) == {0, 1, 2, 3}
+    assert "idestream_model_remapped_total{" in metrics
     assert re.search(r'^idestream_model_local_clusters\{.*model="merge".*\} 16', metrics, re.MULTILINE)
 
 

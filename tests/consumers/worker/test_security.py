@@ -150,3 +150,23 @@ def test_an_acl_that_is_withdrawn_stops_a_running_worker_with_its_name(site, pla
     assert worker.wait(120) == 1
     assert f"ACL Write on topic {site.group}.assignments" in worker.log.splitlines()[-1]
     assert site.offsets() == {0: 250}
+
+
+def test_the_documented_acls_suffice_for_produce_a_dry_run_and_merge(site, plain, cli, tmp_path):
+    site.drain()
+    create(site.connection, f"{site.group}.clusters", 1, COMPACTED)
+    (source := tmp_path / "in.jsonl").write_text('{"a": 1}\n')
+    of_map = [(operation, "topic", "{group}.clusters") for operation in ("Read", "Write", "DescribeConfigs")]
+    needs = {
+        ("consume", "--dry-run", "--topic", site.topic): [("Read", "topic", "{topic}")],
+        ("produce", source, "--topic", site.topic): [("Write", "topic", "{topic}")],
+        ("merge", "--group", site.group, "--until-idle", 0.1): [
+            ("Read", "topic", "{group}.checkpoints"),
+            *of_map,
+        ],
+    }
+    for command, rules in needs.items():
+        assert "ACL {} on {} {}".format(*named(site, rules[0])) in cli(*command, *plain).err
+        change_acls(site, PLAIN_USER, rules)
+        assert cli(*command, *plain).code == 0
+        change_acls(site, PLAIN_USER, rules, granted=False)
