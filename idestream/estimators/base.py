@@ -79,7 +79,7 @@ class StreamClusterer(base.Clusterer):
             gaps = 0 if x is self._predicted and x == self._as_predicted else self._load(x)
             if gaps or len(x) != self._width:
                 self.missing += gaps
-                self.unknown += len(x.keys() - self._fields)
+                self.unknown += len(set(x.keys()) - self._fields)
             if gaps < self._width:
                 self._row[0] = self.rows
                 self._model.assign(self._x, self._row, True, self._out)
@@ -89,8 +89,8 @@ class StreamClusterer(base.Clusterer):
         """The record's cluster; -1 during the warm-up, or if it has none of the features."""
         if self._model is None or (gaps := self._load(x)) == self._width:
             return -1
-        if not gaps:
-            self._predicted, self._as_predicted = x, {**x}
+        if not gaps and type(x) is dict:
+            self._predicted, self._as_predicted = x, x.copy()
         self._model.assign(self._x, self._row, False, self._out)
         return self._out.cluster.item()
 
@@ -189,6 +189,8 @@ class StreamClusterer(base.Clusterer):
     def _load(self, x: Record) -> int:
         """Put a record's features in `_x`, and return how many are gaps."""
         self._predicted = None
+        if type(x) is not dict:  # such as a pandas row, or a defaultdict that would invent absent fields
+            x = dict(x)
         try:
             values = self._pick(x)
             if math.isfinite(sum(values)):

@@ -3,6 +3,7 @@ import inspect
 import pickle
 import subprocess
 import sys
+from collections import defaultdict
 from datetime import datetime
 
 import numpy as np
@@ -191,6 +192,14 @@ def test_a_dict_that_is_changed_between_predicting_and_learning_is_read_again(di
         reused.learn_one(x)
     plain.learn_many(STREAM.x[:500, :dims])
     assert reused.centers == plain.centers != {}
+
+
+@pytest.mark.parametrize("convert", [pd.Series, lambda x: defaultdict(float, x)])
+def test_other_mappings_are_read_as_dicts(convert):
+    dicts = [*DICTS[:200], {"f0": 1.0, "other": 2.0}]
+    plain, other = IDEStream(), IDEStream()
+    assert one_by_one(other, map(convert, dicts)) == one_by_one(plain, dicts)
+    assert (other.missing, other.unknown) == (3, 1)
 
 
 def test_gaps_and_unknown_fields_are_counted_and_the_known_ones_decide():
