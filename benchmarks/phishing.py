@@ -47,14 +47,15 @@ def ten_fold(trials, vectors):
 
 
 def recent(trials, vectorizer, vectors):
-    model, _ = trials.train(trials.order(0))
+    models = [trials.train(trials.order(seed))[0] for seed in range(SHUFFLES)]
     words_alone = LinearSVC(random_state=0).fit(vectors, trials.truths)
     rows = []
     for name, truth in (("phishing", "phishing"), ("newsletters", "ham")):
         mails = trials.encoder.encode(pa.table({"mail": written_mail(f"held_out_{name}")})).values
-        answers = predict(model, mails)["prediction"], words_alone.predict(vectorizer.transform(texts(mails)))
-        rows.append([name.capitalize(), len(mails), *(int(np.sum(said == truth)) for said in answers)])
-    return Table("phishing-recent", ["Model-written", "Mails", "Right", "Right by an SVM on words"], rows)
+        ours = spread([np.mean(predict(model, mails)["prediction"] == truth) for model in models])
+        theirs = float(np.mean(words_alone.predict(vectorizer.transform(texts(mails))) == truth))
+        rows.append([name.capitalize(), len(mails), ours, theirs])
+    return Table("phishing-recent", ["Model-written", "Mails", "Recall", "Recall of an SVM on words"], rows)
 
 
 def tables():

@@ -5,6 +5,7 @@ A folder or archive holds one sub-folder or one mbox for each label. Anything fl
 
 from __future__ import annotations
 
+import codecs
 import logging
 import re
 from collections import Counter
@@ -16,7 +17,9 @@ from typing import IO, Literal, NamedTuple
 
 import pyarrow as pa
 
-from producers.members import COMPRESSIONS, READ_ERRORS, Member, is_archive, members
+from producers.members import Member, is_archive, members
+from producers.readers import PACKED_SUFFIXES
+from producers.readers.content import unreadable_as_error
 from stream.batch import Batch, Fault
 from stream.columnar import from_bytes, from_texts
 from stream.errors import UserError
@@ -34,36 +37,34 @@ HEAD_BYTES = 2**16  # signatures and spam reports can fill many kilobytes before
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".avif", ".heic")
 _FORM_OF_SUFFIX: dict[str, Form] = {".eml": "mail", ".mbox": "mbox", ".mbx": "mbox"}
 _FORM_OF_SUFFIX |= dict.fromkeys(PICTURE_SUFFIXES, "image")
+_TOO_LARGE = Fault("too_large", f"it is larger than {MAX_BYTES // 2**20} MB")
 _NOTES = ("", ".txt", ".md", ".msf", ".db", ".ini", ".log", ".xmp")
 _MAILDIR_PARTS = {"cur", "new", "tmp"}
 _HEADER = rb"[!-9;-~]+:"
 _MAIL_START = re.compile(rb"(?:%b.*\n(?:[ \t].*\n)*)*?(?:from|received|message-id):" % _HEADER, re.IGNORECASE)
 # Not every writer escapes "From " in a body, so a separator must also be followed by a header.
-_SEPARATOR = re.compile(rb"\nFrom [^\n]{0,998}\n(?=%b)" % _HEADER)
+_SEPARATOR = re.compile(rb"\n(?:\xef\xbb\xbf)?From [^\n]{0,998}\n(?=%b)" % _HEADER)
 _SEPARATOR_BYTES = 2048  # the most that a separator and the next header's name can span
 _ESCAPED_FROM = re.compile(rb"\n>(>*From )")
 
 
 class Document(NamedTuple):
     name: str
-    data: bytes | None  # None when it is too large
+    data: bytes | Fault
     label: str | None
 
 
 def holds_documents(path: Path) -> bool:
     """Whether most of the first files are mail or pictures, not counting notes beside them."""
-    try:
-        with closing(members(path)) as files:
-            peeked = [(member.name, _form(member)) for member in islice(files, PEEKED_FILES)]
-    except READ_ERRORS:
-        return False  # and the table readers say what is wrong with it
+    with unreadable_as_error(str(path)), closing(members(path)) as files:
+        peeked = [(member.name, _form(member)) for member in islice(files, PEEKED_FILES)]
     tables = sum(not form and _plain_name(name).suffix.lower() not in _NOTES for name, form in peeked)
     return sum(bool(form) for _, form in peeked) > tables
 
 
 def read_documents(path: Path) -> Iterator[Batch]:
     """Stream the records of a file, folder or archive. Nothing is extracted to disk."""
-    try:
+    with unreadable_as_error(str(path)):
         listed = {member.name: _form(member) for member in members(path)}
         columns = Counter(_column(form) for form in listed.values() if form)
         column = max(columns, key=columns.__getitem__, default="mail")
@@ -72,8 +73,6 @@ def read_documents(path: Path) -> Iterator[Batch]:
             log.info("%s: left out %d file(s) with no %s, such as %r", path, len(others), column, others[0])
         labels = _labels(forms, is_archive(path)) if path.is_dir() or is_archive(path) else {}
         yield from _batches(_documents(path, forms, labels), column, any(labels.values()))
-    except READ_ERRORS as error:
-        raise UserError(f"cannot read {path}: {error}") from error
 
 
 def _column(form: Form) -> str:
@@ -82,7 +81,7 @@ def _column(form: Form) -> str:
 
 def _plain_name(name: str) -> PurePosixPath:
     path = PurePosixPath(name)
-    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+    return path.with_suffix("") if path.suffix.lower() in PACKED_SUFFIXES else path
 
 
 def _form(member: Member) -> Form | None:
@@ -90,7 +89,7 @@ def _form(member: Member) -> Form | None:
     if form := _FORM_OF_SUFFIX.get(_plain_name(member.name).suffix.lower()):
         return form
     with member.open() as file:
-        head = file.read(HEAD_BYTES)
+        head = file.read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
     if _SEPARATOR.match(b"\n" + head):
         return "mbox"
     return "mail" if _MAIL_START.match(head) else None
@@ -124,25 +123,35 @@ def _documents(path: Path, forms: dict[str, Form], labels: dict[str, str | None]
         if member.name not in forms:
             continue
         label = labels.get(member.name)
+        if forms[member.name] != "mbox":
+            yield Document(member.name, _content(member), label)
+            continue
         with member.open() as file:
-            if forms[member.name] == "mbox":
-                for number, message in enumerate(_messages(file), 1):
-                    yield Document(f"{member.name}#{number}", message, label)
-            else:
-                data = file.read(MAX_BYTES + 1)
-                yield Document(member.name, data if len(data) <= MAX_BYTES else None, label)
+            for number, message in enumerate(_messages(file), 1):
+                yield Document(f"{member.name}#{number}", message, label)
 
 
-def _messages(file: IO[bytes]) -> Iterator[bytes | None]:
+def _content(member: Member) -> bytes | Fault:
+    try:
+        with unreadable_as_error("the file"), member.open() as file:
+            data = file.read(MAX_BYTES + 1)
+    except UserError as error:
+        return Fault("unreadable", str(error))
+    return data if len(data) <= MAX_BYTES else _TOO_LARGE
+
+
+def _messages(file: IO[bytes]) -> Iterator[bytes | Fault]:
     """Split an mbox as it streams by, which the standard library cannot do."""
     pending, too_large = bytearray(b"\n"), False
     while True:
         chunk = file.read(BATCH_BYTES)
         pending += chunk
-        *complete, rest = _SEPARATOR.split(pending) if chunk else [*_SEPARATOR.split(pending), b""]
+        *complete, rest = (
+            _SEPARATOR.split(pending) if chunk else [*_SEPARATOR.split(pending.removesuffix(b"\n")), b""]
+        )
         for message in complete:
             if too_large or len(message) > MAX_BYTES:
-                yield None
+                yield _TOO_LARGE
             elif message.strip():
                 yield _ESCAPED_FROM.sub(rb"\n\1", message)
             too_large = False
@@ -155,13 +164,14 @@ def _messages(file: IO[bytes]) -> Iterator[bytes | None]:
 def _batches(documents: Iterable[Document], column: str, labelled: bool) -> Iterator[Batch]:
     def batch() -> Batch:
         names, contents, labels = zip(*held, strict=True)
-        table = {"name": from_texts(names), column: from_bytes(contents)}
+        files = [data if isinstance(data, bytes) else None for data in contents]
+        table = {"name": from_texts(names), column: from_bytes(files)}
         if labelled:
             table["label"] = from_texts(labels)
         faults = {
-            index: Fault("too_large", f"{names[index]} is larger than {MAX_BYTES // 2**20} MB")
+            index: data._replace(detail=f"{names[index]}: {data.detail}")
             for index, data in enumerate(contents)
-            if data is None
+            if isinstance(data, Fault)
         }
         return Batch(len(held), pa.table(table), faults)
 
@@ -169,7 +179,7 @@ def _batches(documents: Iterable[Document], column: str, labelled: bool) -> Iter
     size = 0
     for document in documents:
         held.append(document)
-        size += len(document.data or b"")
+        size += len(document.data) if isinstance(document.data, bytes) else 0
         if size >= BATCH_BYTES or len(held) == BATCH_RECORDS[column]:
             yield batch()
             held, size = [], 0

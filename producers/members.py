@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import bz2
-import gzip
-import lzma
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
+from producers.readers import PACKED_SUFFIXES
+from producers.readers.content import BLOCK_BYTES, decompressed
 from stream.errors import UserError
 
 MAX_FILES = 2_000_000  # their names are held in memory; ImageNet has 1.3 million
 MAX_EXPANSION = 200  # mail packs about 10 to 1, and pictures hardly at all
 SMALL_BYTES = 2**28  # an archive may always unpack to this much
 
-COMPRESSIONS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-READ_ERRORS = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
-_TAR_ENDINGS = (".tar", ".tgz", *(f".tar{suffix}" for suffix in COMPRESSIONS))
+_TAR_ENDINGS = (".tar", ".tgz", *(f".tar{suffix}" for suffix in PACKED_SUFFIXES))
 
 
 class Member(NamedTuple):
@@ -33,9 +29,8 @@ class Member(NamedTuple):
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Its content, decompressed. In an archive, this works only until the next member is asked for."""
-        decompress = COMPRESSIONS.get(PurePosixPath(self.name).suffix.lower())
         with self.open_raw() as raw:
-            yield decompress(raw) if decompress else raw
+            yield decompressed(raw)
 
 
 def is_archive(path: Path) -> bool:
@@ -82,7 +77,9 @@ def _archived(path: Path) -> Iterator[Member]:
                 if not info.is_dir():
                     yield Member(info.filename, info.file_size, partial(zipped.open, info))
     else:
-        with tarfile.open(path, "r|*") as tar:
+        with path.open("rb") as raw, tarfile.open(fileobj=(file := decompressed(raw)), mode="r|") as tar:
             for entry in tar:
                 if entry.isfile():
                     yield Member(entry.name, entry.size, partial(tar.extractfile, entry))
+            if any(file.read(BLOCK_BYTES)):  # tarfile takes a damaged header for the end
+                raise tarfile.ReadError("there is data after its last readable file")

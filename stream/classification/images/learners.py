@@ -21,7 +21,7 @@ BOOSTED = 8  # linear learners in the boosted committee
 MOST_DRAWS = 4  # of a Poisson weight: more would let one mislabelled picture wreck a learner
 LEAST_SAY = 0.01  # of a learner that does no better than chance
 CENTRE_GAIN = 8.0  # brings the cosines to the centres to the size of the learners' probabilities
-STACK_RATE = 0.1
+STACK_RATE = 0.03  # small, since each picture is rehearsed about 16 times
 FIRST_TRUST = (1.0, 0.0, 2.0)  # the regression's starting weights on k-means, naive Bayes and AdaBoost
 
 

@@ -14,13 +14,13 @@ from stream.batch import Fault
 from stream.extras import needs_extra
 from stream.features.files import encode_files
 from stream.features.mail.cues import CUE_INDEX, CUES, OUTRIGHT, Found
-from stream.features.mail.lexicon import SITES
+from stream.features.mail.lexicon import BRAND_OWNERS, SITES
 from stream.features.mail.wording import BITMAP, FULL_THEME, LEXICON, MAX_TERMS, read_words
 from stream.features.words import letters
 from stream.model import Encoded
 
 with needs_extra("text"):
-    from stream.features.mail.hosts import address_host
+    from stream.features.mail.hosts import Host, address_host
     from stream.features.mail.links import PUBLICATION_EXCUSE, WebLink, breadth, link_cues, web_links
     from stream.features.mail.parsing import Mail, parse_mail
     from stream.features.mail.sender import sender_cues
@@ -32,6 +32,7 @@ __all__ = ["CUES", "MAX_TERMS", "Evidence", "MailEncoder"]
 
 MAX_HOSTS = 20  # links whose hosts count as terms
 WITHOUT_HOOK = 0.5  # what bait counts when sender, links and attachments are in order, as in a real bill
+CLEAR = 0.5  # the strength from which a cue is more than one odd link among many
 BARE_NOTE = 40  # words: too few to be more than a cover for an attachment
 LONGEST_WORD = 40  # bytes of it that a reason shows
 
@@ -85,7 +86,7 @@ class MailEncoder:
         sender, links = address_host(mail.sender), web_links(mail)
         found: list[Found] = [*sender_cues(mail, sender), *link_cues(mail, links, sender)]
         found += [("risky_attachment", 1, name) for name in mail.attachments if _is_risky(name)]
-        bait = _bait({cue for cue, _, _ in found}, links)
+        bait = _bait(found, links, sender)
 
         hosts = list({link.place.name: None for link in links[:MAX_HOSTS]})
         terms, starts = np.zeros(MAX_TERMS, np.uint32), np.zeros(MAX_TERMS, np.int32)
@@ -119,11 +120,16 @@ class MailEncoder:
         return Evidence(terms, size, cues, hosts, text, starts, spots, details)
 
 
-def _bait(found: set[str], links: list[WebLink]) -> float:
+def _bait(found: list[Found], links: list[WebLink], sender: Host) -> float:
     """How much words of pressure count, given the other cues."""
-    if _HOOKS.isdisjoint(found):
+    cues = {cue for cue, strength, _ in found if strength >= CLEAR}
+    if cues & OUTRIGHT:
+        return 1.0
+    # A brand's address proves nothing, since that is the kind that gets forged.
+    is_own_site = "own_name" in cues and sender.owner not in BRAND_OWNERS
+    if _HOOKS.isdisjoint(cues) or (is_own_site and any(link.place.owner == sender.owner for link in links)):
         return WITHOUT_HOOK
-    return 1.0 if found & OUTRIGHT else 1.0 - PUBLICATION_EXCUSE * breadth(links)
+    return 1.0 - PUBLICATION_EXCUSE * breadth(links)
 
 
 def _is_risky(filename: str) -> bool:

@@ -23,7 +23,7 @@ CUES = {
     "planted_page": Cue(0.8, "a link leads into the system folders of {}"),
     "cheap_domain": Cue(0.7, "{} is a throwaway kind of domain"),
     "address_in_link": Cue(0.7, "a link hands a mail address to {}"),
-    "links_away": Cue(0.7, "no link leads to the sender, but one to {}"),
+    "links_away": Cue(0.7, "a link leads away from the sender, to {}"),
     "action_away": Cue(0.7, "the reader is asked to act at {}, which is not the sender"),
     "false_brand": Cue(1.4, "the sender poses as {}"),
     "borrowed_brand": Cue(0.4, "the subject names {}, which has no part in the mail"),

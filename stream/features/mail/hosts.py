@@ -24,6 +24,7 @@ class Host(NamedTuple):
     numeric: bool
     free: bool  # anyone can put up a page there
     cheap: bool
+    neutral: bool  # a mailing service or a social network
     imitates: str | None  # a brand, or "another script"
 
 
@@ -57,18 +58,19 @@ def brand_in(text: str) -> str | None:
 @lru_cache(maxsize=2**14)
 def host(name: str) -> Host:
     if _NUMERIC.fullmatch(name):
-        return Host(name, name, name, numeric=True, free=False, cheap=False, imitates=None)
+        return Host(name, name, name, numeric=True, free=False, cheap=False, neutral=False, imitates=None)
     site = _REGISTRIES.privatesuffix(name) or name
     owner = site.partition(".")[0]
     cheap = site.rpartition(".")[2] in SITES["cheap_endings"]
     hosted = (_REGISTRIES_AND_HOSTERS.privatesuffix(name) or name) != site
     free = hosted or not SITES["free_hosting"].isdisjoint((name, site))
+    neutral = site in SITES["social"] or (owner in SITES["mailers"] and not cheap)
     imitates = None
     if "xn--" in name or not name.isascii():
         imitates = "another script" if _mixes_scripts(name) else None
-    elif cheap or (owner not in BRAND_OWNERS and owner not in SITES["mailers"]):
+    elif cheap or not (neutral or owner in BRAND_OWNERS):
         imitates = brand_in(name.removesuffix(site) if free else name)
-    return Host(name, site, owner, numeric=False, free=free, cheap=cheap, imitates=imitates)
+    return Host(name, site, owner, numeric=False, free=free, cheap=cheap, neutral=neutral, imitates=imitates)
 
 
 def _mixes_scripts(name: str) -> bool:

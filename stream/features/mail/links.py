@@ -20,7 +20,6 @@ MANY_LINKS = 24  # distinct targets at which a mail counts fully as a publicatio
 PUBLICATION_EXCUSE = 0.5  # the share of a mild cue that many links explain: adverts, counters, headlines
 LONGEST_HOST = 253  # characters, by the DNS
 
-_NEUTRAL = SITES["mailers"] | SITES["social"]
 _ACTIONS = THEMES["act"] | THEMES["account"] | {b"sign", b"log"}
 _AUTHORITY = re.compile(r"https?:[/\\]*([^/\\?#]+)", re.IGNORECASE)
 _SHOWN_HOST = re.compile(r"(https?://|www\.)?((?:[a-z0-9-]+\.)+[a-z]{2,})(?:[/:?]\S*)?", re.IGNORECASE)
@@ -65,19 +64,23 @@ def link_cues(mail: Mail, links: list[WebLink], sender: Host) -> Iterator[Found]
     for target, place, oddities in links:
         if place.owner in family and not place.free:
             home.append(place)
-        elif place.owner not in _NEUTRAL and place != tracker:
+        elif not place.neutral and place != tracker:
             away.append(place)
             for cue, detail in oddities:
                 odd[cue][target] = detail
-    many = breadth(links)
+    many, crowd = breadth(links), len(targets)
+    if sender.owner in BRAND_OWNERS:  # forgers hide their one link among copies of a brand's own
+        crowd = sum(place.owner not in BRAND_OWNERS for place in targets.values())
     for cue, details in odd.items():
-        # Forgers surround their one link with copies of a brand's own, so those do not dilute it.
-        crowd = len(targets) - (len(home) if sender.owner in BRAND_OWNERS else 0)
         strength = min(1, FEW_LINKS * len(details) / max(crowd, 1))
         excused = 0 if cue in OUTRIGHT else PUBLICATION_EXCUSE * many
         yield cue, strength * (1 - excused), next(iter(details.values()))
-    if away and not home and mail.sender:
-        yield "links_away", min(1, FEW_LINKS / len({place.site for place in away})), away[0].site
+    if away and mail.sender and (not home or len(targets) <= FEW_LINKS):
+        yield (
+            "links_away",
+            min(1, FEW_LINKS / len({place.site for place in away})) / (1 + len(home)),
+            away[0].site,
+        )
     if home and not odd and len(home) > len(away):
         is_brand = sender.owner in BRAND_OWNERS and not (sender.cheap or away or mail.attachments)
         yield "true_brand" if is_brand else "links_home", 1, sender.site

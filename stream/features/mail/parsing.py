@@ -75,7 +75,10 @@ def _read(mail: fast_mail_parser.PyLazyMail) -> Mail:
     parts = [_from_html("".join(mail.text_html))] if mail.text_html else []
     if not any(text.strip() or links for text, links in parts):
         plain = "\n".join(mail.text_plain)
-        parts = [_from_html(plain) if _MISLABELLED_HTML.search(plain, 0, 1000) else _from_plain(plain)]
+        if _MISLABELLED_HTML.search(plain, 0, 1000):  # whose transfer encoding is then undeclared too
+            parts = [_from_html(plain.replace("=3D", "="))]
+        else:
+            parts = [_from_plain(plain)]
     attachments = mail.attachments[:MAX_ATTACHMENTS]
     for attachment in attachments:
         is_page = attachment.mimetype == "text/html" or attachment.filename.lower().endswith(("htm", "html"))
@@ -124,7 +127,7 @@ def _from_html(markup: str) -> tuple[str, list[Link]]:
     for node in page.css("a[href], area[href], form[action]")[:MAX_LINKS]:
         target = node.attrs.get("action" if node.tag == "form" else "href") or ""
         links.append(Link(node.text(separator=" ").strip()[:MAX_FIELD], target.strip()[:MAX_TARGET]))
-    text = page.body.text(separator=" ") if page.body else ""
+    text = page.body.text(separator="\n") if page.body else ""
     text, written = _from_plain(text if len(text) < MAX_TEXT else " ".join(text.split()))
     captions = {link.text for link in links}
     return text, links + [link for link in written if link.target not in captions]
