@@ -15,10 +15,10 @@ from stream.features.mail import CUES
 from stream.features.stems import SLOTS
 from stream.kernels import helper
 
-BIAS = -1.0  # fixed: the share of phishing in a training set says nothing about a mailbox
+BIAS = -0.85  # fixed: the share of phishing in a training set says nothing about a mailbox
 CUE_RATE = 0.01  # how fast a cue's weight moves, relative to a word's
 LARGEST_STEP = 1.0  # the soft margin's C: bounds the harm of one wrong label
-MOST_FROM_WORDS = 1.0  # no more than the bias, so that wording alone never convicts
+MOST_FROM_WORDS = 1.0  # about the bias, so that wording alone can barely convict
 
 
 class Machine(NamedTuple):

@@ -84,7 +84,9 @@ class MailEncoder:
 
     def _examine(self, mail: Mail) -> Evidence:
         sender, links = address_host(mail.sender), web_links(mail)
-        found: list[Found] = [*sender_cues(mail, sender), *link_cues(mail, links, sender)]
+        found = list(sender_cues(mail, sender))
+        is_known = not mail.sender_name or any(cue == "own_name" for cue, _, _ in found)
+        found += link_cues(mail, links, sender, is_known)
         found += [("risky_attachment", 1, name) for name in mail.attachments if _is_risky(name)]
         bait = _bait(found, links, sender)
 

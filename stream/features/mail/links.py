@@ -55,7 +55,8 @@ def breadth(links: list[WebLink]) -> float:
     return min(1, math.log(count / 2, MANY_LINKS / 2)) if count > 2 else 0
 
 
-def link_cues(mail: Mail, links: list[WebLink], sender: Host) -> Iterator[Found]:
+def link_cues(mail: Mail, links: list[WebLink], sender: Host, is_known: bool) -> Iterator[Found]:
+    """`is_known` says that the sender goes by the domain's name; else that may be as new as the lure."""
     family = () if sender.owner in SITES["free_mail"] else BRANDS.get(sender.owner, {sender.owner})
     targets = {link.target: link.place for link in links}
     tracker = _tracker(list(targets.values()))
@@ -81,7 +82,7 @@ def link_cues(mail: Mail, links: list[WebLink], sender: Host) -> Iterator[Found]
             min(1, FEW_LINKS / len({place.site for place in away})) / (1 + len(home)),
             away[0].site,
         )
-    if home and not odd and len(home) > len(away):
+    if home and not odd and len(home) > len(away) and (is_known or many):
         is_brand = sender.owner in BRAND_OWNERS and not (sender.cheap or away or mail.attachments)
         yield "true_brand" if is_brand else "links_home", 1, sender.site
     if many:

@@ -110,7 +110,7 @@ def _sender(mail: fast_mail_parser.PyLazyMail) -> tuple[str, str]:
 def _from_plain(text: str) -> tuple[str, list[Link]]:
     pieces = _URL.split(text[:MAX_TEXT])
     prose, targets = pieces[::2], pieces[1::2]
-    captions = (before[-CAPTION:].strip("<( \r\n").rpartition("\n")[2] for before in prose)
+    captions = (before.rstrip("<( \r\n")[-CAPTION:].rpartition("\n")[2].lstrip() for before in prose)
     return " ".join(prose), list(map(Link, captions, targets))
 
 

@@ -10,6 +10,8 @@ from stream.features.mail.lexicon import BRANDS, SITES, THEMES
 from stream.features.mail.parsing import Mail
 from stream.features.words import STEM, words
 
+OTHER_SCRIPT = 0.5  # how unrelated a name counts that the address could not have spelt
+
 _DOMAIN = re.compile(r"\b(?:[a-z0-9-]+\.)+[a-z]{2,}\b")
 _MIXED_LETTERS = re.compile(
     "[a-zA-Z][\u0370-\u052f\u200b-\u200d\u2060\ufeff]+[a-zA-Z]|[\U0001d400-\U0001d7ff]"
@@ -43,8 +45,8 @@ def name_cues(name: str, address: str) -> tuple[Found, ...]:
         found += _false_claim(name, own, sender)
     if any(part in sender.name for part in own) or (len(initials) > 1 and sender.owner.startswith(initials)):
         found += [] if sender.imitates or sender.cheap else [("own_name", 1, sender.site)]
-    elif address and parts and name.isascii() and not any(part in address for part in own):
-        found.append(("unrelated_name", 1, sender.site))
+    elif address and parts and not any(part in address for part in own):
+        found.append(("unrelated_name", 1 if name.isascii() else OTHER_SCRIPT, sender.site))
     return tuple(found)
 
 

@@ -83,8 +83,9 @@ def read_words(
                 if meanings >> cue & 1 and not spots[cue, -1]:
                     hits = (spots[cue, 0] > 0) + (spots[cue, 1] > 0)
                     spots[cue, hits] = start + 1
-                    strength = 1.0 if cue == _SUBJECT else math.sqrt((hits + 1) / FULL_THEME)
-                    cues[cue] = strength if _HONEST >> cue & 1 else strength * bait
+                    share = 1.0 if cue == _SUBJECT else (hits + 1) / FULL_THEME
+                    # One word can make a lure, but it takes several to make a conversation.
+                    cues[cue] = share**2 if _HONEST >> cue & 1 else math.sqrt(share) * bait
         stem, start, end = next_word(text, end)
     if count > SHORT:
         cues[_LONG_TEXT] = min(1.0, math.log(count / SHORT) / math.log(LONG / SHORT))
