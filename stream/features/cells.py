@@ -18,7 +18,7 @@ from stream.columnar import Column, from_numpy, from_texts, to_numpy, whole
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?$"
 _NO_VALUE = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null")
 _NO_NUMBER = from_texts(
-    [*_NO_VALUE, "none", "-", "-nan", "+nan"]
+    [*_NO_VALUE, "none", "-", "--", "---", "----", "-nan", "+nan", "#div/0!", "#value!", "#num!", "#ref!"]
     + [sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")]
 )
 _TRUTHS = from_texts(["false", "true"])

@@ -45,7 +45,7 @@ _WHOLE_BY_NAME = {
 _NUMBERED_THINGS = _set("row line record order invoice serial sequence account part ticket customer batch")
 _TIME_WORDS = _set("time ts date epoch elapsed seconds secs ms at step tick")
 _TOTAL_WORDS = _set("total cum cumulative counter meter kwh wh energy hours mileage cycles order invoice")
-_MEASURE_WORDS = _set("level temp temperature pressure humidity speed voltage height altitude depth price")
+_MEASURE = re.compile(r"\b(t\b|temp|level|press|humid|speed|volt|height|altitude|depth|price)")
 _SOURCE_WORDS = _set("src source orig client")  # a source port is drawn by lot
 
 _LEAST_RUN = 10  # ten values rise by chance once in millions of times
@@ -88,7 +88,7 @@ def role_by_name_and_values(name: str, values: Floats) -> str | None:
     if is_whole(values):
         if len(parts) > 1 and parts[-1] in ("number", "num") and parts[-2] in _NUMBERED_THINGS:
             return ID
-        if parts[-1] == "port" and not _SOURCE_WORDS.isdisjoint(parts):
+        if parts[-1] in ("port", "p") and not _SOURCE_WORDS.isdisjoint(parts):
             return ID
         if role := _WHOLE_BY_LAST_WORD.get(parts[-1]) or _WHOLE_BY_NAME.get("".join(parts)):
             return role
@@ -105,7 +105,7 @@ def role_by_name_and_values(name: str, values: Floats) -> str | None:
 def role_by_values(name: str, values: Floats) -> str | None:
     """What values that never fall seem to be. A later fall may prove it wrong.
 
-    >>> role_by_values("n", np.arange(20.0)), role_by_values("n", np.linspace(20, 21, 20))
+    >>> role_by_values("n", np.arange(20.0)), role_by_values("temp", np.linspace(20, 21, 20))
     ('counter', None)
     """
     steps = np.diff(values)
@@ -113,9 +113,9 @@ def role_by_values(name: str, values: Floats) -> str | None:
         return None
     if _is_epoch(values):
         return TIME
-    if not _often(steps) or not _MEASURE_WORDS.isdisjoint(words(name)):
+    if not _often(steps) or _MEASURE.search(" ".join(words(name))):
         return None
-    if is_whole(values):
+    if is_whole(values) or _is_straight(values):
         return COUNTER
     steps = steps / steps.max()
     distinct = len(np.unique(steps.round(6))) > len(steps) / 4  # rounding alone makes two or three sizes
@@ -129,6 +129,14 @@ def is_label_y(names: Iterable[str], values: Floats) -> bool:
 
 def is_whole(values: Floats) -> bool:
     return bool((values == np.rint(values)).all())
+
+
+def _is_straight(values: Floats) -> bool:
+    """A line but for rounding, as running hours are. Rounding leaves at most two sizes of step."""
+    steps = np.diff(values)
+    error = np.abs(values - np.linspace(values[0], values[-1], len(values))).max() / steps.max()
+    sizes = np.unique((steps / steps.max()).round(4))
+    return bool(len(sizes) <= 2 and error <= sizes[-1] - sizes[0] + 1e-4)
 
 
 def _often(steps: Floats) -> bool:

@@ -28,6 +28,8 @@ def with_column(name, values):
         ("n", STEPS, "counter"),
         ("packets", np.cumsum(DRAWS), "counter"),
         ("starts", STEPS // 3, "counter"),
+        ("Betriebsstunden", np.round(812 + STEPS / 60, 2), "counter"),
+        ("id.orig_p", DRAWS, "id"),
         ("src_port", DRAWS, "id"),
         ("reading", np.cumsum(NOISE), "counter"),
         ("energy_kwh", (STEPS // 5) / 10, "counter"),
@@ -62,6 +64,8 @@ def test_a_column_that_measures_nothing_is_left_out_and_named(name, values, why)
         ("temperature", np.round(20 + np.sin(STEPS / 200), 2)),
         ("T", 20 + np.sin(STEPS / 200)),
         ("level", STEPS),
+        ("f7", 20 + np.sin(STEPS / 200)),
+        ("f8", 20 + STEPS / 10 + NOISE / 50),
         ("queue", STEPS // 8),
         ("response_time", NOISE),
         ("heat_index", DRAWS),
@@ -100,7 +104,7 @@ def test_two_columns_that_differ_only_in_case_stay_two():
     assert (cased.features, cased.outputs) == (("p", "P"), plain.outputs)
 
 
-@pytest.mark.parametrize("mark", ["?", "NA", "null", "", " n/a ", "NaN", "inf"])
+@pytest.mark.parametrize("mark", ["?", "NA", "null", "", " n/a ", "NaN", "inf", "---", "#DIV/0!"])
 def test_a_mark_for_no_value_is_a_missing_value(mark):
     def gaps(gap):
         return [each | {"a": gap} if index % 10 == 0 else each for index, each in enumerate(blobs(200))]
