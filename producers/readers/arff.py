@@ -64,7 +64,7 @@ def _as_csv(block: bytes, attributes: list[Attribute]) -> bytes:
 
 def _line_as_csv(line: bytes, attributes: list[Attribute]) -> bytes:
     line = _WEIGHT.sub(b"", line)
-    if line.startswith(b"{"):
+    if line.startswith(b"{") and b"}" in line:
         cells = [attribute.zero for attribute in attributes]
         for pair in filter(None, _cells(line[1:].rpartition(b"}")[0])):
             index, _, value = pair.partition(b" ")

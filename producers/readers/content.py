@@ -72,6 +72,8 @@ class Content:
         rest = b""
         for chunk in self._utf8_chunks(encoding):
             text = rest + chunk
+            if not text.isascii():  # files that were joined end to end each bring their mark
+                text = text.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
             if b"\r" in text:
                 held = b"\r" if text.endswith(b"\r") else b""  # its LF may be in the next chunk
                 text = text.removesuffix(b"\r").replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
@@ -96,7 +98,7 @@ class Content:
         except LookupError:
             raise SettingError(f"--encoding: there is no encoding {encoding!r}") from None
         if codec.startswith("utf-8"):
-            yield from chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
+            yield from chain([first], chunks)
             return
         decoder = codecs.getincrementaldecoder(codec)()
         try:

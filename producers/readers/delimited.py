@@ -41,7 +41,9 @@ def read_delimited(blocks: Iterator[bytes], name: str, options: SourceOptions) -
         return
     if b"\0" in lines[0]:
         raise UserError(f"{name} is not text, nor a Parquet, Excel or zip file")
-    dialect = Dialect(_delimiter([line.decode(errors="replace") for line in lines], options.delimiter))
+    dialect = Dialect(
+        _delimiter([line.decode(errors="replace").replace("\0", "") for line in lines], options.delimiter)
+    )
 
     records = list(split_records(dialect.tidied(b"\n".join(lines)).split(b"\n"), dialect))
     records = records[: max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // max(len(records[-1].cells), 1))]

@@ -23,6 +23,7 @@ SAVED_AS = {
     "CR": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "byte-order mark": "\ufeff" + CLEAN,
+    "byte-order marks of joined files": "\ufeff" + CLEAN.replace("süd", "\ufeffsüd"),
     "UTF-16": CLEAN.encode("utf-16"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
@@ -213,3 +214,16 @@ def test_any_table_survives_any_block_size(tmp_path, monkeypatch, records, delim
     csv.writer(text, delimiter=delimiter).writerows([("n", "x", "note"), *records])
     (tmp_path / "t.csv").write_bytes(text.getvalue().encode())
     assert [tuple(row.values()) for row in rows(tmp_path / "t.csv")] == records
+
+
+JUNK = [*(bytes([byte]) for byte in b',,;\t""\n\n\r 1x?-\xff\0'), b"2.5", b"3,5", b"Total", b"nan"]
+
+
+@given(st.lists(st.sampled_from(JUNK), max_size=40), st.sampled_from([b"1,2.5,x\n", b"1;2,5;x\n"]))
+def test_junk_reads_the_same_in_any_block_size(saved, monkeypatch, junk, line):
+    path = saved(line * 210 + b"".join(junk))
+    readings = set()
+    for block_bytes in (1 << 20, 7):
+        monkeypatch.setattr(content, "BLOCK_BYTES", block_bytes)
+        readings.add(repr(rows(path)).replace("nan", "None"))
+    assert len(readings) == 1
