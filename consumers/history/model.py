@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from bisect import insort
+from bisect import bisect_left, insort
 from collections import Counter, deque
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,7 @@ class ModelHistory:
         self.changes: list[Event] = []  # largest first
         self.last_drift: tuple[Event, float] | None = None  # with the wall-clock time of its arrival
         self.merged_into: dict[int, int] = {}
+        self._traced_rows = 0
 
     def note(self, event: Event) -> None:
         self.event_counts[event.type] += 1
@@ -54,7 +55,10 @@ class ModelHistory:
         """Take in the model as it is after `rows` records."""
         self.snapshot = snapshot
         if all(level in snapshot.gauges for level in LEVELS):
-            self.tally.timeline.trace(np.array([[rows - 1, *(snapshot.gauges[level] for level in LEVELS)]]))
+            unseen = snapshot.trace[bisect_left(snapshot.trace, (self._traced_rows,)) :]
+            now = (rows - 1, *(snapshot.gauges[level] for level in LEVELS))
+            self.tally.timeline.trace(np.array([*unseen, now], np.float64))
+            self._traced_rows = rows
 
     def colour(self, id_: int) -> int:
         timeline = self.tally.timeline

@@ -8,7 +8,7 @@ from consumers.page.render import Page
 from stream.batch import Batch
 from stream.pipeline import Pipeline
 from stream.settings import Settings
-from tests.consumers.scripted import scrape
+from tests.consumers.scripted import feed, scrape
 from tests.streams import generate, names
 
 
@@ -31,3 +31,12 @@ def test_looking_from_another_thread_at_a_dirty_stream_never_fails_and_changes_n
     assert all(look.result() for look in looks)
     assert watched.fingerprint() == alone.fingerprint()
     assert scrape(monitor)["records_total"][0].value == 12_000
+
+
+def test_an_alarm_in_the_middle_of_one_large_batch_shows_in_the_entropy_trace():
+    x, _, changes = generate("births", 8000, dims=4)
+    monitor = Monitor("births", views=True)
+    feed(monitor, Pipeline(Settings()), dict(zip(names(4), x.T, strict=True)))
+    timeline = monitor.partitions[0].models["ide"].tally.timeline
+    entropy, _, alarm = timeline.entropy[: timeline.used].T
+    assert any(abs(timeline.starts()[entropy >= alarm] - changes[0]) < 200)
