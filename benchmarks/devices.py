@@ -22,7 +22,7 @@ from tests.broker.node import Broker
 SLOW = True
 ONE_CORE = False
 DEVICES, FEATURES = 10_000, 10
-ROUNDS = 200  # records from each device; the first 64 of them only warm its model up
+ROUNDS = 260  # records from each device: enough to fill its model's window
 
 
 def produce(connection: Connection, topic: str) -> None:

@@ -22,6 +22,7 @@ from stream.snapshot import Snapshot
 from stream.state import State, dumps, loads
 
 IDLE_ROUNDS = 10  # a device is idle when a full fleet could have reported this often since its last record
+PER_DEVICE = {"ide": {"window": 256}}  # defaults under --by, so that 10,000 models and a checkpoint fit 1 GB
 _PART = "device/"
 _ONLY = ""  # the device of a run without --by
 
@@ -39,8 +40,10 @@ class Fleet:
     def __init__(self, settings: Settings) -> None:
         self.classes = [model_class(name) for name in settings.models]
         _check(settings, self.classes)
+        defaults = PER_DEVICE if settings.by else {}
         self.parameters = [
-            cls.check_parameters(settings.parameters.get(cls.name, {})) for cls in self.classes
+            cls.check_parameters(defaults.get(cls.name, {}) | settings.parameters.get(cls.name, {}))
+            for cls in self.classes
         ]
         self.setup = Setup(settings.features, settings.seed, settings.scale == "auto")
         self._events: list[Event] = []

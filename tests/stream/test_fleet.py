@@ -6,7 +6,7 @@ import pytest
 
 from stream.batch import Batch
 from stream.errors import StateError
-from stream.fleet import IDLE_ROUNDS
+from stream.fleet import IDLE_ROUNDS, PER_DEVICE
 from stream.pipeline import MAIN, Pipeline
 from stream.settings import Settings
 from tests.feeding import blobs, feed, run
@@ -21,7 +21,9 @@ def test_each_device_gets_the_answers_that_it_would_get_alone():
     result = run([record for pair in zip(*streams.values(), strict=True) for record in pair], by="unit")
     for device, records in streams.items():
         own = [(each["cluster"], each["score"]) for each in result.outputs if each["device"] == device]
-        assert own == [(each["cluster"], each["score"]) for each in run(records).outputs]
+        assert own == [
+            (each["cluster"], each["score"]) for each in run(records, parameters=PER_DEVICE).outputs
+        ]
     assert {event.device for event in result.events} == set(streams)
 
 
