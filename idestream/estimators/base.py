@@ -7,7 +7,7 @@ import inspect
 import math
 import operator
 import struct
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -174,8 +174,9 @@ class StreamClusterer(base.Clusterer):
         self._is_positional = self._order == tuple(range(self._width))
         # With one name, itemgetter would give a bare value instead of a tuple.
         self._pick = operator.itemgetter(*self._order) if self._width > 1 else self._pick_only
-        self._pack: Callable[..., None] = struct.Struct(f"{self._width}d").pack_into
+        self._pack = struct.Struct(f"{self._width}d").pack_into
         self._x = np.empty((1, self._width))
+        self._bytes = self._x.data
         self._row = np.zeros(1, np.int64)
         self._out = Assignments.empty(1)
         self._predicted, self._as_predicted = None, {}
@@ -194,14 +195,14 @@ class StreamClusterer(base.Clusterer):
         try:
             values = self._pick(x)
             if math.isfinite(sum(values)):
-                self._pack(self._x, 0, *values)
+                self._pack(self._bytes, 0, *values)
                 return 0
         except (KeyError, TypeError, OverflowError, struct.error):
             pass
         if self._is_positional and x and self._fields.isdisjoint(x):
             raise ValueError("the model learnt from an array, so its features are called 0, 1, ...")
         numbers = [number(x.get(name)) for name in self._order]
-        self._pack(self._x, 0, *numbers)
+        self._pack(self._bytes, 0, *numbers)
         return self._width - sum(map(math.isfinite, numbers))
 
     def _assign(self, data: Any, learn: bool) -> Assignments:
