@@ -33,8 +33,8 @@ def kdd(size: int) -> Iterator[Batch]:
     return open_source("kdd99", SourceOptions(limit=size)).batches()
 
 
-def generated(size: int) -> Iterator[Batch]:
-    for index, (x, _) in enumerate(islice(phases("births", 10, 7, PHASE), math.ceil(size / PHASE))):
+def generated(size: int, kind: str = "births") -> Iterator[Batch]:
+    for index, (x, _) in enumerate(islice(phases(kind, 10, 7, PHASE), math.ceil(size / PHASE))):
         columns = x[: size - index * PHASE].round(3).T
         yield Batch.of(pa.table({f"f{at}": column for at, column in enumerate(columns)}))
 
@@ -102,9 +102,10 @@ def beside_peers(kafka: Cluster) -> Table:
 
 
 def by_partitions(kafka: Cluster) -> Iterator[Table]:
+    steady = partial(generated, kind="steady")  # else a partition of many would see its changes more often
     paces = {
         count: [
-            Load(kafka, generated, size, format, count).pace(partial(worker, kafka))
+            Load(kafka, steady, size, format, count).pace(partial(worker, kafka))
             for format, size in SIZES.items()
         ]
         for count in (1, 8, 64)

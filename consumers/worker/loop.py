@@ -32,6 +32,7 @@ TURN_SECONDS = 1  # of learning, so that a slow model still commits and polls in
 PROBE_SECONDS = 2  # an idle poll does not tell whether the broker is there, so it is asked this often
 SLOW_COMMIT_SECONDS = 5  # after this, the worker is not ready, and a stop no longer waits
 RETRY_SECONDS = 1
+CHECK_SECONDS = 60  # topics can be deleted, replaced or reconfigured under a running worker
 
 # These pass: the worker drops what is in doubt, waits, and takes the partition again.
 SETBACKS = (KafkaError, Unreachable, RegistryUnavailable)
@@ -47,7 +48,7 @@ class Worker:
         self._most = FIRST_MESSAGES
         self._heard = self._busy = time.monotonic()  # when the broker last answered, and work was last seen
         self._setback: str | None = None  # the last one, until the worker is ready again
-        self._recheck = False
+        self._check_at = time.monotonic() + CHECK_SECONDS
 
     def run(self) -> None:
         """Work until stopped or idle. Then save, so that the next start replays nothing."""
@@ -76,10 +77,10 @@ class Worker:
         return Partition(self._group, self._job, self._monitor, number, self._breathe)
 
     def _turn(self) -> None:
-        if self._recheck:
+        if time.monotonic() >= self._check_at:
+            self._group.prepare_once()  # names a topic or an ACL that has gone
             self._probe()
-            self._group.prepare()  # names a topic or an ACL that has gone
-            self._recheck = False
+            self._check_at = time.monotonic() + CHECK_SECONDS
         gathered = self._member.gather(self._most)
         if gathered is None:
             self._monitor.ready = False
@@ -210,7 +211,7 @@ class Worker:
         self._realign()
         if self._setback:
             time.sleep(RETRY_SECONDS)
-        self._setback, self._recheck = reason, True
+        self._setback, self._check_at = reason, 0
 
     def _probe(self) -> dict[int, int]:
         ends = self._group.ends(list(self._owned) or [0])

@@ -19,6 +19,14 @@ from stream.errors import SettingError, UserError
 
 T = TypeVar("T")
 
+
+def _network_client(**settings: Any) -> Any:
+    """`allow_auto_create_topics=False` never reaches the part that asks for metadata, so it is set there."""
+    client = KafkaConsumer.DEFAULT_CONFIG["kafka_client"](**settings)
+    client.cluster.config["allow_auto_create_topics"] = False
+    return client
+
+
 CONNECT_SECONDS = 10  # long enough for a slow handshake, short enough to wait for
 CLOSE_SECONDS = 600  # how long a dropped producer may wait for a broker, in the background
 _COMMON = {
@@ -26,7 +34,7 @@ _COMMON = {
     "bootstrap_timeout_ms": CONNECT_SECONDS * 1000,
     "request_timeout_ms": 15_000,
     "reconnect_backoff_max_ms": 1000,  # notice within a second that a broker is back
-    "allow_auto_create_topics": False,
+    "kafka_client": _network_client,
     "metrics_enabled": False,  # the client's own metrics cost more than a message does
 }
 _CONSUMER = {
@@ -35,7 +43,7 @@ _CONSUMER = {
     "isolation_level": "read_committed",
     "fetch_max_wait_ms": 100,  # other requests to a broker queue behind a waiting fetch
     "max_partition_fetch_bytes": 4 << 20,
-    "fetch_max_bytes": 16 << 20,  # with one fetch in flight per broker, this bounds the backlog in memory
+    "fetch_max_bytes": 8 << 20,  # with one fetch in flight per broker, this bounds the backlog in memory
     "max_poll_records": 10_000,
 }
 _PRODUCER = {
@@ -120,7 +128,9 @@ class Connection:
             return UserError(f"{where} refused the login; check sasl.mechanism, the user and the password")
         if unanswered:
             detail = f" ({str(cause).replace('KafkaConnectionError: ', '')})" if cause else ""
-            return Unreachable(f"cannot reach {where}{detail}; check the address and the client properties")
+            return Unreachable(
+                f"cannot reach {where}{detail}; check the address, client properties and advertised.listeners"
+            )
         if isinstance(error, errors.InvalidSessionTimeoutError):
             return UserError(
                 f"{where} refused the session timeout; set the client property session.timeout.ms"

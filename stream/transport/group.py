@@ -49,7 +49,7 @@ class Group:
     def __init__(self, connection: Connection, layout: Layout) -> None:
         self.connection = connection
         self.layout = layout
-        self.input = Topic(layout.topic, "", 0)
+        self.input = Topic(layout.topic, "", 0, 0)
         self._largest = dict[str, int]()
         with ExitStack() as clients:
             self._admin = clients.enter_context(connection.admin())
@@ -64,7 +64,7 @@ class Group:
 
     def prepare(self) -> None:
         """Refuse what would lose data or disturb another application, and create what is missing."""
-        patiently(self._prepare)
+        patiently(self.prepare_once)
 
     def begin(self, start: Start) -> None:
         """Fix where a new group begins. Partitions added later have no offset, and are read whole."""
@@ -133,9 +133,14 @@ class Group:
             raise errors.ProducerFencedError(f"another worker has written to {where.topic}")
         return found
 
-    def _prepare(self) -> None:
+    def prepare_once(self) -> None:
+        """As `prepare`, for a caller who tries again by itself."""
         layout = self.layout
-        self.input = require_topic(self._admin, layout.topic, "Read", "DescribeConfigs")
+        known, self.input = self.input, require_topic(self._admin, layout.topic, "Read", "DescribeConfigs")
+        if known.id not in ("", self.input.id):
+            raise UserError(
+                f"the topic {layout.topic} was replaced; go on with `idestream reset --keep-model`"
+            )
         if "compact" in topic_settings(self._admin, layout.topic)["cleanup.policy"]:
             raise UserError(
                 f"{layout.topic} is compacted, so its records cannot be replayed after a crash; "
@@ -147,7 +152,15 @@ class Group:
         self._provide(layout.checkpoints, self.input.partitions, COMPACTED, "Write", "Read")
 
     def _provide(self, name: str, partitions: int, wanted: dict[str, str], *operations: str) -> None:
-        topic = ensure_topic(self._admin, name, partitions, wanted, *operations, "DescribeConfigs")
+        topic = ensure_topic(
+            self._admin,
+            name,
+            partitions,
+            wanted,
+            *operations,
+            "DescribeConfigs",
+            replicas=self.input.replicas,
+        )
         settings = topic_settings(self._admin, name)
         if (policy := settings["cleanup.policy"]) != (right := wanted["cleanup.policy"]):
             raise UserError(

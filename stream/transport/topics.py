@@ -19,6 +19,7 @@ COMPACTED = {
     "segment.bytes": str(64 << 20),
     "delete.retention.ms": "3600000",
 }
+CLUSTER_DEFAULT = -1
 _NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 
 
@@ -31,6 +32,7 @@ class Topic(NamedTuple):
     name: str
     id: str  # changes when a topic is deleted and created again
     partitions: int
+    replicas: int
 
 
 def find_topic(admin: KafkaAdminClient, name: str, *operations: str) -> Topic | None:
@@ -49,7 +51,8 @@ def find_topic(admin: KafkaAdminClient, name: str, *operations: str) -> Topic | 
         for operation in operations:
             if operation.upper() not in {allowed.replace("_", "") for allowed in granted}:
                 raise MissingAcl(operation, "topic", name)
-    return Topic(name, str(found.get("topic_id")), len(found["partitions"]))
+    partitions = found["partitions"]
+    return Topic(name, str(found.get("topic_id")), len(partitions), len(partitions[0]["replica_nodes"]))
 
 
 def require_topic(admin: KafkaAdminClient, name: str, *operations: str) -> Topic:
@@ -59,14 +62,27 @@ def require_topic(admin: KafkaAdminClient, name: str, *operations: str) -> Topic
 
 
 def ensure_topic(
-    admin: KafkaAdminClient, name: str, partitions: int, settings: Mapping[str, str], *operations: str
+    admin: KafkaAdminClient,
+    name: str,
+    partitions: int,
+    settings: Mapping[str, str],
+    *operations: str,
+    replicas: int = CLUSTER_DEFAULT,
 ) -> Topic:
-    """Create a topic, with the cluster's default replication, unless it exists. Then as `find_topic`."""
+    """Create a topic unless it exists. Then as `find_topic`."""
     if topic := find_topic(admin, name, *operations):
         return topic
     try:
         with suppress(errors.TopicAlreadyExistsError):  # another process was quicker
-            admin.create_topics({name: {"num_partitions": partitions, "configs": dict(settings)}})
+            admin.create_topics(
+                {
+                    name: {
+                        "num_partitions": partitions,
+                        "replication_factor": replicas,
+                        "configs": dict(settings),
+                    }
+                }
+            )
     except errors.TopicAuthorizationFailedError:
         raise MissingAcl("Create", "topic", f"{name}; or create it with {partitions} partitions") from None
     admin.wait_for_topics([name])
@@ -81,6 +97,8 @@ def grow_topic(admin: KafkaAdminClient, topic: Topic, partitions: int) -> None:
             admin.create_partitions({topic.name: partitions})
     except errors.TopicAuthorizationFailedError:
         raise MissingAcl("Alter", "topic", f"{topic.name}; or raise its partitions to {partitions}") from None
+    if require_topic(admin, topic.name).partitions < partitions:
+        raise errors.StaleMetadata(f"{topic.name} has yet to show its new partitions")
     admin.wait_for_topics([topic.name])
 
 

@@ -155,6 +155,17 @@ def test_a_replaced_input_topic_is_refused(begun):
     assert len(begun.output("assignments")) == 4500
 
 
+def test_a_running_worker_stops_when_its_topic_is_deleted(site):
+    site.feed(250)
+    worker = site.spawn()
+    wait_until(lambda: site.offsets() == {0: 250})
+
+    delete_topic(site, site.topic)
+
+    assert worker.wait(120) == 1
+    assert f"there is no topic {site.topic}" in worker.log.splitlines()[-1]
+
+
 def test_moved_group_offsets_repeat_nothing_and_reset_from_moves_them(begun, caplog):
     with begun.connection.admin() as admin:
         admin.alter_group_offsets(begun.group, {begun.source: OffsetAndMetadata(0)})

@@ -5,7 +5,7 @@ If the first half of a test fails after an upgrade, the client is mended and the
 
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from kafka import (
@@ -55,16 +55,25 @@ def committed(connection, group):
 
 
 def test_the_defaults_would_skip_and_repeat_records(connection):
-    risky = ["enable_auto_commit", "auto_offset_reset", "isolation_level", "allow_auto_create_topics"]
+    risky = ["enable_auto_commit", "auto_offset_reset", "isolation_level"]
 
     assert [KafkaConsumer.DEFAULT_CONFIG[name] for name in risky] == [
         True,
         "latest",
         "read_uncommitted",
-        True,
     ]
     with connection.consumer() as consumer:
-        assert [consumer.config[name] for name in risky] == [False, "none", "read_committed", False]
+        assert [consumer.config[name] for name in risky] == [False, "none", "read_committed"]
+
+
+def test_a_client_creates_topics_though_told_not_to(broker, connection, unique):
+    told = KafkaConsumer(bootstrap_servers=broker.address, allow_auto_create_topics=False)
+    with connection.admin() as admin, connection.consumer() as ours, told:
+        for consumer, topic in ((ours, unique("ours")), (told, unique("told"))):
+            with suppress(errors.KafkaTimeoutError):
+                consumer.end_offsets([TopicPartition(topic, 0)], 300)
+        wait_until(lambda: unique("told") in admin.list_topics())
+        assert unique("ours") not in admin.list_topics()
 
 
 def test_offsets_of_an_aborted_transaction_come_back_with_the_next(connection, topic):
