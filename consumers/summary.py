@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from consumers.monitor import Monitor
 
 # Lines of each list. The report has the rest.
-REGIMES, CHANGES, TIME_STEPS = 30, 15, 3
+REGIMES, CHANGES, TIME_STEPS = 20, 15, 3
 BRIEF = 5  # for every model but the first, for a map's nodes, and when there are several partitions
 TRAITS = 3
 

@@ -12,7 +12,8 @@ from stream.kernels import hot_kernel
 MAX_GROUPS = 1024  # ids never end on a noisy stream; beyond this, small and long-idle groups make way
 MAX_LABELS = 64  # enough to name a group's commonest label; further ones are counted together
 LABEL_HALF_LIFE = 2000  # records: about ten for each node of a map
-COLOURS = 16  # as many as an eye can tell apart
+COLOURS = 24  # as many as an eye can tell apart
+ACTIVE_ROWS = 20_000  # a group seen so lately is likely to be drawn beside a new one
 # Counts are exact. Typical values use a group's first 1,024 records, and then ever fewer, down to
 # one in 31: that keeps the cost per record small, and a prime stride falls in step with no usual cycle.
 FULLY_SAMPLED = 1024
@@ -160,9 +161,10 @@ class Tally:
             return self.slots[id_]
         slot = self._free_slot(row)
         self.slots[id_] = slot
-        # The least used colour, so that large groups do not share one. It is the group's for good.
+        # A group keeps its colour for good. It takes one that no large or active group has, if it can.
         others = self.groups[self.groups["id"] >= 0]
-        colour = np.bincount(others["colour"], others["records"] + 1, COLOURS).argmin()
+        claims = (np.sqrt(others["records"]) + 10) * np.where(row - others["last_row"] < ACTIVE_ROWS, 4, 1)
+        colour = np.bincount(others["colour"], claims, COLOURS).argmin()
         self.groups[slot] = 0
         group = self.groups[slot]
         group["id"], group["colour"], group["last_row"] = id_, colour, row
@@ -182,7 +184,7 @@ class Tally:
         return slot
 
     def _grow(self) -> None:
-        more = max(len(self.groups), COLOURS)
+        more = min(max(len(self.groups), COLOURS), MAX_GROUPS - len(self.groups))
 
         def grown(array: NDArray[Any]) -> NDArray[Any]:
             return np.concatenate([array, np.zeros((more, *array.shape[1:]), array.dtype)])

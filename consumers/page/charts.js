@@ -2,6 +2,7 @@
 "use strict";
 
 const drawCharts = (() => {
+  const RULED_DRIFTS = 15; // with more, lines through the charts would hide them
   let style;
   const css = (name) => style.getPropertyValue(`--${name}`).trim();
   const colour = (index) => css(`colour${index}`);
@@ -25,7 +26,7 @@ const drawCharts = (() => {
     };
   }
 
-  // The frame that all charts along the stream share, with a line and a triangle at each drift.
+  // The frame that all charts along the stream share, with a triangle at each drift.
   function alongStream(line, traces, yaxis, more = {}) {
     const xaxis = {
       ...(line.dated ? { type: "date" } : { tickprefix: "row ", tickformat: "~s", hoverformat: ",d" }),
@@ -35,7 +36,7 @@ const drawCharts = (() => {
       ticks: "outside",
       tickcolor: css("line"),
     };
-    const shapes = line.drifts.map(({ x }) => ({
+    const shapes = (line.drifts.length <= RULED_DRIFTS ? line.drifts : []).map(({ x }) => ({
       type: "line", x0: line.at(x), x1: line.at(x), yref: "paper", y0: 0, y1: 0.96, opacity: 0.45,
       line: { color: css("text"), width: 1, dash: "2px,2px" },
     }));
@@ -72,10 +73,12 @@ const drawCharts = (() => {
     },
 
     entropy({ timeline }) {
-      const traces = [["entropy", "accent"], ["warning", "warning"], ["alarm", "alarm"]].map(([name, ink], i) => ({
-        name, y: timeline.entropy[i], connectgaps: true, hovertemplate: `${name} %{y:.3f}<br>%{x}<extra></extra>`,
-        line: { color: css(ink), width: i ? 1 : 1.5, shape: "hv" }, ...(i ? {} : { fill: "tozeroy" }),
-      }));
+      const named = (name, i) => ({ name, y: timeline.entropy[i], hovertemplate: `${name} %{y:.3~g}<br>%{x}<extra></extra>` });
+      const level = (name, i) => ({ ...named(name, i), connectgaps: true, line: { color: css(name), width: 1, shape: "hv" } });
+      // Bars, because the model leaves a reading only now and then, and a line would stretch each peak.
+      const width = timeline.x.map((x, i) => (timeline.x[i + 1] ?? x) - x);
+      const peaks = { ...named("entropy", 0), type: "bar", offset: 0, width, marker: { color: css("accent") } };
+      const traces = [peaks, level("warning", 1), level("alarm", 2)];
       const legend = { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom", itemclick: false };
       const [data, frame] = alongStream(timeline, traces, { rangemode: "tozero", nticks: 4 }, { showlegend: true, legend });
       return [data.slice(0, traces.length), frame];
