@@ -15,7 +15,6 @@ from stream.errors import UserError
 from stream.transport.client import HOPELESS, OFFSETS_GONE, KafkaError, Unreachable
 from stream.transport.member import Member
 from stream.transport.registry import RegistryUnavailable
-from stream.transport.transaction import TRANSACTION_SECONDS
 
 if TYPE_CHECKING:
     from kafka.consumer.fetcher import ConsumerRecord
@@ -31,6 +30,7 @@ FIRST_MESSAGES = 256  # until it is known how long a message takes
 TURN_SECONDS = 1  # of learning, so that a slow model still commits and polls in time
 PROBE_SECONDS = 2  # an idle poll does not tell whether the broker is there, so it is asked this often
 SLOW_COMMIT_SECONDS = 5  # after this, the worker is not ready, and a stop no longer waits
+LOST_COMMIT_SECONDS = 20  # longer than a request may take; taking the partition again settles the outcome
 RETRY_SECONDS = 1
 CHECK_SECONDS = 60  # topics can be deleted, replaced or reconfigured under a running worker
 
@@ -141,12 +141,11 @@ class Worker:
             raise
 
     def _await(self, commits: dict[Future[int], tuple[Partition, Work]]) -> None:
-        started = time.monotonic()
-        while wait(commits, timeout=0.25).not_done:
+        while pending := wait(commits, timeout=0.25).not_done:
             self._monitor.tick()
-            if (waited := time.monotonic() - started) > SLOW_COMMIT_SECONDS:
+            if (silence := min(commits[outcome][0].silence for outcome in pending)) > SLOW_COMMIT_SECONDS:
                 self._monitor.ready = False
-                if self._stopping or waited > TRANSACTION_SECONDS:
+                if self._stopping or silence > LOST_COMMIT_SECONDS:
                     break
         failure: BaseException | None = None
         for outcome, (partition, work) in commits.items():

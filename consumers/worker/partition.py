@@ -96,6 +96,11 @@ class Partition:
     def checkpoint_due(self) -> bool:
         return time.monotonic() >= self._checkpoint_at
 
+    @property
+    def silence(self) -> float:
+        """Seconds since a commit last got ahead."""
+        return time.monotonic() - self._writer.heard
+
     def process(self, messages: Sequence[ConsumerRecord], end: int, keep_going: bool = False) -> Work:
         """Learn from the messages before offset `end`, or from as many as one transaction should hold."""
         batches = self._job.decoder.decode(
@@ -134,8 +139,9 @@ class Partition:
         writer.send(layout.assignments, number, work.outputs)
         writer.send(layout.events, number, event_messages(work.results, number))
         writer.send(layout.rejects, number, reject_messages(work.results, number, self._job.reject_payloads))
-        writer.send(layout.checkpoints, number, [(key, value, None) for key, value in state])
-        return writer.commit(self._group.source(number), work.end, note.encode(), member)
+        return writer.commit(
+            layout.checkpoints, state, self._group.source(number), work.end, note.encode(), member
+        )
 
     def settle(self, work: Work, last_written: int) -> None:
         """Count what is now committed."""

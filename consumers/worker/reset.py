@@ -69,8 +69,9 @@ def _reset_partition(group: Group, number: int, keep_model: bool, start: Start |
         entries.append(checkpoints.seal(progress))
         note = Note(checkpoints.first_offset, progress.rows, progress.next_ids)
         writer.begin()
-        writer.send(group.layout.checkpoints, number, [(key, value, None) for key, value in entries])
-        outcome = writer.commit(group.source(number), offset, note.encode(), group.layout.group)
+        outcome = writer.commit(
+            group.layout.checkpoints, entries, group.source(number), offset, note.encode(), group.layout.group
+        )
         try:
             outcome.result(TRANSACTION_SECONDS)
         except TimeoutError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future
+from itertools import accumulate, takewhile
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +16,12 @@ from stream.transport.client import drop
 from stream.transport.topics import MissingAcl
 
 if TYPE_CHECKING:
+    from stream.transport.checkpoints import Entry
     from stream.transport.client import Connection
 
 Message = tuple[bytes | None, bytes | None, list[tuple[str, bytes]] | None]  # key, value, headers
-TRANSACTION_SECONDS = 30  # the longest that a dead worker holds up readers, if none takes over
+FLUSH_BYTES = 8 << 20  # the client's queue has no bound, and would hold a second copy of a large state
+TRANSACTION_SECONDS = 60  # the longest that a dead worker holds up readers, if none takes over
 
 
 class Writer:
@@ -34,6 +37,7 @@ class Writer:
             batch_size=largest_message // 2,
             linger_ms=1000,  # a commit flushes
         )
+        self.heard = time.monotonic()  # when a commit last got ahead
         self._sent: list[tuple[str, list[Any]]] = []
         try:
             self._producer.init_transactions()
@@ -55,23 +59,26 @@ class Writer:
         self._sent.append((topic, receipts))
 
     def commit(
-        self, source: TopicPartition, offset: int, note: str, member: ConsumerGroupMetadata | str
+        self,
+        topic: str,
+        state: list[Entry],
+        source: TopicPartition,
+        offset: int,
+        note: str,
+        member: ConsumerGroupMetadata | str,
     ) -> Future[int]:
-        """Start to commit. The result is the offset of the last message sent.
+        """Start to write `state`, which is emptied, and to commit. The result is its last message's offset.
 
         The client's calls wait for ever when the broker is away, so they run in a thread that can be left.
         """
         outcome: Future[int] = Future()
-        sent, self._sent = self._sent, []
+        self.heard = time.monotonic()
 
         def finish() -> None:
             try:
-                # The client can report success for a commit whose messages were refused, so look first.
-                self._producer.flush()
-                for topic, receipts in sent:
-                    _check(topic, receipts)
-                last = sent[-1][1][-1].value.offset
-                sent.clear()
+                while state:
+                    self.send(topic, source.partition, _take_some(state))
+                    last = self._flush()
                 self._producer.send_offsets_to_transaction({source: OffsetAndMetadata(offset, note)}, member)
                 self._producer.commit_transaction()
                 outcome.set_result(last)
@@ -81,8 +88,24 @@ class Writer:
         Thread(target=finish, name="commit", daemon=True).start()
         return outcome
 
+    def _flush(self) -> int:
+        """The client can report success for a commit whose messages were refused, so look at each first."""
+        self._producer.flush()
+        sent, self._sent = self._sent, []
+        for topic, receipts in sent:
+            _check(topic, receipts)
+        self.heard = time.monotonic()
+        return int(sent[-1][1][-1].value.offset)
+
     def close(self) -> None:
         drop(self._producer)
+
+
+def _take_some(state: list[Entry]) -> list[Message]:
+    sizes = accumulate(len(value or b"") for _, value in state)
+    count = 1 + sum(1 for _ in takewhile(lambda size: size < FLUSH_BYTES, sizes))
+    taken, state[:count] = state[:count], []
+    return [(key, value, None) for key, value in taken]
 
 
 def _check(topic: str, receipts: list[Any]) -> None:

@@ -132,6 +132,19 @@ def test_poison_messages_leave_the_other_assignments_as_they_were(site):
     assert poisoned.select(["cluster", "score"]) == clean.select(["cluster", "score"])
 
 
+def test_frames_that_unpack_to_more_than_a_transaction_should_hold_are_spread_over_several(site, monkeypatch):
+    site.send(
+        [m for _ in range(4) for format in ("arrow", "json") for m in site.messages(250, format=format)]
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr("consumers.worker.partition.TRANSACTION_BYTES", 1)
+        site.drain()
+
+    keys = [message.key for message in read_all(site.connection, f"{site.group}.checkpoints")]
+    assert keys.count(b"progress") >= 8
+    assert site.assert_undisturbed()["records"] == 2000
+
+
 def test_sigterm_commits_a_checkpoint_so_that_the_next_start_replays_nothing(site):
     site.feed(2000)
     worker = site.spawn()

@@ -140,14 +140,31 @@ def test_workers_outlast_the_broker_and_are_not_ready_meanwhile(own_site, own_br
         own_site.wait_for_commits()
         own_broker.stop(kill)
         wait_until(lambda: worker.get("readyz")[0] == 503)
-        before = metric(worker, "records_total")
+        before, memory = metric(worker, "records_total"), metric(worker, "process_resident_memory_bytes")
         time.sleep(seconds)
+        assert metric(worker, "process_resident_memory_bytes") < 1.1 * memory
         assert worker.get("healthz")[0] == 200
         assert metric(worker, "records_total") == before
         own_broker.start()
         worker.wait_ready()
         own_site.wait_for_commits()
     worker.stop()
+    own_site.assert_undisturbed()
+
+
+@pytest.mark.soak
+def test_sigterm_stops_a_worker_whose_broker_is_away(own_site, own_broker):
+    own_site.create(2)
+    with own_site.load(rate=1000):
+        worker = own_site.spawn(environment={})
+        own_site.wait_for_commits()
+        own_broker.process.send_signal(signal.SIGSTOP)  # it takes connections, and never answers
+        try:
+            wait_until(lambda: worker.get("readyz")[0] == 503)
+            worker.stop()
+        finally:
+            own_broker.process.send_signal(signal.SIGCONT)
+    assert "Traceback" not in worker.log
     own_site.assert_undisturbed()
 
 

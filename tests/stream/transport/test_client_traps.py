@@ -110,7 +110,7 @@ def test_a_fenced_writer_never_reports_success(connection, topic):
         old.send(topic, 0, [MESSAGE])
         time.sleep(0.2)  # so that the broker knows of the transaction, and aborts it
         with writer(connection, topic), pytest.raises(errors.KafkaError):
-            old.commit(TopicPartition(topic, 0), 1, "", topic).result(60)
+            old.commit(topic, [(b"key", b"state")], TopicPartition(topic, 0), 1, "", topic).result(60)
 
     with writer(connection, topic):
         assert read_all(connection, topic) == []
