@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream.arrays import Flags, Floats, Ints, Singles
+from stream.clustering.birch.macro import squared_distances
 from stream.clustering.birch.tree import MEAN, NONE, VARIANCE
 from stream.clustering.search import Search
 from stream.clustering.search.borders import LEAST_SIZE
@@ -14,7 +15,7 @@ from stream.kernels import RandomState, kernel, uniform
 
 MOST_POINTS = 1000  # drawn for a search of everything
 SUSPECT_POINTS = 320  # drawn from a cluster that is searched: enough to show a dip between close halves
-BYSTANDER_POINTS = 64  # ... and from one that only has its borders checked
+BYSTANDER_POINTS = 64  # ... and from one next to strays, which may be no more than its tail
 LEAST_GAP = 1e-9  # more than a mean is rounded by, so that identical leaves are not cut apart
 GENERATIONS = 6  # of an evolution at fixed k, which gets no second look
 
@@ -92,7 +93,7 @@ def partition(leaves: Leaves, k: int | None, rng: RandomState, eager: bool = Fal
 
 
 def _top_up(leaves: Leaves, groups: Ints, k: int) -> Ints:
-    """An evolution may leave centres unused. For each, cut the most scattered group across its widest feature."""
+    """For each centre that the evolution left unused, cut the most scattered group across its width."""
     means = leaves.moments[:, MEAN].astype(float)
     for unused in np.flatnonzero(np.bincount(groups + 1, minlength=k + 1)[1:] == 0).tolist():
         weights = leaves.weights * (groups != NONE)
@@ -106,13 +107,19 @@ def _top_up(leaves: Leaves, groups: Ints, k: int) -> Ints:
     return groups
 
 
-def revise(leaves: Leaves, suspects: Flags, rng: RandomState) -> Ints:
+def revise(leaves: Leaves, centres: Singles, suspects: Flags, rng: RandomState) -> Ints:
     """Each leaf's group after a search among the strays and inside the `suspects`, and a check of borders."""
     owners, known = leaves.owners, len(suspects)
     each = max(SUSPECT_POINTS, MOST_POINTS // max(suspects.sum(), 2))
-    wanted = np.append(np.where(suspects, each, BYSTANDER_POINTS), SUSPECT_POINTS)  # NONE is last
+    wanted = np.zeros(known + 1)  # by owner; NONE is last
+    wanted[squared_distances(leaves.moments[owners == NONE, MEAN], centres).argmin(axis=1)] = BYSTANDER_POINTS
+    wanted[:known][suspects], wanted[NONE] = each, SUSPECT_POINTS
     held = np.bincount(owners % (known + 1), leaves.weights, known + 1)
-    points, sources = _stand_ins(leaves, leaves.weights * (wanted / np.maximum(held, wanted))[owners], rng)
+    points, sources = _stand_ins(
+        leaves, leaves.weights * (wanted / np.maximum(held, wanted + 1e-9))[owners], rng
+    )
+    if len(points) < LEAST_SIZE:
+        return owners
     search, before = Search(points, rng), owners[sources]
     groups, count = before.copy(), known
     for owner in [*np.flatnonzero(suspects).tolist(), NONE]:

@@ -8,8 +8,9 @@ import numpy as np
 from stream.arrays import Flags, Floats, Ints, Singles
 from stream.clustering.birch.lanes import LANES
 from stream.clustering.birch.macro import Clusters, likeliest, reassign, summarise
+from stream.clustering.birch.probes import AHEAD, PRESENT, Probes, descend, fill_gaps, joins_run, load
 from stream.clustering.birch.rebuild import FADED, KEPT
-from stream.clustering.birch.timing import PRUNING, ROOM, TIMING, note_record, note_upkeep
+from stream.clustering.birch.timing import LONGEST_PERIOD, PRUNING, ROOM, TIMING, note_record, note_upkeep
 from stream.clustering.birch.tree import (
     MEAN,
     NONE,
@@ -18,20 +19,19 @@ from stream.clustering.birch.tree import (
     Tree,
     absorb,
     add_leaf,
-    descend,
     has_room,
     merge_cost,
+    post_visited,
 )
-from stream.features.frame import FAR, STRETCH, Frame, follow, moved, place, squared_stretch
+from stream.direct import direct
+from stream.features.frame import FAR, STRETCH, Frame, follow, moved, squared_stretch
 from stream.features.scaling import Scale, is_sampled
 from stream.kernels import helper, hot_kernel, inlined
 
-PRESENT = 2  # a probe holds one record's moments, and then 1 for each feature that it has
-
-BUSY, IDLE = 1 / 32, 1 / 128  # new leaves per record, between which the threshold is left alone
-RAISE, LOWER = 1.25, 0.9  # its steps
+BUSY, IDLE = 1 / 128, 1 / 512  # new leaves per record, between which the threshold is left alone
+RAISE, LOWER = 1.25, 0.9  # its steps, over the longest period
+REASSIGN_EVERY = 4  # long periods; between them, few leaves would move
 PULSE_PACE = 4.0  # a pulse fades this much faster than a weight: a cluster retires after about two half-lives
-CLOSE = 1 / 16  # of the threshold: a record this near the last one's leaf joins it with no descent
 
 HEAD = np.dtype(
     [
@@ -48,43 +48,6 @@ HEAD = np.dtype(
 
 
 @helper
-def _mask_gaps(probe: Singles, dims: int) -> None:
-    for j in range(dims):
-        if math.isnan(probe[MEAN, j]):
-            probe[MEAN, j] = probe[PRESENT, j] = 0.0
-
-
-@helper
-def _fill_gaps(probe: Singles, tree: Tree, leaf: int) -> None:
-    for j in range(probe.shape[1]):
-        if probe[PRESENT, j] == 0:
-            probe[MEAN, j], probe[PRESENT, j] = 0.0 if leaf == NONE else tree.moments[leaf, MEAN, j], 1.0
-
-
-@inlined
-def _squared_gap(centre: Singles, probe: Singles) -> float:
-    point, present, square = probe[MEAN], probe[PRESENT], np.float32(0.0)
-    for j in range(len(point)):
-        square += (centre[j] * present[j] - point[j]) ** 2
-    return float(square)
-
-
-@inlined
-def _reach_leaf(tree: Tree, probe: Singles) -> tuple[int, int, int, bool]:
-    """The node, lane and leaf that the probe comes to, and whether that leaf would absorb it."""
-    head = tree.head[0]
-    if head.leaves == 0:
-        return NONE, 0, NONE, False
-    if head.in_run:
-        leaf = int(tree.nodes[head.last_node].children[head.last_lane])
-        if _squared_gap(tree.moments[leaf, MEAN], probe) <= CLOSE * head.threshold:
-            return head.last_node, head.last_lane, leaf, True
-    node, lane, square = descend(tree, probe[MEAN], probe[PRESENT])
-    leaf = int(tree.nodes[node].children[lane])
-    return node, lane, leaf, merge_cost(tree.leaves[leaf].weight, 1.0, square) <= head.threshold
-
-
-@helper
 def _upkeep(head: Any, tree: Tree, clusters: Clusters, present: Singles) -> None:
     """Fade, bring the clusters up to date, steer the threshold, and note what is due."""
     period, count, faded = head.seen - head.timing.last_upkeep, tree.head[0].leaves, 0
@@ -92,14 +55,15 @@ def _upkeep(head: Any, tree: Tree, clusters: Clusters, present: Singles) -> None
     for index in range(count):
         leaf = tree.leaves[index]
         leaf.weight = max(leaf.weight * kept, FADED / 100)
-        leaf.posted *= kept
         faded += leaf.weight < FADED
-    reassign(tree, clusters, present, head.trim > 0)
-    summarise(tree, clusters, present)
+    post_visited(tree, head.timing.last_upkeep)
+    if period < LONGEST_PERIOD or head.seen // period % REASSIGN_EVERY == 0:
+        reassign(tree, clusters, present, head.trim > 0)
+    summarise(tree, clusters)
     if head.created > BUSY * period:
-        tree.head[0].threshold *= RAISE
+        tree.head[0].threshold *= RAISE ** (period / LONGEST_PERIOD)
     elif head.created < IDLE * period and count - faded < KEPT * head.max_leaves:
-        tree.head[0].threshold *= LOWER
+        tree.head[0].threshold *= LOWER ** (period / LONGEST_PERIOD)
     for cluster in clusters.table:
         cluster.pulse *= kept**PULSE_PACE
     head.due |= note_upkeep(head.timing, head.seen, clusters.table)
@@ -126,6 +90,24 @@ def _re_express(tree: Tree, clusters: Clusters, frame: Frame) -> None:
         clusters.table[index].searched_square *= stretch
 
 
+@inlined
+def _insert(head: Any, tree: Tree, path: Any, fits: bool, probe: Singles, cluster: int) -> None:
+    top = tree.head[0]
+    top.in_run = fits & (path.node == top.last_node) & (path.lane == top.last_lane)
+    top.last_node, top.last_lane = path.node, path.lane
+    if fits:
+        leaf = tree.nodes[path.node].children[path.lane]
+        absorb(tree, leaf, probe, 1.0)
+        if tree.leaves[leaf].cluster == NONE:
+            tree.leaves[leaf].cluster = cluster
+    else:
+        leaf = add_leaf(tree, path.node, probe, 1.0, cluster)
+        head.created += 1
+        head.due |= 0 if has_room(tree) else ROOM
+    tree.leaves[leaf].visited = head.seen
+
+
+@direct
 @hot_kernel
 def run(
     heads: Records,
@@ -133,7 +115,7 @@ def run(
     frame: Frame,
     tree: Tree,
     clusters: Clusters,
-    probe: Singles,
+    probes: Probes,
     x: Floats,
     start: int,
     learn: bool,
@@ -142,48 +124,51 @@ def run(
     outlier: Flags,
 ) -> int:
     """Assign from `start` on. Return the index of a record after which something is due, or -1."""
-    head, table, point, present = heads[0], clusters.table, probe[MEAN], probe[PRESENT]
-    top = tree.head[0]
+    head, top, table = heads[0], tree.head[0], clusters.table
+    slot = loaded = descended = 0  # among the probes
     for i in range(start, len(x)):
-        gaps = place(frame, x[i], point)
-        if gaps:
-            _mask_gaps(probe, x.shape[1])
-        node, lane, leaf, fits = _reach_leaf(tree, probe)
-        hint = tree.leaves[leaf].cluster if fits else NONE
-        cluster, square = likeliest(clusters, hint, point, present, 1.0 - gaps / x.shape[1])
+        if slot >= loaded:
+            slot, loaded, descended = 0, min(AHEAD, len(x) - i), 0
+            load(probes, frame, x[i : i + loaded])
+        probe, path = probes.moments[slot], probes.paths[slot]
+        if joins_run(tree, probe):
+            path.node, path.lane, path.square = top.last_node, top.last_lane, 0.0
+        elif top.leaves == 0:
+            path.node = NONE
+        elif slot >= descended:
+            descended = slot + 1 if top.in_run else loaded
+            descend(tree, probes, slot, descended)
+        slot += 1
+        leaf = NONE if path.node == NONE else tree.nodes[path.node].children[path.lane]
+        fits = leaf != NONE and merge_cost(tree.leaves[leaf].weight, 1.0, path.square) <= top.threshold
+        hint, share = tree.leaves[leaf].cluster if fits else NONE, 1.0 - path.gaps / x.shape[1]
+        cluster, square = likeliest(clusters, hint, probe[MEAN], probe[PRESENT], share)
         if cluster == NONE:
             ids[i], score[i], outlier[i] = -1, 0.0, False
         else:
             ids[i], score[i] = table[cluster].id, math.sqrt(square / table[cluster].reach)
             outlier[i] = square > table[cluster].reach
-        if gaps:
-            _fill_gaps(probe, tree, leaf)
         if not learn:
             continue
 
+        if path.gaps:
+            fill_gaps(probe, tree, leaf)
         if outlier[i] and head.trim:
             cluster = NONE
         if cluster != NONE:
             table[cluster].pulse += 1.0
-        top.in_run = fits and node == top.last_node and lane == top.last_lane
-        top.last_node, top.last_lane = node, lane
-        if fits:
-            absorb(tree, node, lane, probe, 1.0)
-            if tree.leaves[leaf].cluster == NONE or tree.leaves[leaf].weight < 2.0:
-                tree.leaves[leaf].cluster = cluster
-        else:
-            leaf = add_leaf(tree, node, probe, 1.0, cluster)
-            head.created += 1
-            head.due |= 0 if has_room(tree) else ROOM
-        tree.leaves[leaf].visited = head.seen
-        if len(table):
+        _insert(head, tree, path, fits, probe, cluster)
+        descended = descended if fits else 0
+        if len(table):  # until then, these are the warm-up's records, from which the units have learnt
             if is_sampled(head.seen) and follow(frame, scale, x[i], head.separately > 0):
                 _re_express(tree, clusters, frame)
-                summarise(tree, clusters, present)
+                summarise(tree, clusters)
+                loaded = 0
             head.due |= note_record(head.timing, head.seen, outlier[i])
         head.seen += 1
         if head.seen == head.timing.next_upkeep:
-            _upkeep(head, tree, clusters, present)
+            _upkeep(head, tree, clusters, probe[PRESENT])
+            descended = 0
         if head.due:
             return i
     return -1

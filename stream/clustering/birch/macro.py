@@ -99,15 +99,18 @@ def _shape(clusters: Clusters, index: int, dims: int) -> None:
         total, varying = total + variance, varying + (variance > 0)
     trust = cluster.weight / (cluster.weight + PRIOR_RECORDS)
     floor = max(POOLING, 1.5 * (1.0 - trust)) * total / max(varying, 1) + LEAST_VARIANCE
-    cluster.square, cluster.log_volume, cluster.usual, cluster.scatter = total + LEAST_VARIANCE, 0.0, 0.0, 0.0
+    cluster.square, cluster.usual, cluster.log_volume = total + LEAST_VARIANCE, max(varying, 1), 0.0
     for j in range(len(variances)):
         clusters.moments[index, PRECISION, j] = 1.0 / (variances[j] + floor)
         cluster.log_volume += math.log(variances[j] + floor)
-        cluster.usual += variances[j] > 0
+    usual = cluster.usual
+    scatter = min(max(cluster.scatter, 2.0 * usual), MOST_SCATTER * 2.0 * usual)
+    cluster.core = usual + CORE_DEVIATIONS * math.sqrt(2.0 * usual)
+    cluster.reach = usual + math.sqrt(2.0 * SURPRISE * scatter) + SURPRISE * scatter / usual
 
 
 @helper
-def summarise(tree: Tree, clusters: Clusters, present: Singles) -> None:
+def summarise(tree: Tree, clusters: Clusters) -> None:
     """Work out each cluster from its leaves. One without any stays where it was."""
     table, leaves = clusters.table, tree.leaves[: tree.head[0].leaves]
     for cluster in table:
@@ -119,30 +122,28 @@ def summarise(tree: Tree, clusters: Clusters, present: Singles) -> None:
             merge(clusters.moments[index], tree.moments[leaf], weight / table[index].weight)
     for index in range(len(table)):
         _shape(clusters, index, tree.head[0].dims)
-    # Correlated features and heavy tails scatter the distances more than a Gaussian's; the leaves show it.
-    for leaf in range(len(leaves)):
-        index = leaves[leaf].cluster
-        if index != NONE:
-            excess = _misfit(clusters.moments[index], tree.moments[leaf, MEAN], present) - table[index].usual
-            table[index].scatter += 2.0 * leaves[leaf].weight * max(excess, 0.0) ** 2 / table[index].weight
-    for cluster in table:
-        usual = max(cluster.usual, 1.0)
-        scatter = min(max(cluster.scatter, 2.0 * usual), MOST_SCATTER * 2.0 * usual)
-        cluster.core = usual + CORE_DEVIATIONS * math.sqrt(2.0 * usual)
-        cluster.reach = usual + math.sqrt(2.0 * SURPRISE * scatter) + SURPRISE * scatter / usual
 
 
 @helper
 def reassign(tree: Tree, clusters: Clusters, present: Singles, trim: bool) -> None:
-    """Move each leaf to its likeliest cluster. With `trim`, one beyond that cluster's reach is a stray."""
-    for leaf in range(tree.head[0].leaves if len(clusters.table) else 0):
-        index, square = likeliest(clusters, tree.leaves[leaf].cluster, tree.moments[leaf, MEAN], present, 1.0)
-        tree.leaves[leaf].cluster = NONE if trim and square > clusters.table[index].reach else index
+    """Move each leaf to its likeliest cluster. With `trim`, one beyond that cluster's reach is a stray.
+
+    Correlated features and heavy tails scatter the distances more than a Gaussian's, which is measured here.
+    """
+    table = clusters.table
+    for cluster in table:
+        cluster.scatter = 0.0
+    for number in range(tree.head[0].leaves if len(table) else 0):
+        leaf = tree.leaves[number]
+        index, square = likeliest(clusters, leaf.cluster, tree.moments[number, MEAN], present, 1.0)
+        leaf.cluster = NONE if trim and square > table[index].reach else index
+        if leaf.cluster != NONE:  # only the upper side counts, so it counts twice
+            excess = max(square - table[index].usual, 0.0)
+            table[index].scatter += 2.0 * leaf.weight * excess * excess / max(table[index].weight, 1.0)
 
 
 @kernel
 def tidy(tree: Tree, clusters: Clusters, trim: bool) -> None:
-    present = np.ones(tree.moments.shape[2], np.float32)
-    summarise(tree, clusters, present)
-    reassign(tree, clusters, present, trim)
-    summarise(tree, clusters, present)
+    summarise(tree, clusters)
+    reassign(tree, clusters, np.ones(tree.moments.shape[2], np.float32), trim)
+    summarise(tree, clusters)

@@ -14,6 +14,7 @@ from stream.clustering.base import WARM_UP, Assignments, Clusterer
 from stream.clustering.birch import grouping, loop, timing
 from stream.clustering.birch.grouping import Leaves
 from stream.clustering.birch.macro import tidy
+from stream.clustering.birch.probes import Probes
 from stream.clustering.birch.rebuild import FADED, rebuild
 from stream.clustering.birch.roster import Roster
 from stream.clustering.birch.tree import MEAN, NONE, VARIANCE, Tree
@@ -64,8 +65,7 @@ class BirchModel(Clusterer):
         self._scale, self._frame = new_scale(dims), new_frame(dims)
         self._tree = Tree.empty(dims)
         self._roster = Roster(self.name, self._tree, self._frame, self.events)
-        self._probe = np.zeros((loop.PRESENT + 1, self._tree.moments.shape[2]), np.float32)
-        self._probe[loop.PRESENT] = 1.0
+        self._probes = Probes.empty(self._tree)
         self._held: Floats | None = np.empty((0, dims))  # the warm-up's records, until it ends
         self._rng = random_state(setup.seed)
         self._last_row = self._searches = self._rebuilds = 0
@@ -80,7 +80,7 @@ class BirchModel(Clusterer):
                 self._frame,
                 self._tree,
                 self._roster.live,
-                self._probe,
+                self._probes,
                 x,
                 start,
                 learn,
@@ -119,12 +119,12 @@ class BirchModel(Clusterer):
         due, self._head["due"] = int(self._head["due"]), 0
         if due & timing.RETIREMENT:
             self._roster.retire(self._tree, row)
-            due |= timing.REVIEW if self.parameters.n_clusters else 0
+            due |= timing.GROWN if self.parameters.n_clusters else 0
         if due & timing.PRUNING or self._tree.head["leaves"][0] == self.parameters.max_leaves:
             self._tree = rebuild(self._tree, self.parameters.max_leaves)
             self._rebuilds += 1
         self._tree = self._tree.with_room(self.parameters.max_leaves)
-        if due & (timing.STRAYS | timing.REVIEW | timing.SEARCH):
+        if due & timing.ANY_SEARCH:
             self._search(row, due)
 
     def _search(self, row: int, due: int) -> None:
@@ -151,7 +151,8 @@ class BirchModel(Clusterer):
         """Each leaf's group or NONE, and which of the clusters were looked into."""
         if self.parameters.n_clusters or not len(suspects):
             return grouping.partition(leaves, self.parameters.n_clusters, self._rng), np.ones_like(suspects)
-        return grouping.revise(leaves, suspects, self._rng), suspects
+        centres = self._roster.live.moments[:, MEAN, : len(self._scale)].copy()
+        return grouping.revise(leaves, centres, suspects, self._rng), suspects
 
     @property
     def next_id(self) -> int:

@@ -4,7 +4,8 @@ import numpy as np
 
 from stream.arrays import Floats, Singles
 from stream.clustering.birch.lanes import VACANT, nearest_lane
-from stream.clustering.birch.tree import MEAN, NONE, Tree, absorb, add_leaf, descend, has_room, merge_cost
+from stream.clustering.birch.probes import PRESENT, Probes, descend
+from stream.clustering.birch.tree import MEAN, NONE, Tree, absorb, add_leaf, has_room, merge_cost, post
 from stream.kernels import hot_kernel
 
 FADED = 0.1  # a leaf lighter than this is forgotten
@@ -31,39 +32,44 @@ def _cheapest_merges(tree: Tree, present: Singles, costs: Floats) -> None:
 
 
 @hot_kernel
-def _reinsert(tree: Tree, present: Singles, threshold: float, start: int, stop: int) -> int:
+def _reinsert(tree: Tree, probes: Probes, threshold: float, start: int, stop: int) -> int:
     """Insert the old leaves from `start`, which lie behind the new ones. Return where room ran out."""
+    path = probes.paths[0]
     for old in range(start, stop):
         weight, cluster, moments = tree.leaves[old].weight, tree.leaves[old].cluster, tree.moments[old]
         if weight < FADED:
             continue
         if not has_room(tree):
             return old
-        node = NONE
+        path.node = NONE
         if tree.head[0].leaves:
-            node, lane, square = descend(tree, moments[MEAN], present)
-            leaf = tree.leaves[tree.nodes[node].children[lane]]
-            if merge_cost(leaf.weight, weight, square) <= threshold:
-                leaf.cluster = cluster if weight > leaf.weight else leaf.cluster
-                absorb(tree, node, lane, moments, weight)
+            for j in range(moments.shape[1]):
+                probes.moments[0, MEAN, j] = moments[MEAN, j]
+            descend(tree, probes, 0, 1)
+            leaf = tree.nodes[path.node].children[path.lane]
+            if merge_cost(tree.leaves[leaf].weight, weight, path.square) <= threshold:
+                if weight > tree.leaves[leaf].weight:
+                    tree.leaves[leaf].cluster = cluster
+                absorb(tree, leaf, moments, weight)
+                post(tree, path.node, path.lane)
                 continue
-        tree.leaves[add_leaf(tree, node, moments, weight, cluster)].visited = tree.leaves[old].visited
+        tree.leaves[add_leaf(tree, path.node, moments, weight, cluster)].visited = tree.leaves[old].visited
     return stop
 
 
 def rebuild(tree: Tree, max_leaves: int) -> Tree:
-    head, present = tree.head[0], np.ones(tree.moments.shape[2], np.float32)
+    head, probes = tree.head[0], Probes.empty(tree)
     is_crowded = np.count_nonzero(tree.used().leaves["weight"] >= FADED) > KEPT * max_leaves
     least = 0.0
     while True:
         start, stop = 0, int(head["leaves"])
         if is_crowded:
             costs = np.full(stop, np.inf)
-            _cheapest_merges(tree, present, costs)
+            _cheapest_merges(tree, probes.moments[0, PRESENT], costs)
             rank = int(MERGEABLE * stop)
             head["threshold"] = max(least, np.partition(costs, rank)[rank])
         head["leaves"] = head["nodes"] = head["root"] = head["in_run"] = 0
-        while (start := _reinsert(tree, present, head["threshold"] * is_crowded, start, stop)) < stop:
+        while (start := _reinsert(tree, probes, head["threshold"] * is_crowded, start, stop)) < stop:
             tree = tree.with_room(max_leaves)
         if head["leaves"] <= KEPT * max_leaves:
             return tree.with_room(max_leaves)

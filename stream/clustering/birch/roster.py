@@ -38,7 +38,6 @@ class Roster:
     def adopt(self, tree: Tree, groups: Ints, searched: Flags, trim: bool, row: int) -> None:
         """Make the groups of leaves the clusters. `searched` marks the old ones that were looked into."""
         old, leaves = self.live.table, tree.used().leaves
-        old["searched_weight"][searched] = 0.0
         previous = np.append(old["id"], NONE)[leaves["cluster"]]
         is_used = np.bincount(groups + 1)[1:] > 0
         leaves["cluster"] = groups = _renumbered(groups, is_used)
@@ -53,7 +52,10 @@ class Roster:
         if gone := [index for index, cluster in enumerate(old["id"].tolist()) if cluster not in accounted]:
             self._bury(np.array(gone), row)
         new.table["id"] = ids
-        _carry_over(old, new.table)
+        parents = {
+            event.cluster: event.related[0] for event in events if event.type == "split" and event.related
+        }
+        _carry_over(old, searched, new.table, np.array([parents.get(cluster, cluster) for cluster in ids]))
         self.live = new
 
     def _bury(self, which: Ints, row: int) -> None:
@@ -76,16 +78,21 @@ def _renumbered(indices: Ints, stays: Flags) -> Ints:
 
 
 @hot_kernel
-def _carry_over(old: Records, new: Records) -> None:
-    """A cluster that lives on keeps its pulse and, unless it was searched just now, its last findings."""
-    for cluster in new:
+def _carry_over(old: Records, searched: Flags, new: Records, parents: Ints) -> None:
+    """Hand each cluster's pulse, and what searches have found of it, to the clusters that come of it."""
+    for index in range(len(new)):
+        cluster = new[index]
         cluster.pulse = cluster.searched_weight = cluster.weight
         cluster.searched_square = cluster.square
-        for before in old:
+        for former in range(len(old)):
+            before = old[former]
+            if before.id != parents[index]:
+                continue
+            cluster.searched_weight = before.searched_weight
+            if searched[former]:  # one part of several was seen in half as much detail, say
+                cluster.searched_weight = max(before.searched_weight, before.weight / 2, cluster.weight)
             if before.id == cluster.id:
                 cluster.pulse = before.pulse + max(cluster.weight - before.weight, 0.0)
-                if before.searched_weight > 0:
-                    cluster.searched_weight = before.searched_weight
-                    cluster.searched_square = before.searched_square
-                elif before.searched_square > cluster.square > SPLIT_SHRINK * before.square:
+                is_same_shape = before.searched_square > cluster.square > SPLIT_SHRINK * before.square
+                if is_same_shape or not searched[former]:
                     cluster.searched_square = before.searched_square

@@ -14,7 +14,8 @@ from stream.clustering.birch.tree import Records
 from stream.kernels import helper, hot_kernel, kernel
 
 # What the caller of the loop must attend to, as bits.
-ROOM, PRUNING, RETIREMENT, STRAYS, REVIEW, SEARCH = (1 << bit for bit in range(6))
+ROOM, PRUNING, RETIREMENT, STRAYS, GROWN, SWOLLEN, SEARCH = (1 << bit for bit in range(7))
+ANY_SEARCH = STRAYS | GROWN | SWOLLEN | SEARCH
 
 SHORTEST_PERIOD, LONGEST_PERIOD = 64, 1024  # records between upkeeps: short after a search, then doubling
 SEARCH_GROWTH, LONGEST_WAIT = 4, 131_072  # all clusters are searched each time the stream has grown this much
@@ -33,7 +34,9 @@ TIMING = np.dtype(
         ("last_upkeep", "i8"),
         ("next_upkeep", "i8"),
         ("next_review", "i8"),
+        ("next_swollen", "i8"),
         ("next_search", "i8"),
+        ("swollen_wait", "i8"),  # doubles: on some streams a cluster is always swelling
         ("fatigue", "f8"),
         ("outliers", "f8"),  # since the last upkeep
         ("outlier_rate", "f8"),
@@ -55,9 +58,13 @@ def note_record(timing: Any, seen: int, is_outlier: bool) -> int:
 
 
 @helper
-def _has_changed(cluster: Any) -> bool:
-    has_grown = cluster.searched_weight < MATURE and cluster.weight > GROWTH * cluster.searched_weight
-    return bool(has_grown or cluster.square > SWELLING * cluster.searched_square)
+def _has_grown(cluster: Any) -> bool:
+    return bool(cluster.searched_weight < MATURE and cluster.weight > GROWTH * cluster.searched_weight)
+
+
+@helper
+def _has_swollen(cluster: Any) -> bool:
+    return bool(cluster.square > SWELLING * cluster.searched_square)
 
 
 @helper
@@ -69,17 +76,20 @@ def _tiredness(timing: Any) -> float:
 
 @helper
 def note_upkeep(timing: Any, seen: int, table: Records) -> int:
-    period, has_changed, due = seen - timing.last_upkeep, False, SEARCH if seen >= timing.next_search else 0
+    period, due = seen - timing.last_upkeep, SEARCH if seen >= timing.next_search else 0
     for cluster in table:
-        has_changed |= _has_changed(cluster)
+        due |= GROWN if _has_grown(cluster) and seen >= timing.next_review else 0
+        due |= (
+            SWOLLEN if _has_swollen(cluster) and seen >= max(timing.next_review, timing.next_swollen) else 0
+        )
         due |= RETIREMENT if cluster.pulse < LEAST_PULSE and len(table) > 1 else 0
-    is_calm = timing.outliers <= LEAST_RATE * period and not has_changed
+    is_calm = timing.outliers <= LEAST_RATE * period
     timing.fatigue *= (REST if is_calm else SLOW_REST) ** (period / LONGEST_PERIOD)
     _tiredness(timing)
     timing.outlier_rate += (timing.outliers - timing.outlier_rate * period) / RATE_MEMORY
     timing.outliers, timing.last_upkeep = 0.0, seen
     timing.next_upkeep = seen + min(2 * period, LONGEST_PERIOD)
-    return due | (REVIEW if has_changed and seen >= timing.next_review else 0)
+    return due
 
 
 @hot_kernel
@@ -89,6 +99,9 @@ def note_search(timings: Records, seen: int, due: int) -> None:
         timing.next_search = min(SEARCH_GROWTH * seen, seen + LONGEST_WAIT)
     else:
         timing.fatigue += 1.0
+    if due & SWOLLEN:
+        timing.swollen_wait = min(2 * timing.swollen_wait + LONGEST_PERIOD, LONGEST_WAIT // 4)
+        timing.next_swollen = seen + timing.swollen_wait
     timing.next_review = seen + int(min(SHORTEST_PERIOD * _tiredness(timing) ** 2, LONGEST_WAIT))
     timing.next_upkeep = seen + SHORTEST_PERIOD
     timing.evidence, timing.evidence_since = 0.0, seen
@@ -99,5 +112,6 @@ def suspects(table: Records, due: int) -> Flags:
     """The clusters to look into."""
     flags = np.empty(len(table), np.bool_)
     for index in range(len(table)):
-        flags[index] = due & SEARCH or (due & REVIEW and _has_changed(table[index]))
+        has_changed = _has_grown(table[index]) or _has_swollen(table[index])
+        flags[index] = due & SEARCH or (due & (GROWN | SWOLLEN) and has_changed)
     return flags

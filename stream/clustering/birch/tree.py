@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.arrays import Singles, aligned_zeros
-from stream.clustering.birch.lanes import LANES, STRIDE, VACANT, nearest_lane
+from stream.clustering.birch.lanes import LANES, STRIDE, VACANT
 from stream.kernels import helper, inlined
 
 NONE: Any = np.int64(-1)  # not a literal, for which numba would compile each helper once more
 MEAN, VARIANCE = 0, 1  # the rows of a leaf's or a cluster's moments
 LEAST_SIDE = 2  # entries on either side of a split, which bounds the height whatever the data
-REPOST_GROWTH = 1.25  # a leaf's entry is rewritten when this much heavier: sooner, its mean has barely moved
 FIRST_NODES, FIRST_LEAVES = 4, 16  # arrays start this small, and double
 
 HEAD = np.dtype(
@@ -33,7 +32,7 @@ HEAD = np.dtype(
         ("in_run", "i8"),  # ... and whether the one before it did too
     ]
 )
-LEAF = np.dtype([("weight", "f8"), ("posted", "f8"), ("cluster", "i8"), ("visited", "i8")])
+LEAF = np.dtype([("weight", "f8"), ("cluster", "i8"), ("visited", "i8")])
 # A child is the index of a node or, at height 0, of a leaf.
 NODE = np.dtype(
     [("weight", "f8"), ("size", "i8"), ("parent", "i8"), ("height", "i8"), ("children", "i8", (LANES,))]
@@ -81,12 +80,9 @@ class Tree(NamedTuple):
         if head["leaves"] == leaves:
             leaves = min(2 * leaves + FIRST_LEAVES, max_leaves)
         sizes = nodes, nodes, leaves, leaves
+        pairs = zip(self[1:], sizes, strict=True)
         return Tree(
-            self.head,
-            *(
-                array if size <= len(array) else _resized(array, size)
-                for array, size in zip(self[1:], sizes, strict=True)
-            ),
+            self.head, *(array if size <= len(array) else _resized(array, size) for array, size in pairs)
         )
 
 
@@ -119,26 +115,14 @@ def _new_node(tree: Tree, parent: int, height: int) -> int:
     return index
 
 
-@inlined
-def descend(tree: Tree, point: Singles, present: Singles) -> tuple[int, int, float]:
-    """The node and lane of the leaf that `point` reaches, and its squared distance. There must be a leaf."""
-    node = int(tree.head[0].root)
-    while True:
-        lane, square = nearest_lane(tree.entries[node], point, present)
-        if tree.nodes[node].height == 0:
-            return node, lane, square
-        node = int(tree.nodes[node].children[lane])
-
-
 @helper
 def merge_cost(weight: float, other_weight: float, square: float) -> float:
     return weight * other_weight / (weight + other_weight) * square
 
 
-@helper
-def _post(tree: Tree, node: int, lane: int) -> None:
+@inlined
+def post(tree: Tree, node: int, lane: int) -> None:
     leaf = tree.nodes[node].children[lane]
-    tree.leaves[leaf].posted = tree.leaves[leaf].weight
     mean, entries = tree.moments[leaf, MEAN], tree.entries[node]
     for j in range(len(mean)):
         entries[j, lane] = mean[j]
@@ -160,14 +144,21 @@ def merge(moments: Singles, other: Singles, share: float) -> None:
         variance[j] = old * (variance[j] + new * gap * gap) + new * other_variance[j]
 
 
+@helper
+def post_visited(tree: Tree, since: int) -> None:
+    """Copy to their entries the means of the leaves that have absorbed a record `since`."""
+    for index in range(tree.head[0].nodes):
+        node = tree.nodes[index]
+        for lane in range(0 if node.height else node.size):
+            if tree.leaves[node.children[lane]].visited >= since:
+                post(tree, index, lane)
+
+
 @inlined
-def absorb(tree: Tree, node: int, lane: int, moments: Singles, weight: float) -> None:
-    index = tree.nodes[node].children[lane]
-    leaf = tree.leaves[index]
-    leaf.weight += weight
-    merge(tree.moments[index], moments, weight / leaf.weight)
-    if leaf.weight > REPOST_GROWTH * leaf.posted:
-        _post(tree, node, lane)
+def absorb(tree: Tree, leaf: int, moments: Singles, weight: float) -> None:
+    """The leaf's entry lags until it is posted, so that a record changes no other record's way."""
+    tree.leaves[leaf].weight += weight
+    merge(tree.moments[leaf], moments, weight / tree.leaves[leaf].weight)
 
 
 @helper
@@ -261,7 +252,7 @@ def add_leaf(tree: Tree, node: int, moments: Singles, weight: float, cluster: in
             moments[MEAN, j],
             moments[VARIANCE, j],
         )
-    _post(tree, node, _adopt(tree, node, index))
+    post(tree, node, _adopt(tree, node, index))
     while tree.nodes[node].size == LANES:
         _split(tree, node)
         node = int(tree.nodes[node].parent)

@@ -10,6 +10,7 @@ from stream.arrays import Flags, Floats, Ints, Singles
 from stream.clustering.base import WARM_UP
 from stream.clustering.som import watch
 from stream.clustering.som.lattice import Lattice, best_unit, collect, is_folded, lay_out, pull
+from stream.direct import direct
 from stream.features.frame import Frame, follow, moved, place, squared_stretch
 from stream.features.scaling import Scale, is_sampled
 from stream.kernels import helper, hot_kernel
@@ -101,6 +102,7 @@ def train(heads: Records, lattice: Lattice, tallies: Records, sample: Singles) -
         _learn(heads[0], lattice, tallies, point, best_unit(lattice, point))
 
 
+@direct
 @hot_kernel
 def run(
     heads: Records,
