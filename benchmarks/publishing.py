@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
-import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import msgspec
 
+from benchmarks._cluster import cluster
 from benchmarks.frame import Table, cpu_seconds, rate, ratio
 from producers.publisher import CLIENT_SETTINGS, Destination
 from producers.replay import replay
@@ -19,7 +17,6 @@ from producers.sources import SourceOptions, open_source
 from stream.batch import Batch
 from stream.transport.client import Connection
 from stream.transport.topics import ensure_topic
-from tests.broker.node import Broker
 
 ONE_CORE = False
 SIZES = {"json": 50_000, "arrow": 400_000}
@@ -67,9 +64,5 @@ def measure(connection: Connection, topic: str) -> Table:
 
 
 def tables() -> Iterator[Table]:
-    with ExitStack() as stack:
-        connection = Connection(os.environ.get("KAFKA_TEST_BROKER") or stack.enter_context(Broker()).address)
-        with connection.admin() as admin:
-            topic = ensure_topic(admin, f"bench-{uuid.uuid4().hex[:8]}", 1, {}).name
-            yield measure(connection, topic)
-            admin.delete_topics([topic])
+    with cluster() as kafka, kafka.connection.admin() as admin:
+        yield measure(kafka.connection, ensure_topic(admin, kafka.name(), 1, {}).name)

@@ -32,6 +32,7 @@ PROBE_SECONDS = 2  # an idle poll does not tell whether the broker is there, so 
 SLOW_COMMIT_SECONDS = 5  # after this, the worker is not ready, and a stop no longer waits
 LOST_COMMIT_SECONDS = 20  # longer than a request may take; taking the partition again settles the outcome
 RETRY_SECONDS = 1
+OTHERS_SECONDS = 20  # a worker that has not moved for this long, and is still a member, is alive but idle
 CHECK_SECONDS = 60  # topics can be deleted, replaced or reconfigured under a running worker
 
 # These pass: the worker drops what is in doubt, waits, and takes the partition again.
@@ -49,6 +50,7 @@ class Worker:
         self._heard = self._busy = time.monotonic()  # when the broker last answered, and work was last seen
         self._setback: str | None = None  # the last one, until the worker is ready again
         self._check_at = time.monotonic() + CHECK_SECONDS
+        self._left, self._left_since = dict[int, int](), 0.0  # unfinished partitions, for --until-idle
 
     def run(self) -> None:
         """Work until stopped or idle. Then save, so that the next start replays nothing."""
@@ -98,7 +100,7 @@ class Worker:
             log.info("working again")
         self._monitor.ready, self._setback = True, None
         if self._job.until_idle is not None and time.monotonic() - self._busy > self._job.until_idle:
-            self._stop_if_drained()
+            self._finished = self._drained()
 
     def _work_on(self, gathered: dict[int, list[ConsumerRecord]]) -> None:
         """The partitions' transactions run side by side, and all have ended before the next poll."""
@@ -212,18 +214,21 @@ class Worker:
             time.sleep(RETRY_SECONDS)
         self._setback, self._check_at = reason, 0
 
-    def _probe(self) -> dict[int, int]:
-        ends = self._group.ends(list(self._owned) or [0])
+    def _probe(self) -> None:
+        self._group.ends(list(self._owned) or [0])
         self._heard = time.monotonic()
-        return ends
 
     def _lag(self, partition: Partition) -> int:
         return max(0, (self._member.high_watermark(partition.number) or 0) - partition.offset)
 
-    def _stop_if_drained(self) -> None:
-        ends = self._probe()
-        if all(partition.offset >= ends[number] for number, partition in self._owned.items()):
-            self._finished = True
+    def _drained(self) -> bool:
+        """Stay while another worker has work left, since it may die and leave that to us."""
+        offsets = self._group.positions() | {number: one.offset for number, one in self._owned.items()}
+        ends = self._group.ends(list(offsets))
+        left = {number: offset for number, offset in offsets.items() if offset < ends[number]}
+        if left != self._left or left.keys() & self._owned.keys():
+            self._left, self._left_since = left, time.monotonic()
+        return not left or time.monotonic() - self._left_since > OTHERS_SECONDS
 
     def _save_and_close(self) -> None:
         self._finished = True

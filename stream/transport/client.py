@@ -80,7 +80,9 @@ class _LastComplaint(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "kafka.net.manager":
-            self.cause = next((arg for arg in record.args or () if isinstance(arg, Exception)), self.cause)
+            for argument in record.args or ():
+                if isinstance(argument, Exception) and not isinstance(argument, errors.KafkaTimeoutError):
+                    self.cause = argument
 
 
 _complaint = _LastComplaint()

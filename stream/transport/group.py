@@ -71,7 +71,7 @@ class Group:
         if start == "earliest" or self.exists():
             return
         note = Note(read_from=0, saved=False).encode()
-        found = find_offsets(self._reader, [self.source(p) for p in range(self.input.partitions)], start)
+        found = find_offsets(self._reader, self._sources(), start)
         offsets = {source: OffsetAndMetadata(offset, note) for source, offset in found.items()}
         for error in self._admin.alter_group_offsets(self.layout.group, offsets).values():
             if error is not errors.NoError and not self.members():  # a member has been quicker
@@ -112,6 +112,12 @@ class Group:
 
     def committed(self, partition: int) -> Committed | None:
         return self._offsets().get(self.source(partition))
+
+    def positions(self) -> dict[int, int]:
+        """Where each partition goes on, by the group's offsets."""
+        first = find_offsets(self._reader, self._sources(), "earliest")
+        committed = {source: found.offset for source, found in self._offsets().items() if source in first}
+        return {source.partition: offset for source, offset in (first | committed).items()}
 
     def writer(self, partition: int) -> Writer:
         largest = min(self._largest.values())
@@ -187,6 +193,9 @@ class Group:
         raise UserError(
             f"another application uses the group {self.layout.group}: it {sign}; choose another --group"
         )
+
+    def _sources(self) -> list[TopicPartition]:
+        return [self.source(partition) for partition in range(self.input.partitions)]
 
     def _describe(self) -> dict[str, Any]:
         group = self.layout.group

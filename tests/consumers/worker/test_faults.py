@@ -102,6 +102,21 @@ def test_work_that_outlasts_the_poll_interval_is_neither_learnt_nor_written_twic
     site.assert_undisturbed()
 
 
+def test_until_idle_waits_for_the_partitions_of_a_worker_that_has_died(site):
+    site.create(2)
+    with site.load():
+        doomed, patient = site.spawn(), site.spawn("--until-idle", "1")
+        wait_until(lambda: all(re.search(r"partitions: \d\n", worker.log) for worker in (doomed, patient)))
+        doomed.kill()
+        site.send([{"f0": 1}], partition=0)
+        site.send([{"f0": 1}], partition=1)
+
+    assert patient.wait(120) == 0
+    with site.connection.consumer() as consumer:
+        ends = consumer.end_offsets([site.source, site.source._replace(partition=1)])
+    assert site.offsets() == {source.partition: end for source, end in ends.items()}
+
+
 @short_and_long("rounds", 2, 15)
 def test_workers_join_and_leave_under_load_and_pick_up_added_partitions(site, rounds):
     site.create(3)
