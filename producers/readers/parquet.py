@@ -18,11 +18,14 @@ def read_parquet(file: IO[bytes], name: str) -> Iterator[Batch]:
     """A record's position is its number, from 1."""
     parquet = ParquetFile(file, buffer_size=BLOCK_BYTES >> 4, pre_buffer=False)
     check_width(parquet.metadata.num_columns, name)
+    # pandas stores an unnamed index under such a name, and does not show it as a column either.
+    row_numbers = [column for column in parquet.schema_arrow.names if column.startswith("__index_level_")]
     done = 0
     for index in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(index)
         row_bytes = max(group.total_byte_size // max(group.num_rows, 1), CELL_BYTES * group.num_columns, 1)
         for part in parquet.iter_batches(max(1, BLOCK_BYTES // row_bytes), [index], use_threads=False):
             positions = np.arange(done + 1, done + 1 + part.num_rows)
-            yield Batch(part.num_rows, flatten(pa.table(part)), positions=positions)
+            table = pa.table(part).drop_columns(row_numbers)
+            yield Batch(part.num_rows, flatten(table), positions=positions)
             done += part.num_rows

@@ -9,6 +9,7 @@ import tarfile
 import zipfile
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -99,6 +100,11 @@ def test_a_slow_pipe_is_answered_line_by_line(pipe, first, second):
     assert next(batches).table["a"].to_pylist() == [1]
     pipe.write(second)
     assert next(batches).table["a"].to_pylist() == [3]
+
+
+def test_the_hidden_index_of_a_pandas_frame_is_no_column(tmp_path):
+    pd.DataFrame({"a": [1, 2, 3]}, index=[7, 2, 9]).to_parquet(tmp_path / "t.parquet")
+    assert rows(tmp_path / "t.parquet") == [{"a": 1}, {"a": 2}, {"a": 3}]
 
 
 def test_bad_json_lines_keep_their_line_numbers(tmp_path):
