@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from consumers.outputs import OutputFile
-from stream.columnar import from_numpy, from_texts, may_hold, whole
+from stream.columnar import from_texts, may_hold, whole
 from stream.errors import SettingError
 
 log = logging.getLogger(__name__)
@@ -75,11 +75,12 @@ class CsvSink(Sink):
         self.output.write((",".join(_csv_cells(from_texts(schema.names)).to_pylist()) + "\n").encode())
 
     def _append(self, table: pa.Table) -> None:
-        comma, newline = from_texts([",", "\n"])
-        cells = (_csv_cells(whole(column)) for column in table.columns)
-        lines = pc.binary_join_element_wise(*cells, comma, null_handling="replace")
-        as_one_list = pa.ListArray.from_arrays(from_numpy(np.array([0, len(lines)], np.int32)), lines)
-        self.output.write(pc.binary_join(as_one_list, newline)[0].as_buffer().to_pybytes() + b"\n")
+        comma, newline, nothing = from_texts([",", "\n", ""])
+        *cells, last = (_csv_cells(whole(column)) for column in table.columns)
+        last = pc.binary_join_element_wise(last, nothing, newline, null_handling="replace")
+        lines = pc.binary_join_element_wise(*cells, last, comma, null_handling="replace")
+        _, offsets, text = lines.buffers()
+        self.output.write(text[: np.frombuffer(offsets, np.int32)[len(lines)]])
 
 
 def _csv_cells(column: pa.Array) -> pa.Array:
