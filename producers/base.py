@@ -30,7 +30,7 @@ class SourceOptions(NamedTuple):
     skip_lines: int | None = None
     encoding: str | None = None
     sheet: str | None = None
-    verbatim: tuple[str, ...] = ("label",)  # columns that stay as written, so that an id 1.10 is not 1.1
+    verbatim: tuple[str, ...] = ("label",)  # columns that stay text, so that an id 1.10 is not 1.1
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,6 @@ class Columns:
         cells = {
             name: [row[index] for row in sample if index < len(row) and row[index] not in MISSING]
             for index, name in enumerate(names)
-            if fold(name) not in verbatim
         }
         numeric = {name: values for name, values in cells.items() if not values or holds_numbers(values)}
         shown = {name: options.decimal or decimal_mark(values) for name, values in numeric.items()}
@@ -53,7 +52,8 @@ class Columns:
         self._commas_are_decimal = delimiter == ";"
         for name, values in numeric.items():
             self._marks[name] = shown[name] or common
-            if values and self._marks[name] == common and not any(map(_CODE.fullmatch, values)):
+            is_code = fold(name) in verbatim or any(map(_CODE.fullmatch, values))
+            if values and self._marks[name] == common and not is_code:
                 self.types[name] = pa.int64() if all(map(_WHOLE.fullmatch, values)) else pa.float64()
 
     def finish(self, table: pa.Table, lines: Ints) -> pa.Table:

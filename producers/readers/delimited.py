@@ -19,7 +19,7 @@ from stream.errors import SettingError, UserError
 
 DELIMITERS = ",;\t|"
 SAMPLE_CELLS = 5_000  # a wide table shows its layout in fewer rows
-FEWEST_SAMPLE_ROWS = 30  # more than a title takes
+FEWEST_SAMPLE_ROWS = 30  # enough to outvote a broken one
 SAMPLE_SECONDS = 1.0  # a slow pipe is judged by the lines that it gave in this time
 DETECTION_LINES = 40  # CleverCSV's cost grows with the sample, and its answer does not improve
 BAD_LINES = 2  # that are not UTF-8, beyond a tenth of the sample: more than that is no damage
@@ -46,7 +46,9 @@ def read_delimited(blocks: Iterator[bytes], name: str, options: SourceOptions) -
     )
 
     records = list(split_records(dialect.tidied(b"\n".join(lines)).split(b"\n"), dialect))
-    records = records[: max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // max(len(records[-1].cells), 1))]
+    widest = max(len(record.cells) for record in records)
+    title_rows = next(index for index, record in enumerate(records) if 2 * len(record.cells) > widest)
+    records = records[: 2 * title_rows + max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // widest)]
     rows = [[cell.strip() for cell in record.cells] for record in records]
     rows = [row[1:] if row[0].lower() in _HEADER_MARKS and row[1:] else row for row in rows]
     if not any(map(any, rows)):

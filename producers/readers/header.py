@@ -14,6 +14,7 @@ from stream.errors import UserError
 
 Row = Sequence[str]  # cells without spaces around them
 SAMPLE_ROWS = 200  # well past any title, and enough rows to outvote a few broken ones
+VOTING_ROWS = 20  # a sample's lower half decides the width, since a title may be long; at least these do
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None")
 
 
@@ -65,7 +66,7 @@ def holds_numbers(cells: Iterable[str]) -> bool:
 
 def _typical_width(rows: Sequence[Row]) -> int:
     """The commonest number of fields. A title has few, so lines of one field count only if all are."""
-    widths = Counter(len(row) for row in rows)
+    widths = Counter(len(row) for row in rows[max(0, min(len(rows) // 2, len(rows) - VOTING_ROWS)) :])
     return max(widths, key=lambda width: (width > 1, widths[width]))
 
 

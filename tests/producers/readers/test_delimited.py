@@ -99,6 +99,18 @@ def test_a_record_of_empty_cells_keeps_its_row(saved):
     assert rows(saved("a,b\n1,2\n,\n3,4\n")) == [{"a": 1, "b": 2}, {"a": None, "b": None}, {"a": 3, "b": 4}]
 
 
+@pytest.mark.parametrize("width", [3, 300])
+def test_a_long_list_of_settings_above_the_table_is_a_title(saved, width):
+    settings = "".join(f"Setting {number},{number}.5\n" for number in range(90))
+    header = ",".join(f"c{number}" for number in range(width))
+    found = rows(saved(settings + header + "\n" + ("1.5," * (width - 1) + "2\n") * 150))
+    assert [row["c0"] for row in found] == [1.5] * 150
+
+
+def test_a_kept_column_with_decimal_commas_can_still_be_a_feature(saved):
+    assert rows(saved(EUROPEAN), verbatim=("temp",)) == RECORDS
+
+
 def test_headers_of_numbers(saved):
     assert rows(saved("0,1\n1.5,2.5\n")) == [{"0": 1.5, "1": 2.5}]
     assert rows(saved("id,2019\n1,2.5\n2,3\n"))[0] == {"id": 1, "2019": 2.5}
