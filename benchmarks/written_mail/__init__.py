@@ -1,6 +1,7 @@
 """Recent-style mail that is model-written and model-labelled. None of it was ever sent.
 
 The `tuning_*` files were used to set the cues' starting weights; the `held_out_*` files never were.
+Whoever studies a held-out mistake must move that file's mails over and write new ones.
 Each mail is some headers and a body with links as `[text](target)`. `Attach` names an empty attachment.
 """
 

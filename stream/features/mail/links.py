@@ -70,21 +70,22 @@ def link_cues(mail: Mail, links: list[WebLink], sender: Host, is_known: bool) ->
             for cue, detail in oddities:
                 odd[cue][target] = detail
     many, crowd = breadth(links), len(targets)
-    if sender.owner in BRAND_OWNERS:  # forgers hide their one link among copies of a brand's own
+    is_brand = sender.owner in BRAND_OWNERS
+    if is_brand:  # forgers hide their one link among copies of a brand's own
         crowd = sum(place.owner not in BRAND_OWNERS for place in targets.values())
     for cue, details in odd.items():
         strength = min(1, FEW_LINKS * len(details) / max(crowd, 1))
         excused = 0 if cue in OUTRIGHT else PUBLICATION_EXCUSE * many
         yield cue, strength * (1 - excused), next(iter(details.values()))
-    if away and mail.sender and (not home or len(targets) <= FEW_LINKS):
+    if away and mail.sender and (not home or (is_brand and len(targets) <= FEW_LINKS)):
         yield (
             "links_away",
             min(1, FEW_LINKS / len({place.site for place in away})) / (1 + len(home)),
             away[0].site,
         )
     if home and not odd and len(home) > len(away) and (is_known or many):
-        is_brand = sender.owner in BRAND_OWNERS and not (sender.cheap or away or mail.attachments)
-        yield "true_brand" if is_brand else "links_home", 1, sender.site
+        is_true = is_brand and not (sender.cheap or away or mail.attachments)
+        yield "true_brand" if is_true else "links_home", 1, sender.site
     if many:
         yield "many_links", many, str(len(targets))
     brand = brand_in(mail.subject) if len(targets) <= FEW_LINKS else None

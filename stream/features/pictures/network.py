@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
 from stream.errors import UserError
@@ -40,7 +40,7 @@ def network_folder(name: str) -> Path:
     folder = Path(name).expanduser()
     if not folder.is_dir():
         try:
-            folder = Path(snapshot_download(name, allow_patterns=FILES))
+            [folder] = {Path(hf_hub_download(name, file)).parent for file in FILES}
         except Exception as error:  # the hub's own, and those of its HTTP client
             raise UserError(
                 f"images.network: {name} is no folder, and Hugging Face did not give it: {_one_line(error)}"
