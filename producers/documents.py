@@ -23,6 +23,7 @@ from producers.readers.content import unreadable_as_error
 from stream.batch import Batch, Fault
 from stream.columnar import from_bytes, from_texts
 from stream.errors import UserError
+from stream.features.files import with_line_feeds
 
 log = logging.getLogger(__name__)
 
@@ -145,7 +146,7 @@ def _messages(file: IO[bytes]) -> Iterator[bytes | Fault]:
     pending, too_large = bytearray(b"\n"), False
     while True:
         chunk = file.read(BATCH_BYTES)
-        pending += chunk
+        pending += with_line_feeds(chunk)
         *complete, rest = (
             _SEPARATOR.split(pending) if chunk else [*_SEPARATOR.split(pending.removesuffix(b"\n")), b""]
         )

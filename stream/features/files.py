@@ -20,6 +20,11 @@ def cells(table: pa.Table, column: str) -> list[Any]:
     return table[column].to_pylist() if column in table.column_names else [None] * table.num_rows
 
 
+def with_line_feeds(text: bytes) -> bytes:
+    """Old Macintosh programs end lines with a carriage return alone."""
+    return text if b"\n" in text else text.replace(b"\r", b"\n")
+
+
 def encode_files(table: pa.Table, column: str, read: Callable[[bytes, str], object]) -> Encoded:
     """Apply `read` to each record's file and name. It returns the value, or a `Fault`."""
     values = np.empty(table.num_rows, object)

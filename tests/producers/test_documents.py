@@ -101,6 +101,11 @@ def test_an_mbox_splits_as_it_was_written_wherever_a_read_ends(tmp_path, monkeyp
     assert [row["mail"].rstrip() for row in rows(path)] == [message.rstrip() for message in written]
 
 
+def test_an_mbox_with_bare_carriage_returns_loses_no_message(tmp_path):
+    path = write(tmp_path, {"in.mbox": (MBOX * 2).replace(b"\n", b"\r")}) / "in.mbox"
+    assert [row["mail"] for row in rows(path)] == [MAIL] * 2
+
+
 def test_an_mbox_saved_on_windows_loses_no_message(tmp_path):
     content = b"\xef\xbb\xbf" + (MBOX * 2).replace(b"\n", b"\r\n")
     found = rows(write(tmp_path, {"Inbox": content}) / "Inbox")

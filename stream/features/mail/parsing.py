@@ -13,6 +13,8 @@ from typing import NamedTuple
 import fast_mail_parser
 from selectolax.lexbor import LexborHTMLParser
 
+from stream.features.files import with_line_feeds
+
 MAX_MARKUP = 2**21  # characters of HTML: room for pictures written into it
 MAX_TAGS = 10_000  # several times a long newsletter's; parsing deep nests takes quadratic time
 MAX_TEXT = 50_000  # characters: a lure that comes later would not be read by its victim either
@@ -45,9 +47,9 @@ class Mail(NamedTuple):
 
 def parse_mail(data: bytes) -> Mail:
     """Raises ValueError if nothing can be made of it."""
-    if b"\0" in data[:100]:
+    if b"\0" in data[:16]:
         raise ValueError("it is binary data, not a mail as sent or saved to an .eml file")
-    data = data.removeprefix(codecs.BOM_UTF8)
+    data = with_line_feeds(data.removeprefix(codecs.BOM_UTF8))
     with suppress(fast_mail_parser.ParseError):
         mail = fast_mail_parser.parse_email(data, mode="lazy")
         if mail.text_html or mail.text_plain or mail.attachments:
