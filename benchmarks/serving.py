@@ -24,12 +24,17 @@ Batches = Callable[[], Iterable[Batch]]
 
 
 def watch(address: str, stop: threading.Event, spent: list[float]) -> None:
-    """Ask as an open page does, and scrape as often: five times as much as the compose stack."""
-    began = time.thread_time()
-    while not stop.wait(1):
-        for path in ("sheet", "metrics"):
-            with urlopen(address + path) as reply:
-                reply.read()
+    """Ask as an open page does, and scrape as often: five times as much as the compose stack.
+
+    Seconds are those of the CPU, so that a busy machine does not ask more of the same work.
+    """
+    began, due = time.thread_time(), time.process_time() + 0.5
+    while not stop.wait(0.1):
+        if time.process_time() >= due:
+            due += 1
+            for path in ("sheet", "metrics"):
+                with urlopen(address + path) as reply:
+                    reply.read()
     spent.append(time.thread_time() - began)
 
 
@@ -56,9 +61,9 @@ def tables() -> Iterator[Table]:
     whole = list(source.batches())
     small = [batch.slice(at, at + SMALL_BATCH) for batch in whole for at in range(0, batch.size, SMALL_BATCH)]
     cases: dict[str, Batches] = {
-        "Read from its file": lambda: chain.from_iterable(source.batches() for _ in range(3)),
-        "From memory, in large batches": lambda: whole * 12,
-        f"From memory, in batches of {SMALL_BATCH}": lambda: small * 4,
+        "Read from its file": lambda: chain(source.batches(), source.batches()),
+        "From memory, in large batches": lambda: whole * 4,
+        f"From memory, in batches of {SMALL_BATCH}": lambda: small,
     }
     rows = []
     for name, batches in cases.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,7 @@ from stream.features.times import NO_TIME
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from stream.events import Event, FeatureChange
+    from stream.events import Event
 
 NAMED_FEATURES = 3  # in one sentence; the event itself has more
 LONGEST_NAME = 60  # characters
@@ -133,7 +134,8 @@ def event_sentence(event: Event) -> str:
 def what_changed(drift: Event) -> str:
     sentences = []
     if drift.features:
-        sentences.append(listed([_movement(change) for change in drift.features[:NAMED_FEATURES]]) + ".")
+        moves = [_movement(each.name, each.before, each.after) for each in drift.features[:NAMED_FEATURES]]
+        sentences.append(listed(moves) + ".")
     if drift.cause == "clusters" and drift.clusters:
         sentences.append(
             f"New: {'cluster' if len(drift.clusters) == 1 else 'clusters'} {listed(drift.clusters)}."
@@ -143,13 +145,10 @@ def what_changed(drift: Event) -> str:
     return " ".join(sentences) or "The clusters' shares moved."
 
 
-def _movement(change: FeatureChange) -> str:
-    before, after = (
-        number(value, abs(change.after - change.before)) for value in (change.before, change.after)
-    )
-    return (
-        f"{name(change.name)} {'rose' if change.after > change.before else 'fell'} from {before} to {after}"
-    )
+@lru_cache(maxsize=1024)  # the page tells of the same drifts every second
+def _movement(feature: str, before: float, after: float) -> str:
+    old, new = (number(value, abs(after - before)) for value in (before, after))
+    return f"{name(feature)} {'rose' if after > before else 'fell'} from {old} to {new}"
 
 
 def _short(iso: str) -> str:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from stream.arrays import Flags, Floats, Ints
 
 LATEST = 300  # enough to show where the stream is now
@@ -22,22 +24,33 @@ class Dots(NamedTuple):
     def take(self, which: Ints | Flags | slice) -> Dots:
         return Dots._make(column[which].copy() for column in self)
 
-    def join(self, later: Dots) -> Dots:
-        return Dots._make(np.concatenate(pair) for pair in zip(self, later, strict=True))
+
+def joined(pieces: Iterable[Dots]) -> Dots:
+    return Dots._make(np.concatenate(columns) for columns in zip(*pieces, strict=True))
 
 
 class Sample:
+    """Kept in pieces, which are joined only when somebody looks."""
+
     def __init__(self, first: Dots) -> None:
-        self.latest = self.spread = first.take(slice(0))
+        self.latest = first.take(slice(0))
+        self._pieces = [self.latest]
+        self._size = 0
         self._chance = 1.0
         self._random = np.random.default_rng(0)
         self.add(first)
 
+    def spread(self) -> Dots:
+        self._pieces = [joined(self._pieces)]
+        return self._pieces[0]
+
     def add(self, dots: Dots) -> None:
-        size = len(dots.rows)
-        self.latest = self.latest.join(dots.take(slice(-LATEST, None))).take(slice(-LATEST, None))
-        while len(self.spread.rows) + size * self._chance > SAMPLED:
+        size, tail = len(dots.rows), slice(-LATEST, None)
+        self.latest = (dots if size >= LATEST else joined([self.latest, dots])).take(tail)
+        while self._size + size * self._chance > SAMPLED:
             self._chance /= 2
-            self.spread = self.spread.take(self._random.random(len(self.spread.rows)) < 0.5)
+            self._pieces = [self.spread().take(self._random.random(self._size) < 0.5)]
+            self._size = len(self._pieces[0].rows)
         if chosen := self._random.binomial(size, self._chance):
-            self.spread = self.spread.join(dots.take(self._random.choice(size, chosen, replace=False)))
+            self._pieces.append(dots.take(self._random.choice(size, chosen, replace=False)))
+            self._size += chosen

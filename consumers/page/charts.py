@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from consumers import words
+from consumers.history.sample import joined
 from consumers.history.tally import MAX_LABELS
 from consumers.page.projection import Projection
 from stream.features.times import NO_TIME
@@ -97,7 +98,7 @@ class Scatter:
         centres = np.array([cluster.centre for cluster in clusters]).reshape(-1, len(features))
         records = centres[:0]
         if sample:
-            both = sample.spread.join(sample.latest)
+            both = joined([sample.spread(), sample.latest])
             records = both.values[~both.outliers[:, column]]
         if not len(records) + len(centres):
             return None
@@ -125,7 +126,7 @@ class Scatter:
             "plain": projection.plain,
             "titles": [[words.name(feature) for feature in axis] for axis in projection.titles(features)],
             "ranges": np.column_stack([projection.low, projection.high]).tolist(),
-            "earlier": dots(sample.spread) if sample else None,
+            "earlier": dots(sample.spread()) if sample else None,
             "latest": dots(sample.latest) if sample else None,
             "centres": placed(centres)
             | {
