@@ -135,9 +135,10 @@ class PartitionHistory:
         return ids, np.zeros(ids.shape, np.bool_)
 
     def _keep_latest(self, outputs: pa.Table, dots: Dots) -> None:
-        if self._window is not None and self._window.schema == outputs.schema:
+        lines = WINDOW * len(self.models)
+        if outputs.num_rows < lines and self._window is not None and self._window.schema == outputs.schema:
             outputs = pa.concat_tables([self._window, outputs])
-        self._window = outputs.slice(max(outputs.num_rows - WINDOW * len(self.models), 0))
+        self._window = outputs.slice(max(outputs.num_rows - lines, 0))
         if self.sample is not None:
             self.sample.add(dots)
         elif dots.values.shape[1]:
