@@ -156,7 +156,6 @@ class Worker:
                 partition.settle(work, outcome.result())
                 self._heard = time.monotonic()
             else:
-                self._monitor.count("aborts")
                 failure = error
         if failure:
             raise failure
@@ -203,6 +202,8 @@ class Worker:
         if isinstance(error, HOPELESS):
             self._group.prepare()  # names the missing ACL, if it is one
             raise error
+        if any(partition.unsettled for partition in self._owned.values()):
+            self._monitor.count("aborts")
         if isinstance(error, OFFSETS_GONE):
             for partition in self._owned.values():
                 partition.unsettled = True  # taking it again says what is missing

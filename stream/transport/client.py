@@ -133,6 +133,10 @@ class Connection:
             return Unreachable(
                 f"cannot reach {where}{detail}; check the address, client properties and advertised.listeners"
             )
+        if isinstance(error, errors.CommitFailedError) or "ProducerFencedError" in str(
+            error
+        ):  # often wrapped
+            return UserError("another process has taken over, or the transaction timed out")
         if isinstance(error, errors.InvalidSessionTimeoutError):
             return UserError(
                 f"{where} refused the session timeout; set the client property session.timeout.ms"
