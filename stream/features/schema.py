@@ -90,13 +90,16 @@ class SchemaWatch(msgspec.Struct):
         counts[0] += field.odd
         counts[0, field.kind] += self.filled - sum(field.odd)
         changes = []
-        *whole_blocks, rest = counts.tolist()
-        for index, tally in enumerate(whole_blocks):
+        enough = (
+            BLOCK - _PRESENT if field.kind == EMPTY else BLOCK // 2
+        )  # more of its own kind shows no change
+        eventful = field.streak or (counts[:-1, field.kind] <= enough).any()
+        for index, tally in enumerate(counts[:-1].tolist() if eventful else ()):
             before = field.kind
             if field.close_block(tally):
                 if not field.rare:
                     changes.append(Change((index + 1) * BLOCK - self.filled - 1, name, before, field.kind))
                 field.rare = False
-        field.odd = rest
+        field.odd = counts[-1].tolist()
         field.odd[field.kind] = 0
         return changes
