@@ -16,8 +16,8 @@ from stream.settings import Settings
 SLOW = True
 
 LEARNERS = {"prediction": "Stack", "kmeans": "k-means", "bayes": "Naive Bayes", "boost": "Online AdaBoost"}
-TIMED = 96  # pictures
-NETWORK_BATCHES = (1, 4, 16)  # the network alone gets the best of these
+TIMED = 48  # pictures
+NETWORK_BATCHES = (4, 16)  # the network alone gets the best of these
 
 
 def quality(flowers):
@@ -60,7 +60,7 @@ def speed(flowers):
         flowers.take(np.random.default_rng(0).permutation(len(flowers))),
         Pipeline(Settings(("images",))),
     )
-    pipeline.process(Batch.of(shuffled.slice(TIMED, 500)))  # so that there are pictures to match against
+    pipeline.process(Batch.of(shuffled.slice(TIMED, 200)))  # so that there are pictures to match against
     ours = TIMED / cpu_seconds(lambda: pipeline.process(Batch.of(shuffled.slice(0, TIMED))), 2)
     theirs = TIMED / network_alone()
     header = ["Network alone, pictures/s", "`images`", "Ratio"]

@@ -7,7 +7,6 @@ import codecs
 import email.errors
 import re
 from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
 import fast_mail_parser
@@ -15,8 +14,12 @@ from selectolax.lexbor import LexborHTMLParser
 
 from stream.features.files import with_line_feeds
 
-MAX_MARKUP = 2**21  # characters of HTML: room for pictures written into it
-MAX_TAGS = 10_000  # several times a long newsletter's; parsing deep nests takes quadratic time
+# The parsers take quadratic time on some crafted input, so they are given no more than honest mail needs.
+MAX_HEADERS = 2**16  # bytes; several times those of a much-forwarded, signed mail
+MAX_CONTENT = 2**21  # bytes of a text attachment, or of a mail that needs repair
+MAX_MARKUP = 2**18  # characters of HTML without its inline pictures; Gmail shows 100,000
+MANY_TAGS = 1000
+MAX_TAGS = 10_000  # several times a long newsletter's
 MAX_TEXT = 50_000  # characters: a lure that comes later would not be read by its victim either
 MAX_LINKS = 200
 MAX_ATTACHMENTS = 20
@@ -26,7 +29,9 @@ CAPTION = 40  # characters before a written-out address that serve as its text
 
 _URL = re.compile(rf"(https?://[^\s<>\"')\]]{{1,{MAX_TARGET}}})")
 _MISLABELLED_HTML = re.compile("<(?i:html|body|a href)")
-_TAG = re.compile("<")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_INLINE_PICTURE = re.compile(r";base64,[\w+/=\s]+")
+_FORMATTING = re.compile(r"<(/?)(?i:[bisu]|big|code|em|font|nobr|small|strike|strong|tt)(?=[\s/>])")
 _UNSEEN = '[style*="display:none" i], [style*="display: none" i]'
 
 
@@ -50,6 +55,8 @@ def parse_mail(data: bytes) -> Mail:
     if b"\0" in data[:16]:
         raise ValueError("it is binary data, not a mail as sent or saved to an .eml file")
     data = with_line_feeds(data.removeprefix(codecs.BOM_UTF8))
+    if len(data) > MAX_HEADERS and not _BLANK_LINE.search(data, 0, MAX_HEADERS):
+        raise ValueError(f"its headers are longer than {MAX_HEADERS // 1024} KB")
     with suppress(fast_mail_parser.ParseError):
         mail = fast_mail_parser.parse_email(data, mode="lazy")
         if mail.text_html or mail.text_plain or mail.attachments:
@@ -62,7 +69,7 @@ def parse_mail(data: bytes) -> Mail:
 
 def _repaired(data: bytes) -> bytes:
     """Undo broken encodings and boundaries with the standard library, which is slow but forgiving."""
-    message = email.message_from_bytes(data[:MAX_MARKUP])
+    message = email.message_from_bytes(data[:MAX_CONTENT])
     for part in message.walk():
         if isinstance(content := part.get_payload(decode=True), bytes):
             del part["Content-Transfer-Encoding"]
@@ -86,7 +93,7 @@ def _read(mail: fast_mail_parser.PyLazyMail) -> Mail:
         is_page = attachment.mimetype == "text/html" or attachment.filename.lower().endswith(("htm", "html"))
         if is_page or attachment.mimetype in ("text/plain", "message/rfc822"):
             with suppress(fast_mail_parser.DecodeError):
-                content = attachment.content[:MAX_MARKUP].decode(errors="replace")
+                content = attachment.content[:MAX_CONTENT].decode(errors="replace")
                 parts.append(_from_html(content) if is_page else _from_plain(content))
     name, address = _sender(mail)
     return Mail(
@@ -117,9 +124,11 @@ def _from_plain(text: str) -> tuple[str, list[Link]]:
 
 
 def _from_html(markup: str) -> tuple[str, list[Link]]:
-    markup = markup[:MAX_MARKUP]
-    if markup.count("<") > MAX_TAGS:
-        markup = markup[: next(islice(_TAG.finditer(markup), MAX_TAGS, None)).start()]
+    if len(markup) > MAX_MARKUP:
+        markup = _INLINE_PICTURE.sub("", markup)[:MAX_MARKUP]
+    if markup.count("<") > MANY_TAGS:
+        # HTML copies each unclosed formatting tag into every later paragraph, but not a span.
+        markup = _FORMATTING.sub(r"<\1span", "<".join(markup.split("<")[:MAX_TAGS]))
     page = LexborHTMLParser(markup)
     page.strip_tags(["script", "style", "title"])
     if "display:none" in markup or "display: none" in markup:

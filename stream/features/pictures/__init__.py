@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from stream.arrays import Singles
 from stream.batch import Fault
 from stream.extras import needs_extra
 from stream.features.files import encode_files
@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 
     from stream.features.pictures.network import Network
 
+NETWORK_BATCH = 8  # pictures; enough to share the cost of reading the weights
+
 
 class Picture(NamedTuple):
     name: str
-    embedding: NDArray[np.float32]  # of unit length
+    embedding: Singles  # of unit length
 
 
 class Thumbnail:
@@ -32,8 +34,8 @@ class Thumbnail:
     side = 8
     crop = 1.0
 
-    def __call__(self, pixels: Pixels) -> NDArray[np.float32]:
-        return pixels.ravel().astype(np.float32) - 127.5
+    def __call__(self, pictures: Pixels) -> Singles:
+        return pictures.reshape(len(pictures), -1).astype(np.float32) - 127.5
 
 
 class PictureEncoder:
@@ -43,18 +45,26 @@ class PictureEncoder:
         self.embed = Thumbnail() if network == "thumbnail" else _network(network)
 
     def encode(self, table: pa.Table) -> Encoded:
-        return encode_files(table, "image", self._read)
+        values, faults = np.empty(table.num_rows, object), {}
+        for start in range(0, table.num_rows, NETWORK_BATCH):
+            decoded = encode_files(table.slice(start, NETWORK_BATCH), "image", self._decode)
+            faults |= {start + index: fault for index, fault in decoded.faults.items()}
+            usable = {start + index: value for index, value in enumerate(decoded.values) if value}
+            if not usable:
+                continue
+            names, pixels = zip(*usable.values(), strict=True)
+            for index, name, raw in zip(usable, names, self.embed(np.array(pixels)), strict=True):
+                evened = np.sign(raw) * np.sqrt(np.abs(raw))  # or a few strong activations drown the rest
+                length = np.sqrt(np.square(evened).sum())
+                if 0 < length < np.inf:
+                    values[index] = Picture(name, evened / length)
+                else:
+                    faults[index] = Fault("no_embedding", "the network gave only zeros, or infinities")
+        return Encoded(values, faults)
 
-    def _read(self, data: bytes, name: str) -> Picture | Fault:
+    def _decode(self, data: bytes, name: str) -> tuple[str, Pixels] | Fault:
         pixels = decode(data, self.embed.side, self.embed.crop)
-        if isinstance(pixels, Fault):
-            return pixels
-        raw = self.embed(pixels)
-        evened = np.sign(raw) * np.sqrt(np.abs(raw))  # or a few strong activations drown the rest
-        length = np.sqrt(np.square(evened).sum())
-        if not 0 < length < np.inf:
-            return Fault("no_embedding", "the network gave zeros or infinities for the picture")
-        return Picture(name, evened / length)
+        return pixels if isinstance(pixels, Fault) else (name, pixels)
 
 
 def _network(name: str) -> Network:

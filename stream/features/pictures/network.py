@@ -1,13 +1,14 @@
 """A pretrained timm network as an embedding."""
 
+from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import timm
 import torch
 from huggingface_hub import hf_hub_download
-from numpy.typing import NDArray
+from torch.fx.experimental.optimization import fuse
 
+from stream.arrays import Singles
 from stream.errors import UserError
 from stream.features.pictures.decoding import Pixels
 
@@ -25,14 +26,16 @@ class Network:
         self.side: int = config["input_size"][-1]
         self.crop: float = min(config["crop_pct"], 1.0)
         self._mean, self._spread = (255 * torch.tensor(config[key]) for key in ("mean", "std"))
-        self._model = model.eval().to(memory_format=torch.channels_last)
+        model.eval()
+        with suppress(Exception):  # folding batch norms in saves a tenth, but not every network can be traced
+            model = fuse(model)
+        self._model = model.to(memory_format=torch.channels_last)
 
-    def __call__(self, pixels: Pixels) -> NDArray[np.float32]:
-        """One picture at a time: on a CPU that is as fast, and no result depends on its batch."""
+    def __call__(self, pictures: Pixels) -> Singles:
         with torch.inference_mode():
-            standard = (torch.from_numpy(pixels)[None] - self._mean) / self._spread
-            embedding: NDArray[np.float32] = self._model(standard.permute(0, 3, 1, 2))[0].numpy()
-        return embedding
+            standard = (torch.from_numpy(pictures) - self._mean) / self._spread
+            embeddings: Singles = self._model(standard.permute(0, 3, 1, 2)).numpy()
+        return embeddings
 
 
 def network_folder(name: str) -> Path:

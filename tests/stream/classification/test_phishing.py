@@ -186,6 +186,18 @@ def test_what_is_no_mail_is_rejected_with_its_reason():
     assert [reject.fault.reason for reject in result.rejects] == reasons
 
 
+def test_endless_headers_are_refused():
+    with pytest.raises(ValueError, match="headers are longer than 64 KB"):
+        parse_mail(b"From: " + b"a," * 100_000 + b"\n\nHello")
+
+
+def test_neither_a_large_inline_picture_nor_unclosed_tags_hide_a_link():
+    picture = b'<img src="data:image/png;base64,' + b"A" * 10**6 + b'">'
+    unclosed = b"<p>" + b"".join(b"<b id=%d>" % number for number in range(1000)) + b"<p>x" * 1000
+    mail = parse_mail(b"Content-Type: text/html\n\n" + picture + unclosed + b'<a href="http://x.example">')
+    assert [link.target for link in mail.links] == ["http://x.example"]
+
+
 def test_no_link_is_fetched():
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"http://127.0.0.1:{server.getsockname()[1]}/"
