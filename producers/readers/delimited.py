@@ -75,7 +75,7 @@ def _without_footer(blocks: Iterator[bytes], name: str, may_have_totals: bool) -
     held = b""
     for block in filter(None, blocks):
         text = held + block
-        content_end = len(text.rstrip(_NO_CONTENT))
+        content_end = len(text) - 1 if text[-2:-1] not in _NO_CONTENT else len(text.rstrip(_NO_CONTENT))
         end = text.index(b"\n", content_end) + 1 if content_end else 0
         last_line = text.rfind(b"\n", 0, content_end) + 1
         if may_have_totals and _TOTALS.match(text, last_line):

@@ -35,11 +35,11 @@ _ORNAMENTS = (
     (rf"^(-?){_UNIT} ?", r"\1"),
     (rf" ?{_UNIT}$", ""),
 )
-_UNADORNED = r"^[-+]?[0-9]*[.,]?[0-9]+$"
+_UNADORNED = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+")
 
 
 def _bare(cell: str) -> str:
-    if not re.match(_UNADORNED, cell):
+    if not _UNADORNED.fullmatch(cell):
         cell = unicodedata.normalize("NFKC", cell)
         for pattern, replacement in _ORNAMENTS:
             cell = re.sub(pattern, replacement, cell)

@@ -26,6 +26,6 @@ def read_parquet(file: IO[bytes], name: str) -> Iterator[Batch]:
         row_bytes = max(group.total_byte_size // max(group.num_rows, 1), CELL_BYTES * group.num_columns, 1)
         for part in parquet.iter_batches(max(1, BLOCK_BYTES // row_bytes), [index], use_threads=False):
             positions = np.arange(done + 1, done + 1 + part.num_rows)
-            table = pa.table(part).drop_columns(row_numbers)
+            table = pa.Table.from_batches([part]).drop_columns(row_numbers)
             yield Batch(part.num_rows, flatten(table), positions=positions)
             done += part.num_rows

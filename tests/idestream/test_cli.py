@@ -14,10 +14,14 @@ def test_each_commands_help_has_an_example(cli, command):
     assert f"idestream {command}" in out.partition("Example")[2]
 
 
-def test_help_imports_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "idestream", "--help"]
+def imported(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "idestream", *arguments]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    packages = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    return {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+
+
+def test_help_imports_no_heavy_library():
+    packages = imported("--help")
     assert "click" in packages
     assert not packages & {"numpy", "pyarrow", "numba", "kafka", "river", "prometheus_client"}
 
@@ -84,3 +88,12 @@ def test_a_mistake_in_the_file_is_named(configured, config, message):
     code, _, err = configured(config)
     assert code != 0
     assert message in err
+
+
+def test_a_run_imports_neither_pandas_nor_the_compiler(cli, tmp_path):
+    write_csv(tmp_path / "in.csv", generate("steady", 200, dims=2))
+    steps = [("in.csv", "a.parquet"), ("a.parquet", "b.jsonl"), ("b.jsonl", "c.csv")]
+    for source, out in steps:
+        arguments = ["run", tmp_path / source, "--out", tmp_path / out]
+        cli(*arguments)  # compiles, if need be
+        assert not imported(*arguments) & {"pandas", "scipy.linalg", "river", "sklearn"}
