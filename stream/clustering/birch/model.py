@@ -63,7 +63,7 @@ class BirchModel(Clusterer):
         )
         head["fading"] = math.log(2) / parameters.half_life if parameters.half_life else 0.0
         self._scale, self._frame = new_scale(dims), new_frame(dims)
-        self._tree = Tree.empty(dims)
+        self._tree = Tree.empty(dims, parameters.max_leaves)
         self._roster = Roster(self.name, self._tree, self._frame, self.events)
         self._probes = Probes.empty(self._tree)
         self._held: Floats | None = np.empty((0, dims))  # the warm-up's records, until it ends

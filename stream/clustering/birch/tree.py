@@ -48,16 +48,16 @@ class Tree(NamedTuple):
     moments: Singles  # leaf x (MEAN, VARIANCE) x feature
 
     @classmethod
-    def empty(cls, dims: int) -> "Tree":
-        padded = -(-dims // STRIDE) * STRIDE
+    def empty(cls, dims: int, max_leaves: int) -> "Tree":
+        padded, leaves = -(-dims // STRIDE) * STRIDE, min(FIRST_LEAVES, max_leaves)
         head = np.zeros(1, HEAD)
         head["dims"] = dims
         return cls(
             head,
             np.zeros(FIRST_NODES, NODE),
             aligned_zeros((FIRST_NODES, padded, LANES), np.float32),
-            np.zeros(FIRST_LEAVES, LEAF),
-            np.zeros((FIRST_LEAVES, 2, padded), np.float32),
+            np.zeros(leaves, LEAF),
+            np.zeros((leaves, 2, padded), np.float32),
         )
 
     @classmethod
