@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MODELS = ("ide", "birch", "som")
-RATE = 16_500  # records a second, at which KDD'99 lasts half a minute
-GENERATED_PHASE = 4 * RATE  # a change every four seconds is slow enough to watch
+RATE = 494_021 / 30  # records a second, at which KDD'99 lasts half a minute
+GENERATED_PHASE = round(4 * RATE)  # a change every four seconds is slow enough to watch
+SHORTEST = 0.1  # seconds; fewer records would show no clusters
 REPORT = "idestream-demo.html"
 USUAL_PORT = 8000
 
@@ -46,7 +47,7 @@ def demo(seconds: float, report: Path | None, host: str, port: int | None) -> No
     from stream.pipeline import Pipeline
     from stream.settings import Settings
 
-    source = _source(max(round(seconds * RATE), RATE // 10))
+    source = _source(round(max(seconds, SHORTEST) * RATE))
     source = replace(source, endless=True)  # so that Ctrl-C, too, leaves the summary and the report
     address = (host, _free_port(host) if port is None else port)
     run_source(source, Pipeline(Settings(MODELS)), Targets(report=report or _report_path()), address)
