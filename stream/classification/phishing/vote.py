@@ -20,9 +20,9 @@ from stream.features.mail import CUES, MAX_TERMS
 from stream.features.stems import SLOTS
 from stream.kernels import RandomState, helper, kernel, random_state, uniform
 
-PHISHING_VOTE = 18.0  # margins per unit of likeness: a known campaign outvotes most SVM verdicts
-HAM_VOTE = 9.0  # lower, since a lure can be padded with innocent text
-TRADE_WORDING = 0.06  # lead in likeness to phishing that any company's mail has; it earns no vote
+PHISHING_VOTE = 24.0  # margins per unit of likeness: a known campaign outvotes most SVM verdicts
+HAM_VOTE = 8.0  # lower, since a lure can be padded with innocent text
+TRADE_WORDING = 0.07  # lead in likeness to phishing that any company's mail has; it earns no vote
 NEAR_COPY = 0.95  # likeness at which a mail adds nothing to the memory
 REHEARSALS = 2  # remembered mails of each class that the SVM sees again with each new one
 

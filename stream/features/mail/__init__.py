@@ -13,7 +13,7 @@ from stream.arrays import Singles
 from stream.batch import Fault
 from stream.extras import needs_extra
 from stream.features.files import encode_files
-from stream.features.mail.cues import CUE_INDEX, CUES, OUTRIGHT, Found
+from stream.features.mail.cues import CUE_INDEX, CUES, OUTRIGHT
 from stream.features.mail.lexicon import BRAND_OWNERS, SITES
 from stream.features.mail.wording import BITMAP, FULL_THEME, LEXICON, MAX_TERMS, read_words
 from stream.features.words import letters
@@ -32,11 +32,13 @@ __all__ = ["CUES", "MAX_TERMS", "Evidence", "MailEncoder"]
 
 MAX_HOSTS = 20  # links whose hosts count as terms
 WITHOUT_HOOK = 0.5  # what bait counts when sender, links and attachments are in order, as in a real bill
+PADDING = 0.3  # what honest wording counts beside an outright lie, where it is mostly copied in
 CLEAR = 0.5  # the strength from which a cue is more than one odd link among many
 BARE_NOTE = 40  # words: too few to be more than a cover for an attachment
 LONGEST_WORD = 40  # bytes of it that a reason shows
 
 _HOOKS = {name for name, cue in CUES.items() if cue.weight > 0} - {"office"}
+_HONEST_WORDING = [CUE_INDEX[cue] for cue in ("talk", "publication", "long_text")]
 _REASONS = [cue.reason for cue in CUES.values()]
 _PHONE = re.compile(r"\d{3}\W{1,3}\d{3}\W{1,3}\d{4}")
 
@@ -88,7 +90,8 @@ class MailEncoder:
         is_known = not mail.sender_name or any(cue == "own_name" for cue, _, _ in found)
         found += link_cues(mail, links, sender, is_known)
         found += [("risky_attachment", 1, name) for name in mail.attachments if _is_risky(name)]
-        bait = _bait(found, links, sender)
+        clear = {cue for cue, strength, _ in found if strength >= CLEAR}
+        bait = _bait(clear, links, sender)
 
         hosts = list({link.place.name: None for link in links[:MAX_HOSTS]})
         terms, starts = np.zeros(MAX_TERMS, np.uint32), np.zeros(MAX_TERMS, np.int32)
@@ -110,6 +113,8 @@ class MailEncoder:
             spots,
         )
 
+        if clear & OUTRIGHT:
+            cues[_HONEST_WORDING] *= PADDING
         if mail.attachments and word_count < BARE_NOTE:
             found.append(("bare_attachment", 1, mail.attachments[0]))
         if sender.owner in SITES["free_mail"] and cues[CUE_INDEX["payment"]] and _PHONE.search(mail.text):
@@ -122,9 +127,8 @@ class MailEncoder:
         return Evidence(terms, size, cues, hosts, text, starts, spots, details)
 
 
-def _bait(found: list[Found], links: list[WebLink], sender: Host) -> float:
+def _bait(cues: set[str], links: list[WebLink], sender: Host) -> float:
     """How much words of pressure count, given the other cues."""
-    cues = {cue for cue, strength, _ in found if strength >= CLEAR}
     if cues & OUTRIGHT:
         return 1.0
     # A brand's address proves nothing, since that is the kind that gets forged.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -45,7 +46,8 @@ class PictureEncoder:
         self.embed = Thumbnail() if network == "thumbnail" else _network(network)
 
     def encode(self, table: pa.Table) -> Encoded:
-        values, faults = np.empty(table.num_rows, object), {}
+        values = np.empty(table.num_rows, object)
+        faults: dict[int, Fault] = {}
         for start in range(0, table.num_rows, NETWORK_BATCH):
             decoded = encode_files(table.slice(start, NETWORK_BATCH), "image", self._decode)
             faults |= {start + index: fault for index, fault in decoded.faults.items()}
@@ -68,6 +70,8 @@ class PictureEncoder:
 
 
 def _network(name: str) -> Network:
+    # PyTorch's GPU compiler is not used. If it is loaded, it prints pages about its own leaks at exit.
+    sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     with needs_extra("images"):
         from stream.features.pictures.network import Network
     return Network(name)
