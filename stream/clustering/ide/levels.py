@@ -6,12 +6,15 @@ are compared with five earlier ones, so no period needs to be known.
 
 import math
 
+from stream.arrays import Floats
 from stream.clustering.ide.memory import AGE, BUMP, HISTORY, SAMPLES, SCALES, TYPICAL, Memory
+from stream.direct import direct
 from stream.kernels import helper, hot_kernel
 
 BLOCK = 256
 EARLIER = 5  # blocks that give the level before; one more is skipped, as the change may lie inside it
 UNUSUAL = 3.75  # times the root mean square of earlier such differences
+FEW_SAMPLES = 3.0  # ... and more while that rests on few of them
 ABOVE_BUMPS = 1.5  # times the largest excursion that came back by itself
 BUMP_FADING = 0.5 ** (1 / 2048)  # per block
 LEAST_LEVEL, LEAST_SHARE = 0.3, 0.1  # smaller changes, in stream units and in share, are worth no attention
@@ -24,8 +27,8 @@ def _stretch(value: float, is_share: bool) -> float:
     return math.log((value + SHARE_MARGIN) / (1.0 - value + SHARE_MARGIN)) if is_share else value
 
 
-@hot_kernel
-def level_before(memory: Memory, scale: int, channel: int) -> float:
+@helper
+def _before(memory: Memory, scale: int, channel: int) -> float:
     """The mean of the earlier blocks since the channel's last change; NaN if they are too few."""
     levels = memory.levels[scale]
     total = count = 0.0
@@ -40,10 +43,10 @@ def _least(memory: Memory, channel: int) -> float:
     return LEAST_SHARE if channel >= len(memory.scale) else LEAST_LEVEL * memory.scale[channel].unit  # type: ignore[no-any-return]
 
 
-@hot_kernel
-def surprise(memory: Memory, scale: int, channel: int) -> float:
+@helper
+def _surprise(memory: Memory, scale: int, channel: int) -> float:
     """How far both latest blocks have moved, over the least that counts as drift."""
-    levels, before = memory.levels[scale], level_before(memory, scale, channel)
+    levels, before = memory.levels[scale], _before(memory, scale, channel)
     first, second = levels[HISTORY - 2, channel], levels[HISTORY - 1, channel]
     same_way = (first - before) * (second - before) > 0
     if not same_way or levels[SAMPLES, channel] < LEAST_SAMPLES:
@@ -53,7 +56,8 @@ def surprise(memory: Memory, scale: int, channel: int) -> float:
     is_share = channel >= len(memory.scale)
     nearer = first if abs(first - before) < abs(second - before) else second
     change = abs(_stretch(nearer, is_share) - _stretch(before, is_share))
-    return change / max(UNUSUAL * levels[TYPICAL, channel], ABOVE_BUMPS * levels[BUMP, channel], 1e-30)  # type: ignore[no-any-return]
+    unusual = UNUSUAL * (1.0 + FEW_SAMPLES / levels[SAMPLES, channel])
+    return change / max(unusual * levels[TYPICAL, channel], ABOVE_BUMPS * levels[BUMP, channel], 1e-30)  # type: ignore[no-any-return]
 
 
 @helper
@@ -69,7 +73,7 @@ def _learn_variability(memory: Memory, scale: int, channel: int) -> None:
         if (rose or high < rim) and abs(peak - rim) > _least(memory, channel) / 2:
             bump = abs(_stretch(peak, is_share) - _stretch(rim, is_share))
             levels[BUMP, channel] = max(levels[BUMP, channel], bump)
-    before = level_before(memory, scale, channel)
+    before = _before(memory, scale, channel)
     if math.isnan(before + levels[EARLIER, channel]):
         return
     difference = abs(_stretch(levels[EARLIER, channel], is_share) - _stretch(before, is_share))
@@ -128,7 +132,18 @@ def close_block(memory: Memory) -> int:
             slot = channel - len(memory.scale)
             if slot >= 0 and memory.clock[0].seen - memory.clusters[slot].last > HISTORY * BLOCK << scale:
                 continue  # long gone: nothing to compare, and its absence says nothing of its variability
-            if shifted < 0 and surprise(memory, scale, channel) > 1.0:
+            if shifted < 0 and _surprise(memory, scale, channel) > 1.0:
                 shifted = scale
             _learn_variability(memory, scale, channel)
     return shifted
+
+
+@direct
+@hot_kernel
+def describe_shift(memory: Memory, scale: int, surprise: Floats, before: Floats) -> None:
+    """Fill in, for each channel, how surprising its latest blocks are and where it was before."""
+    for channel in range(len(surprise)):
+        surprise[channel], before[channel] = (
+            _surprise(memory, scale, channel),
+            _before(memory, scale, channel),
+        )

@@ -24,15 +24,23 @@ from stream.clustering.ide.memory import (
     WARNING,
     Memory,
 )
-from stream.clustering.ide.states import REJOIN, nearest_state
-from stream.clustering.ide.summaries import absorb, fade, partial_distance, sharpen, squared_distance
+from stream.clustering.ide.states import same_state
+from stream.clustering.ide.summaries import (
+    absorb,
+    fade,
+    nearest_to_misfit,
+    partial_distance,
+    sharpen,
+    squared_distance,
+)
 from stream.direct import direct
 from stream.features.scaling import CLIP, LARGEST, is_sampled, observe
 from stream.kernels import helper, hot_kernel, inlined
 
 WARY = 1.5  # summed entropy; more than one stray record can raise
 TICK = 64  # records between two fadings
-REUNION_TICK = 1024  # records between two looks at whether the current state has met another
+REUNION_TICK = 512  # records between two looks at whether the current state has met another
+ASIDE, ASIDE_SAMPLE = 1.0, 8  # of the records with this score in a state, one in so many may be a return
 REVIVING_KNOCKS = 3.0  # records within a tick or two; stray noise does not wake a cluster
 RUN_EVIDENCE = 8000.0  # records over which it is judged whether clusters come in runs
 
@@ -72,11 +80,14 @@ def _follow_units(memory: Memory) -> None:
 
 
 @helper
-def _knock(memory: Memory, x: Floats, complete: bool) -> None:
-    """Offer a misfit to the dormant clusters."""
+def _knock(memory: Memory, x: Floats, complete: bool, place: int, cost: float) -> None:
+    """Offer a record to the dormant clusters; it has this `cost` in the live one that it fits best."""
     slot, reach, _ = _nearest(memory, x, complete, DORMANT)
-    if slot >= 0 and (reach - memory.clusters[slot].reach) * memory.clusters[slot].strictness < MISFIT:
+    if slot < 0 or reach * reach + memory.clusters[slot].volume >= cost:
+        return
+    if (reach - memory.clusters[slot].reach) * memory.clusters[slot].strictness < MISFIT:
         memory.clusters[slot].knocks += 1.0
+        memory.owners[place] = slot
         if memory.clusters[slot].knocks >= REVIVING_KNOCKS:
             memory.clock[0].signals |= REVIVAL
 
@@ -106,8 +117,7 @@ def _tick(memory: Memory) -> None:
         clock.retiring = faded
         clock.signals |= RETIREMENT
     if clock.wandering and clock.seen % REUNION_TICK == 0:
-        remoteness, _ = nearest_state(memory, memory.vectors[clock.previous, CENTRE], clock.previous)
-        clock.signals |= REUNION * (remoteness < REJOIN)
+        clock.signals |= REUNION * (same_state(memory, clock.previous) >= 0)
     if clock.seen % BLOCK == 0:
         clock.shifted_scale = close_block(memory)
         clock.signals |= SHIFT * (clock.shifted_scale >= 0)
@@ -136,6 +146,8 @@ def run(
             cluster = memory.clusters[slot]
             expected = cluster.reach if complete else cluster.reach * math.sqrt(present / width)
             ids[i], score = cluster.id, (reach - expected) * cluster.strictness
+            if score >= MISFIT:
+                ids[i] = memory.clusters[nearest_to_misfit(memory, record)].id
         scores[i], outliers[i] = score, score >= MISFIT
         if not learn:
             continue
@@ -152,8 +164,11 @@ def run(
         if slot >= 0:
             if fits:
                 absorb(memory, slot, record, complete, reach)
-            else:
-                _knock(memory, record, complete)
+            if score >= MISFIT:
+                _knock(memory, record, complete, place, math.inf)
+            elif clock.wandering and score > ASIDE and clock.seen % ASIDE_SAMPLE == 0:
+                # States are wide: a returning one may fit its neighbour, and would drag it along.
+                _knock(memory, record, complete, place, reach * reach + memory.clusters[slot].volume)
             _watch(memory, slot, membership_entropy(lead, score))
         clock.seen += 1
         place = place + 1 if place + 1 < len(memory.owners) else 0

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.arrays import Flags, Floats, Ints
+from stream.arrays import Flags, Floats, Ints, indices
 from stream.features.scaling import Scale, new_scale
 
 NEVER = 2**62
@@ -38,6 +38,7 @@ CLOCK = np.dtype(
         ("chances", "f8"),  # the most that `stays` could be
         ("wandering", "i8"),  # whether the records come in runs; see `states`
         ("near", "f8"),
+        ("wander", "f8"),
         ("far", "f8"),
         ("finest", "f8"),  # stream units; no cluster is sharper
     ]
@@ -68,7 +69,8 @@ CLUSTER = np.dtype(
         ("doubt", "f8"),  # entropy of its records since the last search
     ]
 )
-CENTRE, PRECISION, VARIANCE, ANCHOR = range(4)  # a summary's vectors; ANCHOR is the centre at last refresh
+# A summary's vectors. VELOCITY is per record of its own; ANCHOR is the centre at its last refresh.
+CENTRE, PRECISION, VARIANCE, VELOCITY, ANCHOR = range(5)
 NO_OWNER, STRANGER = -1, -2  # a misfit, and one that no widening of a cluster would explain
 
 SCALES, HISTORY = 8, 8  # time scales at which levels are watched, and the blocks kept at each
@@ -94,7 +96,7 @@ def new_memory(features: int, window: int) -> Memory:
         np.zeros(1, CLOCK),
         new_scale(features),
         np.zeros(0, CLUSTER),
-        np.zeros((0, 4, features)),
+        np.zeros((0, ANCHOR + 1, features)),
         np.zeros(features),
         np.zeros((window, features), np.float32),
         np.zeros(window, np.int16),
@@ -111,7 +113,7 @@ def with_free_slots(memory: Memory, needed: int, most: int, spared: Flags) -> Me
     if lacking <= 0:
         return memory
     more = min(lacking, most - len(status))
-    dormant = np.flatnonzero((status == DORMANT) & ~spared)
+    dormant = indices((status == DORMANT) & ~spared)
     oldest = dormant[np.argsort(memory.clusters["last"][dormant], kind="stable")]
     status[oldest[: lacking - more]] = FREE
     return memory._replace(

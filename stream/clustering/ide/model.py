@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from stream.arrays import Floats, Ints
+from stream.arrays import Floats, Ints, indices
 from stream.clustering.base import WARM_UP, Assignments, Clusterer
 from stream.clustering.ide import loop, schedule
 from stream.clustering.ide.drift import DriftJudge
@@ -36,7 +36,7 @@ from stream.clustering.ide.memory import (
     new_memory,
     with_free_slots,
 )
-from stream.clustering.ide.recent import Recent, recall, straighten
+from stream.clustering.ide.recent import Recent, independence, recall, straighten
 from stream.clustering.ide.regrouping import Regrouping
 from stream.clustering.ide.revision import Revision
 from stream.clustering.ide.states import take_stock
@@ -115,6 +115,8 @@ class IDEModel(Clusterer):
             self.events.append(Event("warning", row, self.name))
         if signals & (WARNING | SWELLING):
             schedule.hasten_review(memory, clock["previous"])
+        if signals & SWELLING:
+            self.judge.note_swelling(memory, clock["previous"])
         if signals & JOLT:
             self.judge.note_jolt(memory, clock["previous"])
         if signals & (REVIVAL | RETIREMENT | REUNION):
@@ -144,8 +146,11 @@ class IDEModel(Clusterer):
             self._fix_origin(self.opening[: clock["seen"]])
         recent = recall(self.memory, schedule.search_span(self.memory, alarm))
         search = Search(recent.points, self.rng, self.parameters.generations)
+        steps = np.zeros((slots, len(recent.unit)))
         if slots:
             self._gauge_independence(recent)
+            if not clock["wandering"]:  # a wanderer's past says as much about it as its present
+                steps = straighten(recent.points, recent.owner, slots)
             since = max(len(recent.owner) - (clock["seen"] - clock["buffer_start"]), 0) if alarm else 0
             suspects = schedule.pick_suspects(self.memory, alarm)
             groups = Regrouping(self.memory, recent, search).regroup(suspects, since)
@@ -157,7 +162,7 @@ class IDEModel(Clusterer):
             self._make_room(recent, groups, slots)
         revision = Revision(self.memory, self.lineage, row)
         if changed:
-            revision.adopt(recent, groups, slots)
+            revision.adopt(recent, groups, steps)
         if clock["wandering"]:
             revision.rejoin_states()
         take_stock(self.memory)
@@ -180,7 +185,7 @@ class IDEModel(Clusterer):
 
     def _gauge_independence(self, recent: Recent) -> None:
         clusters = self.memory.clusters
-        held, independent = straighten(recent.points, recent.owner, len(clusters))
+        held, independent = independence(recent.points, recent.owner, len(clusters))
         pace = np.minimum(held / np.clip(clusters["count"], 1.0, LONG_RUN), 0.5) * (held >= WITNESSES)
         clusters["independence"] += pace * (independent - clusters["independence"])
 
@@ -194,7 +199,7 @@ class IDEModel(Clusterer):
 
     def snapshot(self) -> Snapshot:
         clock, clusters, vectors = self.memory.clock[0], self.memory.clusters, self.memory.vectors
-        live, unit = np.flatnonzero(clusters["status"] == LIVE), self.memory.scale["unit"].copy()
+        live, unit = indices(clusters["status"] == LIVE), self.memory.scale["unit"].copy()
         live = live[np.argsort(clusters["id"][live])]
         weights, spreads = clusters["weight"][live], np.sqrt(vectors[live, VARIANCE])
         radii = np.sqrt(((spreads / np.where(unit > 0, unit, np.inf)) ** 2).sum(axis=1))

@@ -8,13 +8,16 @@ from stream.arrays import Floats, Ints
 from stream.clustering.ide.memory import NO_OWNER, Memory, latest_places
 from stream.clustering.search.cleaning import dither, fill_gaps
 from stream.clustering.search.dip import FINEST
-from stream.clustering.search.geometry import Moments, Points, moments
+from stream.clustering.search.geometry import Moments, Points, moments, squared_distance
 from stream.kernels import kernel
 
 FARTHEST = 1e3  # stream units; beyond this a value is only "very far"
-INDEPENDENT = 0.7  # von Neumann's ratio is 1 for independent records, and near 0 for a wandering level
+LAG = 4  # records; short enough that a travelling cluster has hardly moved
+INDEPENDENT = (
+    0.7  # squared distances at lags 1 and 4 are equal for independent records, 1 to 4 for a random walk
+)
 LEAST_TREND = 16  # records needed to fit a trend
-TREND_BY_CHANCE = 4.0  # times what a line explains of pure noise
+TREND_BY_CHANCE = 6.0  # times what a line explains of pure noise
 
 
 class Recent(NamedTuple):
@@ -47,53 +50,61 @@ def _unroll(window: Points, places: Ints, shift: Floats, unit: Floats) -> tuple[
 
 
 @kernel
-def straighten(points: Points, groups: Ints, count: int) -> tuple[Floats, Floats]:
-    """Move each travelling group's records to where it is now. Returns each one's size and independence.
+def independence(points: Points, groups: Ints, count: int) -> tuple[Floats, Floats]:
+    """Each group's size, and 1 if a record of it is about as far from the one before as from earlier ones."""
+    latest, sums = np.empty((count, LAG), np.int64), np.empty((3, count))
+    size, near, far = sums[0], sums[1], sums[2]
+    for group in range(count):
+        size[group] = near[group] = far[group] = 0.0
+    for i in range(len(points)):
+        group = groups[i]
+        if group >= 0:
+            seen = int(size[group])
+            if seen >= LAG:
+                near[group] += squared_distance(points, i, points, latest[group, (seen - 1) % LAG])
+                far[group] += squared_distance(points, i, points, latest[group, seen % LAG])
+            latest[group, seen % LAG] = i
+            size[group] += 1
+    for group in range(count):
+        near[group] = near[group] >= INDEPENDENT * far[group] + size[group] * FINEST
+    return size, near
 
-    A group that wanders is left alone: its past says as much about it as its present.
-    """
+
+@kernel
+def straighten(points: Points, groups: Ints, count: int) -> Floats:
+    """Move each travelling group's records to where it is now. Returns its step per record of its own."""
     size, width = points.shape
     found = moments(points, groups, count)
-    slope = np.empty((count, width))
-    times, squares, jitter, last = (
-        np.empty(count),
-        np.empty(count),
-        np.empty(count),
-        np.empty(count, np.int64),
-    )
+    slope, rank = np.empty((count, width)), np.empty(count)
     for group in range(count):
-        times[group], squares[group], jitter[group], last[group] = 0.0, 0.0, 0.0, -1
+        rank[group] = (1.0 - found.count[group]) / 2
         for j in range(width):
             slope[group, j] = 0.0
     for i in range(size):
         group = groups[i]
         if group >= 0:
-            point, before, sums = points[i], points[last[group] if last[group] >= 0 else i], slope[group]
-            step = np.float32(0.0)
+            point, sums, time = points[i], slope[group], rank[group]
             for j in range(width):
-                sums[j] += i * np.float64(point[j])
-                step += (point[j] - before[j]) * (point[j] - before[j])
-            times[group], squares[group] = times[group] + i, squares[group] + i * i
-            jitter[group], last[group] = jitter[group] + step, i
-    independent = np.empty(count)
+                sums[j] += time * point[j]
+            rank[group] += 1
     for group in range(count):
         records = found.count[group]
-        span = squares[group] - times[group] ** 2 / max(records, 1.0)
+        span = max(records * (records * records - 1) / 12, 1.0)
         scatter = trend = 0.0
         for j in range(width):
-            covariance = slope[group, j] - times[group] * found.mean[group, j]
-            slope[group, j] = covariance / span if records >= LEAST_TREND else 0.0
-            scatter += records * found.variance[group, j]
-            trend += slope[group, j] ** 2 * span
-        independent[group] = jitter[group] / 2 >= INDEPENDENT * (scatter - trend) + records * FINEST
-        if not independent[group] or trend * records < TREND_BY_CHANCE * scatter:
-            last[group] = -1
+            scatter += found.variance[group, j]
+            trend += slope[group, j] ** 2 / span
+        travels = records >= LEAST_TREND and trend > TREND_BY_CHANCE * scatter
+        rank[group] = records * travels
+        for j in range(width):
+            slope[group, j] *= travels / span
     for i in range(size):
         group = groups[i]
-        if group >= 0 and last[group] >= 0:
+        if group >= 0 and rank[group] > 0:
+            rank[group] -= 1
             for j in range(width):
-                points[i, j] += slope[group, j] * (last[group] - i)
-    return found.count, independent
+                points[i, j] += slope[group, j] * rank[group]
+    return slope
 
 
 def recall(memory: Memory, span: int) -> Recent:
@@ -101,7 +112,8 @@ def recall(memory: Memory, span: int) -> Recent:
     places = latest_places(memory, span)
     unit, zero = memory.scale["unit"].copy(), memory.scale["mean"].copy()
     points, has_gaps = _unroll(memory.window, places, memory.origin - zero, unit)
+    owner = np.maximum(memory.owners[places], NO_OWNER, dtype=np.int64)
     if has_gaps:
-        fill_gaps(points)
+        fill_gaps(points, owner)
     dither(points)
-    return Recent(points, places, np.maximum(memory.owners[places], NO_OWNER, dtype=np.int64), unit, zero)
+    return Recent(points, places, owner, unit, zero)

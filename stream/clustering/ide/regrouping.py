@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from stream.arrays import Flags, Ints
+from stream.arrays import Flags, Ints, indices
 from stream.clustering.ide.entropy import MISFIT
 from stream.clustering.ide.memory import CENTRE, FREE, PRECISION, STRANGER, Memory
 from stream.clustering.ide.recent import Recent
-from stream.clustering.ide.states import nearest_state, rules_inside
+from stream.clustering.ide.states import known_state, rules_inside
 from stream.clustering.search import Search
 from stream.clustering.search.borders import LEAST_SIZE
 
@@ -27,7 +27,7 @@ class Regrouping:
         for slot in suspects.tolist():
             self._search_inside(slot)
         first_newcomer = self.count
-        misfits = since + np.flatnonzero(self.recent.owner[since:] < 0)
+        misfits = since + indices(self.recent.owner[since:] < 0)
         if len(misfits) >= LEAST_SIZE:
             self._add(self._split(misfits, None))
             self.search.dissolve_haze(self.groups, first_newcomer, since)
@@ -48,7 +48,7 @@ class Regrouping:
             self.count += 1
 
     def _search_inside(self, slot: int) -> None:
-        members = np.flatnonzero(self.recent.owner == slot)
+        members = indices(self.recent.owner == slot)
         if len(members) < 2 * LEAST_SIZE or len(parts := self._split(members, slot)) < 2:
             return
         self.groups[members] = -1
@@ -62,30 +62,29 @@ class Regrouping:
     def _place_states(self) -> None:
         """Hand each new group to the known state that it is, if there is one."""
         owner, found = self.recent.owner, self.recent.in_user_units(self.groups, self.count)
-        for group in self.slots + np.flatnonzero(found.count[self.slots :]):
+        for group in self.slots + indices(found.count[self.slots :]):
             members = self.groups == group
             parent = int(owner[members.argmax()])
             if parent >= 0 and not is_young(self.memory, parent, np.count_nonzero(owner == parent)):
                 parent = -1
-            remoteness, slot = nearest_state(self.memory, found.mean[group], parent)
-            if remoteness < 1.0:
+            if (slot := known_state(self.memory, found.mean[group], parent)) >= 0:
                 self.groups[members] = slot
 
     def _place_returns(self, first_newcomer: int) -> Flags:
         """Hand new groups to the absent clusters that they fit. Returns which groups are absent ones."""
         clusters, vectors, owner = self.memory.clusters, self.memory.vectors, self.recent.owner
         absent = np.zeros(self.count + 1, np.bool_)
-        newcomers = np.flatnonzero(self.groups >= first_newcomer)
+        newcomers = indices(self.groups >= first_newcomer)
         if not len(newcomers):
             return absent
         start = newcomers[len(newcomers) // 4]
         before = np.bincount(owner[:start] + 1, minlength=self.slots + 1)[1:]
         after = np.bincount(owner[start:] + 1, minlength=self.slots + 1)[1:]
         absent[: self.slots] = after * start <= ABSENT * before * (len(owner) - start)
-        slots = np.flatnonzero(absent[: self.slots] & (clusters["status"] != FREE))
+        slots = indices(absent[: self.slots] & (clusters["status"] != FREE))
         if len(slots):
             size, mean, variance = self.recent.in_user_units(self.groups, self.count)
-            for group in first_newcomer + np.flatnonzero(size[first_newcomer:]):
+            for group in first_newcomer + indices(size[first_newcomer:]):
                 squares = (mean[group] - vectors[slots, CENTRE]) ** 2 + variance[group]
                 reach = np.sqrt((squares * vectors[slots, PRECISION]).sum(axis=1))
                 score = (reach - clusters["reach"][slots]) * clusters["strictness"][slots]

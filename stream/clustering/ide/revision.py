@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream.arrays import Floats, Ints
+from stream.arrays import Floats, Ints, indices
 from stream.clustering.ide.memory import (
     AGE,
     CENTRE,
@@ -11,12 +11,13 @@ from stream.clustering.ide.memory import (
     LIVE,
     NO_OWNER,
     VARIANCE,
+    VELOCITY,
     Memory,
 )
-from stream.clustering.ide.recent import Recent, straighten
+from stream.clustering.ide.recent import Recent, independence, straighten
 from stream.clustering.ide.regrouping import is_young
-from stream.clustering.ide.states import REJOIN, nearest_state
-from stream.clustering.ide.summaries import LONG_RUN, SLOWEST
+from stream.clustering.ide.states import next_reunion
+from stream.clustering.ide.summaries import FASTEST, LONG_RUN, SLOWEST
 from stream.clustering.lineage import Lineage
 from stream.clustering.search.borders import LEAST_SIZE, WITNESSES
 from stream.events import Event
@@ -37,10 +38,13 @@ class Revision:
         cluster = self.memory.clusters[slot]
         cluster["status"], cluster["weight"], cluster["share"] = DORMANT, 0.0, 0.0
         self.memory.owners[self.memory.owners == slot] = NO_OWNER
+        self.memory.vectors[slot, VELOCITY] = 0.0
         self.events.append(self.lineage.event("retired", self.row, int(cluster["id"])))
 
     def wake(self, slot: int) -> None:
         cluster = self.memory.clusters[slot]
+        clock = self.memory.clock[0]
+        clock["entropy"] = max(clock["entropy"] - cluster["knocks"], 0.0)  # those misfits are explained
         cluster["status"], cluster["knocks"], cluster["last"] = LIVE, 0.0, self.seen
         cluster["patience"] = min(2 * cluster["patience"], LONGEST_PATIENCE)
         self.events.append(self.lineage.event("revived", self.row, int(cluster["id"])))
@@ -48,10 +52,8 @@ class Revision:
     def rejoin_states(self) -> None:
         """Merge the states whose long runs have come to cover the same ground."""
         memory, clusters = self.memory, self.memory.clusters
-        for slot in np.flatnonzero(clusters["status"] == LIVE).tolist():
-            remoteness, other = nearest_state(memory, memory.vectors[slot, CENTRE], slot)
-            if remoteness >= REJOIN or clusters[slot]["status"] != LIVE:
-                continue
+        slot, other = next_reunion(memory, 0)
+        while slot >= 0:
             gone, heir = sorted((slot, other), key=clusters["count"].__getitem__)
             mass = clusters["count"][gone] * min(1.0, LONG_RUN / clusters["count"][heir])
             self._blend(heir, mass, memory.vectors[gone, CENTRE], memory.vectors[gone, VARIANCE])
@@ -61,12 +63,19 @@ class Revision:
             self._release(gone, heir)
             ids = clusters["id"][[gone, heir]].tolist()
             self.events.append(self.lineage.event("merged", self.row, *ids))
+            slot, other = next_reunion(memory, slot + 1)
 
-    def adopt(self, recent: Recent, groups: Ints, known: int) -> None:
-        """Make the summaries those of `groups`, of which those from `known` on are new and need a slot."""
-        clusters, owner = self.memory.clusters, recent.owner
+    def adopt(self, recent: Recent, groups: Ints, steps: Floats) -> None:
+        """Make the summaries those of `groups`. Each group beyond the known clusters needs a free slot.
+
+        `steps` has, for each known cluster, the motion that was taken out of its records.
+        """
+        clusters, owner, known = self.memory.clusters, recent.owner, len(steps)
         count = max(int(groups.max()) + 1, known)
-        size, independent = straighten(recent.points, groups, count)
+        size, independent = independence(recent.points, groups, count)
+        own_steps = (
+            np.zeros((count, steps.shape[1])) if self.wandering else straighten(recent.points, groups, count)
+        )
         moved = groups != owner
         found = recent.in_user_units(groups, count)
         gained = recent.in_user_units(np.where(moved, groups, -1), count)
@@ -74,7 +83,7 @@ class Revision:
         lost = held - size + gained.count
         slots = self._hand_down(owner, groups, size, held, known)
 
-        for group in np.flatnonzero((size > 0) & (gained.count + lost > 0)).tolist():
+        for group in indices((size > 0) & (gained.count + lost > 0)).tolist():
             slot, shrank = slots[group], lost[group] > REWRITE * held[group]
             cluster = clusters[slot]
             if cluster["status"] == DORMANT:
@@ -85,6 +94,9 @@ class Revision:
                 outdated = shrank or gained.count[group] > REWRITE * size[group]
             if group >= known or (outdated and size[group] >= LEAST_SIZE):
                 self._rewrite(slot, size[group], found.mean[group], found.variance[group])
+                parent = owner[groups == group].max()
+                inherited = steps[parent] * held[parent] / size[group] if parent >= 0 else 0.0
+                self._set_motion(slot, (own_steps[group] + inherited) * recent.unit)
                 if size[group] >= WITNESSES:
                     cluster["independence"] = independent[group]
             elif gained.count[group]:
@@ -96,7 +108,7 @@ class Revision:
     def _hand_down(self, owner: Ints, groups: Ints, size: Floats, held: Ints, known: int) -> Ints:
         """Give each new group an id and a slot, and free those that were joined. Returns slots by group."""
         clusters, slots = self.memory.clusters, np.append(np.arange(len(size)), NO_OWNER)
-        present = np.flatnonzero(size)
+        present = indices(size)
         if not size[known:].any() and not held[size == 0].any():
             return slots
         numbers = np.append(np.cumsum(size > 0) - 1, -1)
@@ -104,7 +116,7 @@ class Revision:
         previous = np.append(clusters["id"], -1)[owner]
         ids, events = self.lineage.hand_down(previous, numbers[groups], self.row, kept=kept)
         self.events += events
-        for slot in np.flatnonzero((held > 0) & (size == 0)).tolist():
+        for slot in indices((held > 0) & (size == 0)).tolist():
             if (heir := int(groups[owner == slot].max())) >= 0:
                 self._release(slot, heir if heir < known else NO_OWNER)
         for group in present[len(kept) :].tolist():
@@ -132,6 +144,13 @@ class Revision:
         vectors[CENTRE], vectors[VARIANCE] = mean, variance
         cluster["count"], cluster["weight"], cluster["searched"], cluster["pending"] = count, count, 0.0, 0
         self._forget_share(slot)
+
+    def _set_motion(self, slot: int, step: Floats) -> None:
+        """Start a travelling cluster at speed, before it can lose its records to a neighbour."""
+        vectors = self.memory.vectors[slot]
+        vectors[VELOCITY] = step
+        speed = np.sqrt((step**2 / np.where(step != 0, vectors[VARIANCE] + step**2, 1.0)).sum())
+        self.memory.clusters[slot]["rate"] = min(max(speed, SLOWEST), FASTEST)
 
     def _blend(self, slot: int, count: float, mean: Floats, variance: Floats) -> None:
         """Add records to a summary, as BETULA does."""

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from stream.arrays import Ints
+from stream.arrays import Ints, indices
 from stream.clustering.ide.memory import LIVE, Memory
 
 FIRST_GAP = 32  # records from a change to the first review, while new clusters are still forming
-FIRST_STATE_GAP = 512  # states take longer to show what they are
+FIRST_STATE_GAP = 1024  # states take longer to show what they are
 LONGEST_GAP = 32_768  # reviews are only a net for what raises no alarm
 LEAST_SPAN, SPAN_PER_CLUSTER = 256, 32  # records that a search needs to see the known clusters
-GROWTH = 1.5  # a review searches inside the clusters that have grown by this factor ...
-STALE = 2048  # ... or by this many records
+TRAIL = 16  # times the records that a centre remembers
+GROWTH = 2.0  # a review searches inside the clusters that have grown by this factor ...
+STALE = 8192  # ... or by this many records
 SUSPECT = 0.25  # an alarm searches inside the clusters with this share of the entropy
 HIGHEST_ALARM = 16.0  # each alarm that finds nothing doubles the level, up to this factor
 CALMING = 8192  # records in which a raised level halves again
@@ -21,6 +22,9 @@ CALMING = 8192  # records in which a raised level halves again
 def search_span(memory: Memory, alarm: bool) -> int:
     clock, live = memory.clock[0], np.count_nonzero(memory.clusters["status"] == LIVE)
     of_interest = 2 * (clock["seen"] - clock["buffer_start"]) if alarm else 4 * clock["review_gap"]
+    if not alarm:  # a fast cluster's older records would only smear it
+        pace = (memory.clusters["rate"] * memory.clusters["share"]).max(initial=0.0)
+        of_interest = min(of_interest, TRAIL / max(pace, 1e-9))
     return int(max(of_interest, LEAST_SPAN, SPAN_PER_CLUSTER * live))
 
 
@@ -29,10 +33,11 @@ def pick_suspects(memory: Memory, alarm: bool) -> Ints:
     clusters = memory.clusters
     count, searched, doubt = clusters["count"], clusters["searched"], clusters["doubt"]
     if alarm:
-        due = doubt >= SUSPECT * doubt.sum()
+        # Doubt between states only means that the stream is passing from one to another.
+        due = (doubt >= SUSPECT * doubt.sum()) & (not memory.clock[0]["wandering"])
     else:
         due = count >= np.minimum(GROWTH * searched, searched + STALE)
-    suspects = np.flatnonzero(due & (clusters["status"] == LIVE))
+    suspects = indices(due & (clusters["status"] == LIVE))
     if not alarm:
         searched[suspects] = count[suspects]
         clusters["searched_volume"][suspects] = clusters["volume"][suspects]
@@ -54,7 +59,7 @@ def plan_next(clock: Any, lowest_alarm: float, alarm: bool, changed: bool) -> No
     calming = 0.5 ** ((clock["seen"] - clock["searched_at"]) / CALMING)
     level, gap = max(clock["alarm_level"] * calming, lowest_alarm), clock["review_gap"]
     if changed:
-        level, gap = lowest_alarm, FIRST_STATE_GAP if clock["wandering"] else FIRST_GAP
+        level, gap = (level, FIRST_STATE_GAP) if clock["wandering"] else (lowest_alarm, FIRST_GAP)
         clock["entropy"], clock["warned"] = 0.0, 0
         clock["usual_entropy"] /= 2  # what raised it has just been explained
     elif alarm:

@@ -9,18 +9,22 @@ import math
 import numpy as np
 
 from stream.arrays import Floats
-from stream.clustering.ide.memory import ANCHOR, CENTRE, FREE, PRECISION, VARIANCE, Memory
+from stream.clustering.ide.memory import ANCHOR, CENTRE, FREE, LIVE, PRECISION, VARIANCE, Memory
 from stream.clustering.ide.summaries import CHI_VARIANCE, LONG_RUN, REFRESH, SLOWEST, sharpen
-from stream.clustering.search.borders import STEADIEST, WANDER, Wandering
+from stream.clustering.search.borders import STEADIEST, Wandering
+from stream.direct import direct
 from stream.kernels import helper, hot_kernel
 
 STICKY = 0.2  # share of the possible excess of records that stay in their predecessor's cluster
 STICKY_PRIOR = 1000.0  # records of evidence against, so that one abrupt change does not make runs
-FAR = 2.5  # stream units that always make two states; or the radius of all states, if that is more
-NEAR_SHARE, NEAR_OFFSET, NEAREST = 0.8, 1.1, 0.3  # states are never nearer than this function of that radius
-REJOIN = 0.75  # two states are one again at this share of the distance that parted them
+FAR, FAR_RADII = 2.5, 1.6  # stream units, or radii of all the states together, that always make two states
+NEAREST, NEAR_RADII = 0.3, 1.3  # ... and that never do
+LINE_RADIUS = 1.3  # states that differ in one or two features lie on a line, where there is little room
+WANDER = 5.0  # long-run standard deviations that make two states in between
+REJOIN = 0.85  # two states are one again at this share of the distance that parted them
+PROVEN, REJOIN_PROVEN = 2 * LONG_RUN, 0.5  # ... or this, once both have held as many records
 FINEST_SPREAD = 0.02  # stream units: so that a run of equal records has a size
-STATE_SPREAD = 0.4  # ... and a state's, where states lie far enough apart
+STATE_SPREAD = 0.5  # ... and a state's, where states lie far enough apart
 
 
 @helper
@@ -29,11 +33,12 @@ def _mass(memory: Memory, slot: int) -> float:
     return min(cluster.count, LONG_RUN) if cluster.status != FREE else 0.0  # type: ignore[no-any-return]
 
 
+@direct
 @hot_kernel
 def take_stock(memory: Memory) -> None:
     """After a search: derive what depends on all clusters, then calibrate those with `pending` at 0."""
     clock, clusters, vectors, usual = memory.clock[0], memory.clusters, memory.vectors, memory.usual
-    total = independent = between = 0.0
+    total = independent = between = within = 0.0
     for j in range(len(usual)):
         usual[j] = 0.0
     for slot in range(len(clusters)):
@@ -43,12 +48,16 @@ def take_stock(memory: Memory) -> None:
             usual[j] += mass * vectors[slot, VARIANCE, j]
     for j in range(len(usual)):
         usual[j] /= total
-        if memory.scale[j].unit > 0 and usual[j] < memory.scale[j].variance:
-            between += (memory.scale[j].variance - usual[j]) / memory.scale[j].unit ** 2
+        feature = memory.scale[j]
+        if feature.unit > 0:
+            between += max(feature.variance - usual[j], 0.0) / feature.unit**2
+            within += min(usual[j], feature.variance) / feature.unit**2
     clock.wandering = 2 * independent < total or clock.stays > STICKY * (clock.chances + STICKY_PRIOR)
-    clock.far = max(FAR, math.sqrt(between))
-    clock.near = max(NEAREST, NEAR_SHARE * (math.sqrt(between) - NEAR_OFFSET))
-    clock.finest = FINEST_SPREAD + clock.wandering * min(STATE_SPREAD, 0.7 * (clock.near - NEAREST))
+    radius = math.sqrt(between)
+    clock.far = max(FAR, FAR_RADII * math.sqrt(max(between, within)))
+    clock.wander = math.sqrt(WANDER**2 + 2 * within)  # two records of one state are that second term apart
+    clock.near = max(NEAREST, NEAR_RADII * (radius - LINE_RADIUS))
+    clock.finest = FINEST_SPREAD + clock.wandering * min(STATE_SPREAD, 2 * (clock.near - NEAREST))
 
     for slot in range(len(clusters)):
         cluster = clusters[slot]
@@ -80,11 +89,11 @@ def _remoteness(memory: Memory, centre: Floats, slot: int) -> float:
             gap = (centre[j] - memory.vectors[slot, CENTRE, j]) ** 2
             distance += gap / unit
             wander += gap / (memory.usual[j] + STEADIEST**2 * unit)
-    return max(distance / clock.far**2, min(wander / WANDER**2, distance / clock.near**2))  # type: ignore[no-any-return]
+    return max(distance / clock.far**2, min(wander / clock.wander**2, distance / clock.near**2))  # type: ignore[no-any-return]
 
 
-@hot_kernel
-def nearest_state(memory: Memory, centre: Floats, excluded: int) -> tuple[float, int]:
+@helper
+def _nearest(memory: Memory, centre: Floats, excluded: int) -> tuple[float, int]:
     """How remote the nearest state is, from 1 on a different one, and its slot."""
     least, best = np.inf, -1
     for slot in range(len(memory.clusters)):
@@ -95,6 +104,35 @@ def nearest_state(memory: Memory, centre: Floats, excluded: int) -> tuple[float,
     return math.sqrt(least), best
 
 
+@helper
+def same_state(memory: Memory, slot: int) -> int:
+    """The slot of a state whose long run has come to cover the same ground as this one's, or -1."""
+    if memory.clusters[slot].status != LIVE:
+        return -1
+    remoteness, other = _nearest(memory, memory.vectors[slot, CENTRE], slot)
+    proven = min(memory.clusters[slot].count, memory.clusters[other].count) > PROVEN
+    return other if remoteness < (REJOIN_PROVEN if proven else REJOIN) else -1
+
+
+@direct
+@hot_kernel
+def next_reunion(memory: Memory, start: int) -> tuple[int, int]:
+    """The first slot from `start` on that has a `same_state`, and that state; -1 if there is none."""
+    for slot in range(start, len(memory.clusters)):
+        other = same_state(memory, slot)
+        if other >= 0:
+            return slot, other
+    return -1, -1
+
+
+@direct
+@hot_kernel
+def known_state(memory: Memory, centre: Floats, excluded: int) -> int:
+    """The slot of the state that a group at `centre` is, or -1 if it is a new one."""
+    remoteness, slot = _nearest(memory, centre, excluded)
+    return slot if remoteness < 1.0 else -1
+
+
 def rules_inside(memory: Memory, slot: int | None) -> Wandering:
     """What makes two states among the records of one cluster, or among misfits."""
     clock, unit, share, others = memory.clock[0], memory.scale["unit"], 0.0, memory.usual
@@ -103,5 +141,9 @@ def rules_inside(memory: Memory, slot: int | None) -> Wandering:
         share = float(masses[slot] / masses.sum())
         others = np.maximum(others - share * memory.vectors[slot, VARIANCE], 0.0)
     return Wandering(
-        others / np.where(unit > 0, unit**2, 1.0), share, float(clock["near"]), float(clock["far"])
+        others / np.where(unit > 0, unit**2, 1.0),
+        share,
+        float(clock["near"]),
+        float(clock["far"]),
+        float(clock["wander"]),
     )

@@ -3,13 +3,24 @@
 import math
 
 from stream.arrays import Floats
-from stream.clustering.ide.memory import ANCHOR, CENTRE, JOLT, LIVE, PRECISION, SWELLING, VARIANCE, Memory
+from stream.clustering.ide.memory import (
+    ANCHOR,
+    CENTRE,
+    JOLT,
+    LIVE,
+    PRECISION,
+    SWELLING,
+    VARIANCE,
+    VELOCITY,
+    Memory,
+)
 from stream.features.scaling import LARGEST
 from stream.kernels import helper, inlined
 
 REFRESH = 32  # records between two updates of a cluster's precision and rate
 BLUR = 0.1  # share of the usual variance added to each cluster's own
 PRIOR_RECORDS = 8.0  # a young cluster's variance leans on the usual one as if on this many records
+STATE_TRUST = 0.3  # a state's own variance counts this much, or a wide one would swallow each new state
 CHI_VARIANCE = 0.5  # of the distance to a Gaussian's centre, in any number of dimensions
 SPREAD_RATE = 1 / 256  # how fast variances follow independent records
 SLOWEST, FASTEST = 1 / 128, 1 / 6  # bounds on how fast a centre follows independent records
@@ -18,6 +29,7 @@ LAGGING = 2.0  # a centre speeds up when it moves this much more, squared, than 
 AT_REST = 1 / 64  # the rate of a centre that is not travelling
 JOLTED = 0.35  # standard deviations that it moves in one refresh after a step of 1.5
 SWOLLEN = 0.3  # growth in log volume, per root of the features, that chance does not give
+WILD = 4.0  # standard deviations from which one feature counts little more for being further off
 RETIRING_WEIGHT = 0.1  # as in the paper
 STRAYS = 0.003  # share at which only other clusters' tails keep a cluster alive
 RAREST = 0.02  # share below which a cluster's records are not held to be any less likely
@@ -46,10 +58,28 @@ def partial_distance(memory: Memory, slot: int, x: Floats) -> tuple[float, float
 
 
 @helper
+def nearest_to_misfit(memory: Memory, x: Floats) -> int:
+    """The live cluster that most features agree on, so that no single wild value decides."""
+    best, least = -1, math.inf
+    for slot in range(len(memory.clusters)):
+        if memory.clusters[slot].status == LIVE:
+            total = 0.0
+            for j in range(len(x)):
+                squared = (x[j] - memory.vectors[slot, CENTRE, j]) ** 2
+                wild = WILD**2 * memory.usual[j] + (0.1 * memory.scale[j].unit) ** 2
+                total += squared / (squared + wild) if 0 < squared < LARGEST else 0.0
+            if total < least:
+                best, least = slot, total
+    return best
+
+
+@helper
 def sharpen(memory: Memory, slot: int) -> None:
     """Derive a cluster's precision and volume from its variance."""
     cluster, vectors, finest = memory.clusters[slot], memory.vectors, memory.clock[0].finest ** 2
     trust = cluster.count / (cluster.count + PRIOR_RECORDS)
+    if memory.clock[0].wandering:
+        trust *= STATE_TRUST
     volume, product = 0.0, 1.0
     for j in range(vectors.shape[2]):
         unit = memory.scale[j].unit ** 2
@@ -70,6 +100,7 @@ def _check_motion(memory: Memory, slot: int) -> None:
     for j in range(vectors.shape[2]):
         moved += (vectors[slot, CENTRE, j] - vectors[slot, ANCHOR, j]) ** 2 * vectors[slot, PRECISION, j]
         scatter += vectors[slot, VARIANCE, j] * vectors[slot, PRECISION, j]
+        vectors[slot, VELOCITY, j] *= cluster.rate > SLOWEST
     rate = max(cluster.rate, 1.0 / cluster.count)
     by_chance = scatter * rate * (1.0 - (1.0 - rate) ** REFRESH)
     pace = min(max(math.sqrt(moved / (LAGGING * by_chance + 1e-12)), 0.85), 4.0)
@@ -96,11 +127,21 @@ def absorb(memory: Memory, slot: int, x: Floats, complete: bool, reach: float) -
     even = 1.0 / cluster.count
     rate, spread_rate = max(even, cluster.rate), max(even, min(cluster.rate, SPREAD_RATE))
     centre, variance = vectors[slot, CENTRE], vectors[slot, VARIANCE]
-    for j in range(len(x)):
-        present = abs(x[j]) < LARGEST
-        gap = x[j] - centre[j] if present else 0.0
-        centre[j] += rate * gap
-        variance[j] += spread_rate * (gap * gap - variance[j]) if present else 0.0
+    velocity = vectors[slot, VELOCITY]
+    # Holt's trend, critically damped. A centre at rest would only be shaken by it.
+    acceleration = cluster.rate * cluster.rate / 4 if cluster.rate > SLOWEST else 0.0
+    if complete and acceleration == 0:
+        for j in range(len(x)):
+            gap = x[j] - centre[j]
+            centre[j] += rate * gap
+            variance[j] += spread_rate * (gap * gap - variance[j])
+    else:
+        for j in range(len(x)):
+            if abs(x[j]) < LARGEST:
+                gap = x[j] - centre[j]
+                velocity[j] = velocity[j] + acceleration * gap if acceleration else 0.0
+                centre[j] += rate * gap + velocity[j]
+                variance[j] += spread_rate * (gap * gap - variance[j])
     if complete:
         surprise = reach - cluster.reach
         cluster.reach += spread_rate * surprise

@@ -18,7 +18,7 @@ LEAST_DISTANCE = 0.1  # stream units; closer groups are detail, however sharp
 OVERLAP = 2.9  # the halves of one Gaussian are 2.65 standard deviations apart: known clusters join here
 WITNESSES = 24  # records that each of two known clusters needs before they may be joined
 NEIGHBOURS = 3  # borders checked for each group, nearest first
-WANDER = 6.0  # long-run standard deviations between two states, and along the line between them
+STATE_SEPARATION = 6.0  # standard deviations between two states, along the line between them
 STEADIEST = 0.04  # stream units; no long-run standard deviation counts as less
 
 
@@ -29,6 +29,7 @@ class Wandering(NamedTuple):
     share: float  # of the cluster being searched
     near: float  # stream units below which two groups are one state
     far: float  # stream units that make two states of any parted groups; 0 for independent records
+    wander: float  # long-run standard deviations that do
 
 
 @helper
@@ -38,13 +39,13 @@ def _is_border(seen: Contrast, found: Moments, a: int, b: int, wandering: Wander
     size = found.count[a] + found.count[b]
     if wandering.far > 0:
         if seen.distance >= wandering.far:
-            return seen.separation >= WANDER and seen.evidence >= EVIDENCE
+            return seen.separation >= STATE_SEPARATION and seen.evidence >= EVIDENCE
         wander = 0.0
         for j in range(len(wandering.variance)):
             own = (found.count[a] * found.variance[a, j] + found.count[b] * found.variance[b, j]) / size
             usual = wandering.variance[j] + wandering.share * own + STEADIEST**2
             wander += (found.mean[a, j] - found.mean[b, j]) ** 2 / usual
-        if wander < WANDER**2:
+        if wander < wandering.wander**2:
             return False
     # Records that repeat their predecessors bring less evidence than their number.
     dependence = max(seen.dependence - 2.0 / math.sqrt(size), 0.0)

@@ -16,8 +16,11 @@ LOCAL_FLOOR = 0.01  # in squared stream units: zooming in further would only mag
 
 
 @kernel
-def fill_gaps(points: Points) -> None:
-    """Copy each missing value from the most similar record that has it; a mean would form a cluster."""
+def fill_gaps(points: Points, groups: Ints) -> None:
+    """Copy each missing value from the most similar record, of its group if possible.
+
+    A mean would form a cluster.
+    """
     size, width = points.shape
     nearest, filling = np.empty(width), np.empty(width)
     for i in range(size):
@@ -28,7 +31,7 @@ def fill_gaps(points: Points) -> None:
         if gaps == 0:
             continue
         for donor in range(i % (size // DONORS + 1), size, size // DONORS + 1):
-            distance = 0.0
+            distance = 0.0 if groups[donor] == groups[i] else 1e9
             for j in range(width):
                 gap = points[i, j] - points[donor, j]
                 distance += (not math.isnan(points[i, j])) * 2.0 if math.isnan(gap) else gap * gap
@@ -81,6 +84,31 @@ def dither(points: Points) -> None:
                 points[i, j] += step[j] * (uniform(rng) - 0.5)
 
 
+@helper
+def _stress_modes(points: Points, second: Points, third: Points, fourth: Points) -> None:
+    """Stretch the features that have two modes, so that dozens with one cannot drown them.
+
+    Kurtosis less squared skewness, less 1, is 2 for a Gaussian and 0 for two points (Pearson).
+    """
+    size, width = points.shape
+    for j in range(width):
+        second[j] = third[j] = fourth[j] = 0.0
+    for i in range(size):
+        for j in range(width):
+            square = points[i, j] * points[i, j]
+            second[j] += square
+            third[j] += square * points[i, j]
+            fourth[j] += square * square
+    error = 2.0 * math.sqrt(24.0 / size)
+    for j in range(width):
+        variance = second[j] / size + 1e-6
+        shape = max(fourth[j] / size / variance**2 - (third[j] / size) ** 2 / variance**3 - 1.0, 0.0)
+        second[j] = max((2.0 + error) / (shape + error), 1.0) if variance > 0.5 else 1.0
+    for i in range(size):
+        for j in range(width):
+            points[i, j] *= second[j]
+
+
 @kernel
 def zoom(points: Points, members: Ints) -> tuple[Points, Ints]:
     """Drop the outliers among `members`. Returns the rest in their own units, and which they are."""
@@ -117,4 +145,5 @@ def zoom(points: Points, members: Ints) -> tuple[Points, Ints]:
             for j in range(width):
                 local[count, j] = (local[i, j] - centre[j]) * zooming[j]
             count += 1
+    _stress_modes(local[:count], centre, zooming, np.empty(width, np.float32))
     return local[:count], kept[:count]

@@ -17,8 +17,8 @@ POPULATION = 6
 CROSSOVER = 0.3  # a trial takes few centres from the mutant: good centres are found one at a time
 ON = 0.5  # a centre is in use when its gene is above this
 SUMMARY_PER_CENTRE = 2  # summary points for each centre that may be in use
-SUMMARY_SAMPLE = 8  # points drawn for each summary point
-REFINING_STEPS = 8
+SUMMARY_SAMPLE = 6  # points drawn for each summary point
+REFINING_STEPS = 5
 
 
 class Summary(NamedTuple):

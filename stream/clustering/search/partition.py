@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream.arrays import Ints
+from stream.arrays import Ints, indices
 from stream.clustering.search.borders import LEAST_SIZE, Wandering, consolidate
 from stream.clustering.search.cleaning import zoom
 from stream.clustering.search.evolution import evolve
@@ -22,7 +22,7 @@ class Search:
         self.points = points
         self.rng = rng
         self.generations = generations
-        self.wandering = Wandering(np.zeros(0), 0.0, 0.0, 0.0)
+        self.wandering = Wandering(np.zeros(0), 0.0, 0.0, 0.0, 0.0)
 
     def partition(self) -> Ints:
         """Each point's group from 0, or -1 for noise. There is at least one group."""
@@ -48,11 +48,12 @@ class Search:
         if most < 2 or depth == 0:
             return [members]
         groups, _ = evolve(local, most, False, self.generations, self.rng)
+        proposed = np.count_nonzero(np.bincount(groups) >= LEAST_SIZE)
         consolidate(self.points[members], groups, most, 0, self.wandering)
-        sizes = np.bincount(groups + 1)
-        if sizes[1:].max(initial=0) == len(members):
-            return [members]
-        parts = [members[groups == group] for group in np.flatnonzero(sizes[1:])]
+        parts = [members[groups == group] for group in indices(np.bincount(groups + 1)[1:])]
+        # Where a few strays won the search against all the rest, the rest has not been looked into.
+        if len(parts) == 1 and (proposed > 1 or len(parts[0]) == len(members)):
+            return parts
         return [cluster for part in parts for cluster in self.split(part, depth - 1)] or [members]
 
     def consolidate(self, groups: Ints, first_new: int = 0) -> None:
