@@ -16,7 +16,7 @@ from stream.evaluation.geometry import davies_bouldin, silhouette
 
 SLOW = True
 HEADER = ["Method", "k", "Smallest cluster", "Davies-Bouldin", "Silhouette"]
-PROBES = 5_000  # rows whose silhouette is taken, each against all rows
+PROBES = 4_000  # rows whose silhouette is taken, each against all rows
 PRESSURE = "Pressure (millibars)"
 VARIANTS = {
     "Consensus": {},

@@ -41,7 +41,7 @@ def nodes_after(x: np.ndarray, **parameters: float) -> np.ndarray:
 def covertype_rows() -> Iterator[list[object]]:
     x = np.random.default_rng(5).permutation(standardised(data_set("covertype")))
     yield ["`SOM()`", *errors(x[:SCORED], nodes_after(x))]
-    for radius in (1.1, 1.65):
+    for radius in (1.1, 1.8):
         yield [f"`SOM(radius={radius})`", *errors(x[:SCORED], nodes_after(x, radius=radius))]
     for sigma, narrowing, slowing in PEER_SETTINGS:
         peer = MiniSom(

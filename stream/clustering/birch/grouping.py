@@ -14,6 +14,7 @@ from stream.clustering.search.evolution import evolve
 from stream.kernels import RandomState, kernel, uniform
 
 MOST_POINTS = 1000  # drawn for a search of everything
+STRAY_POINTS = 200  # twenty each for ten new clusters
 SUSPECT_POINTS = 320  # drawn from a cluster that is searched: enough to show a dip between close halves
 BYSTANDER_POINTS = 64  # ... and from one next to strays, which may be no more than its tail
 LEAST_GAP = 1e-9  # more than a mean is rounded by, so that identical leaves are not cut apart
@@ -110,10 +111,10 @@ def _top_up(leaves: Leaves, groups: Ints, k: int) -> Ints:
 def revise(leaves: Leaves, centres: Singles, suspects: Flags, rng: RandomState) -> Ints:
     """Each leaf's group after a search among the strays and inside the `suspects`, and a check of borders."""
     owners, known = leaves.owners, len(suspects)
-    each = max(SUSPECT_POINTS, MOST_POINTS // max(suspects.sum(), 2))
+    each = max(SUSPECT_POINTS, MOST_POINTS // max(known, 2))
     wanted = np.zeros(known + 1)  # by owner; NONE is last
     wanted[squared_distances(leaves.moments[owners == NONE, MEAN], centres).argmin(axis=1)] = BYSTANDER_POINTS
-    wanted[:known][suspects], wanted[NONE] = each, SUSPECT_POINTS
+    wanted[:known][suspects], wanted[NONE] = each, STRAY_POINTS
     held = np.bincount(owners % (known + 1), leaves.weights, known + 1)
     points, sources = _stand_ins(
         leaves, leaves.weights * (wanted / np.maximum(held, wanted + 1e-9))[owners], rng

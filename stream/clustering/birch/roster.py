@@ -38,6 +38,9 @@ class Roster:
     def adopt(self, tree: Tree, groups: Ints, searched: Flags, trim: bool, row: int) -> None:
         """Make the groups of leaves the clusters. `searched` marks the old ones that were looked into."""
         old, leaves = self.live.table, tree.used().leaves
+        if np.array_equal(groups, leaves["cluster"]):
+            _carry_over(old.copy(), searched, old, old["id"].copy())
+            return
         previous = np.append(old["id"], NONE)[leaves["cluster"]]
         is_used = np.bincount(groups + 1)[1:] > 0
         leaves["cluster"] = groups = _renumbered(groups, is_used)

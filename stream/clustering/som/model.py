@@ -33,7 +33,7 @@ class SOMParameters(Parameters, frozen=True):
 
     height: Annotated[int, Meta(ge=1, le=100)] = 15
     width: Annotated[int, Meta(ge=2, le=100)] = 15
-    radius: Annotated[float, Meta(ge=0.1, le=100)] = 1.55
+    radius: Annotated[float, Meta(ge=0.1, le=100)] = 1.6
     settling: Annotated[int, Meta(ge=1, le=10**6)] = 600
     memory: Annotated[int, Meta(ge=100, le=10**12)] = 5000
 
