@@ -63,7 +63,7 @@ def tables() -> Iterator[Table]:
     cases: dict[str, Batches] = {
         "Read from its file": lambda: chain(source.batches(), source.batches()),
         "From memory, in large batches": lambda: whole * 4,
-        f"From memory, in batches of {SMALL_BATCH}": lambda: small,
+        f"From memory, in batches of {SMALL_BATCH}": lambda: small * 2,
     }
     rows = []
     for name, batches in cases.items():

@@ -81,7 +81,7 @@ class Monitor:
         if partition not in self._driven or self._driven[partition].pipeline is not pipeline:
             self.watch(pipeline, partition)
         with self._lock:
-            self.partitions[partition].add(result)
+            self.partitions[partition].add(result, len(self.owned))
             self.records += result.size
         self.last_result = now = time.monotonic()
         if self.views:

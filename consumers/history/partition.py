@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from stream.result import Reject, Result
 
 # Small results wait and are digested together, since a digest costs as much as thousands of records.
-WAITING_VALUES = 1 << 17  # a megabyte
+WAITING_VALUES = 1 << 19  # four megabytes, shared among a worker's partitions
+LEAST_WAITING_VALUES = 1 << 16  # for each, however many there are
 WAITING_RESULTS = 256
 WINDOW = 1000  # records behind the rolling figures, as in `evaluate`
 KEPT_SCHEMA_CHANGES = 10
@@ -52,7 +53,7 @@ class PartitionHistory:
         self._waiting: list[Result] = []
         self._waiting_values = 0
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result, partitions: int) -> None:
         self.records += result.size
         self.missing += result.missing
         self.unknown += result.unknown
@@ -70,7 +71,8 @@ class PartitionHistory:
             self.digest()
         self._waiting.append(result)
         self._waiting_values += len(result.accepted) * (len(result.features) + result.outputs.num_columns)
-        if self._waiting_values >= WAITING_VALUES or len(self._waiting) >= WAITING_RESULTS:
+        room = max(WAITING_VALUES // partitions, LEAST_WAITING_VALUES)
+        if self._waiting_values >= room or len(self._waiting) >= WAITING_RESULTS:
             self.digest()
 
     def rewind(self) -> None:
