@@ -127,3 +127,13 @@ def latest_places(memory: Memory, count: int) -> Ints:
     """Where the window holds its latest `count` records, or as many as it has, oldest first."""
     seen, capacity = int(memory.clock[0]["seen"]), len(memory.owners)
     return np.arange(seen - min(count, seen, capacity), seen) % capacity
+
+
+def count_live(memory: Memory) -> int:
+    return int(np.count_nonzero(memory.clusters["status"] == LIVE))
+
+
+def divisors(memory: Memory) -> Floats:
+    """The units, to divide by: a feature that has never changed counts for nothing."""
+    unit = memory.scale["unit"]
+    return np.where(unit > 0, unit, np.inf)

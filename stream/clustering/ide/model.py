@@ -11,7 +11,7 @@ import numpy as np
 from stream.arrays import Floats, Ints, indices
 from stream.clustering.base import WARM_UP, Assignments, Clusterer
 from stream.clustering.ide import loop, schedule
-from stream.clustering.ide.drift import DriftJudge
+from stream.clustering.ide.drift import DriftWatch
 from stream.clustering.ide.entropy import WARNING_SHARE
 from stream.clustering.ide.levels import BLOCK
 from stream.clustering.ide.memory import (
@@ -32,6 +32,8 @@ from stream.clustering.ide.memory import (
     VARIANCE,
     WARNING,
     Memory,
+    count_live,
+    divisors,
     latest_places,
     new_memory,
     with_free_slots,
@@ -56,7 +58,7 @@ RING = ("window", "owners", "rows")  # saved only as far as they are filled
 TRACE_LENGTH = 256  # signals remembered for the page's entropy chart
 
 
-class IDEParameters(Parameters):
+class IDEParameters(Parameters, frozen=True):
     alarm: Annotated[float, msgspec.Meta(ge=1, le=1e9)] = 12.0  # excess entropy; a misfit adds about 1
     fade: Annotated[float, msgspec.Meta(ge=10, le=1e12)] = 1000.0  # the paper's v, in records
     window: Annotated[int, msgspec.Meta(ge=BLOCK, le=100_000)] = 1024  # records that a search can see
@@ -78,7 +80,7 @@ class IDEModel(Clusterer):
         self.opening: Floats | None = np.zeros((WARM_UP, len(setup.features)))  # until there is an origin
         self.rng = random_state(setup.seed)
         self.lineage = Lineage(self.name)
-        self.judge = DriftJudge(self.name, setup.features)
+        self.watch = DriftWatch(self.name, setup.features)
         self.search_seconds = 0.0
         self.trace: deque[tuple[float, float, float, float]] = deque(maxlen=TRACE_LENGTH)
 
@@ -116,9 +118,9 @@ class IDEModel(Clusterer):
         if signals & (WARNING | SWELLING):
             schedule.hasten_review(memory, clock["previous"])
         if signals & SWELLING:
-            self.judge.note_swelling(memory, clock["previous"])
+            self.watch.note_swelling(memory, clock["previous"])
         if signals & JOLT:
-            self.judge.note_jolt(memory, clock["previous"])
+            self.watch.note_jolt(memory, clock["previous"])
         if signals & (REVIVAL | RETIREMENT | REUNION):
             revision = Revision(memory, self.lineage, row)
             if signals & REVIVAL:
@@ -130,18 +132,18 @@ class IDEModel(Clusterer):
             if signals & REUNION:
                 revision.rejoin_states()
             self.events.extend(revision.events)
-        if signals & SHIFT and (drift := self.judge.judge_shift(memory, row)):
+        if signals & SHIFT and (drift := self.watch.confirm_shift(memory, row)):
             self.events.append(drift)
         if signals & (ALARM | REVIEW):
             started = time.perf_counter()
             self._search(row, alarm=bool(signals & ALARM))
             self.search_seconds += time.perf_counter() - started
-        if signals & CONFIRMATION and (drift := self.judge.confirm(self.memory, row)):
+        if signals & CONFIRMATION and (drift := self.watch.confirm(self.memory, row)):
             self.events.append(drift)
 
     def _search(self, row: int, alarm: bool) -> None:
         clock, slots = self.memory.clock[0], len(self.memory.clusters)
-        k_before = int(np.count_nonzero(self.memory.clusters["status"] == LIVE))
+        k_before = count_live(self.memory)
         if self.opening is not None:
             self._fix_origin(self.opening[: clock["seen"]])
         recent = recall(self.memory, schedule.search_span(self.memory, alarm))
@@ -169,7 +171,7 @@ class IDEModel(Clusterer):
         if not alarm:
             clock["silhouette"] = simplified_silhouette(recent.points, groups, int(groups.max()) + 1)
         if revision.events and slots:
-            self.judge.consider(self.memory, revision.events, k_before)
+            self.watch.note_clusters(self.memory, revision.events, k_before)
         self.events.extend(revision.events)
         schedule.plan_next(clock, self.parameters.alarm, alarm, bool(revision.events))
 
@@ -177,9 +179,7 @@ class IDEModel(Clusterer):
         """The median of the first records: unlike the very first, it cannot be a glitch."""
         opening[~(np.abs(opening) < LARGEST)] = np.nan
         with warnings.catch_warnings(action="ignore"):  # a feature may have no value yet
-            self.memory.origin[:] = (
-                np.nanmedian(opening, axis=0) if np.isnan(opening).any() else np.median(opening, axis=0)
-            )
+            self.memory.origin[:] = (np.nanmedian if np.isnan(opening).any() else np.median)(opening, axis=0)
             self.memory.window[: len(opening)] = opening - self.memory.origin
         self.opening = None
 
@@ -202,7 +202,7 @@ class IDEModel(Clusterer):
         live, unit = indices(clusters["status"] == LIVE), self.memory.scale["unit"].copy()
         live = live[np.argsort(clusters["id"][live])]
         weights, spreads = clusters["weight"][live], np.sqrt(vectors[live, VARIANCE])
-        radii = np.sqrt(((spreads / np.where(unit > 0, unit, np.inf)) ** 2).sum(axis=1))
+        radii = np.sqrt(((spreads / divisors(self.memory)) ** 2).sum(axis=1))
         figures = (clusters["id"][live], weights, weights / (weights.sum() or 1.0), radii)
         views = map(ClusterView, *(column.tolist() for column in figures), vectors[live, CENTRE], spreads)
         buffered = (clock["seen"] - clock["buffer_start"]) * clock["warned"]
@@ -227,17 +227,14 @@ class IDEModel(Clusterer):
             "opening": self.opening,
             "rng": self.rng,
             "next_id": self.next_id,
-            "judge": msgspec.to_builtins(self.judge),
+            "watch": msgspec.to_builtins(self.watch),
         }
 
     def set_state(self, state: State) -> None:
         rings = {name: getattr(self.memory, name) for name in RING}
         for name, ring in rings.items():
             ring[: len(state["memory"][name])] = state["memory"][name]
-        self.memory, self.opening, self.rng = (
-            Memory(**state["memory"] | rings),
-            state["opening"],
-            state["rng"],
-        )
+        self.memory = Memory(**state["memory"] | rings)
+        self.opening, self.rng = state["opening"], state["rng"]
         self.lineage.next_id = state["next_id"]
-        self.judge = msgspec.convert(state["judge"], DriftJudge)
+        self.watch = msgspec.convert(state["watch"], DriftWatch)

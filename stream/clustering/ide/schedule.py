@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stream.arrays import Ints, indices
-from stream.clustering.ide.memory import LIVE, Memory
+from stream.clustering.ide.memory import LIVE, Memory, count_live
 
 FIRST_GAP = 32  # records from a change to the first review, while new clusters are still forming
 FIRST_STATE_GAP = 1024  # states take longer to show what they are
@@ -20,7 +20,7 @@ CALMING = 8192  # records in which a raised level halves again
 
 
 def search_span(memory: Memory, alarm: bool) -> int:
-    clock, live = memory.clock[0], np.count_nonzero(memory.clusters["status"] == LIVE)
+    clock, live = memory.clock[0], count_live(memory)
     of_interest = 2 * (clock["seen"] - clock["buffer_start"]) if alarm else 4 * clock["review_gap"]
     if not alarm:  # a fast cluster's older records would only smear it
         pace = (memory.clusters["rate"] * memory.clusters["share"]).max(initial=0.0)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from stream.arrays import Floats
-from stream.clustering.ide.memory import ANCHOR, CENTRE, FREE, LIVE, PRECISION, VARIANCE, Memory
+from stream.clustering.ide.memory import ANCHOR, CENTRE, FREE, LIVE, PRECISION, VARIANCE, Memory, divisors
 from stream.clustering.ide.summaries import CHI_VARIANCE, LONG_RUN, REFRESH, SLOWEST, sharpen
 from stream.clustering.search.borders import STEADIEST, Wandering
 from stream.direct import direct
@@ -135,13 +135,13 @@ def known_state(memory: Memory, centre: Floats, excluded: int) -> int:
 
 def rules_inside(memory: Memory, slot: int | None) -> Wandering:
     """What makes two states among the records of one cluster, or among misfits."""
-    clock, unit, share, others = memory.clock[0], memory.scale["unit"], 0.0, memory.usual
+    clock, share, others = memory.clock[0], 0.0, memory.usual
     if slot is not None:
         masses = np.minimum(memory.clusters["count"], LONG_RUN) * (memory.clusters["status"] != FREE)
         share = float(masses[slot] / masses.sum())
         others = np.maximum(others - share * memory.vectors[slot, VARIANCE], 0.0)
     return Wandering(
-        others / np.where(unit > 0, unit**2, 1.0),
+        others / divisors(memory) ** 2,
         share,
         float(clock["near"]),
         float(clock["far"]),

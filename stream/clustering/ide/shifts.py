@@ -1,0 +1,93 @@
+"""Whether a shift in levels is news: not chance, not a known state's return, not part of a routine."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream.arrays import Floats
+from stream.clustering.ide.explanation import or_zero
+from stream.clustering.ide.levels import BLOCK, EARLIER, LEAST_SHARE, describe_shift
+from stream.clustering.ide.memory import AGE, FREE, HISTORY, LIVE, NEVER, Memory, divisors, latest_places
+
+BY_CHANCE = 6.0  # standard errors of a block of independent records that a level must move
+INVOLVED = 0.6  # share of the drift threshold at which a level counts as part of a shift
+TAKEOVER = 0.25  # rise in share at which new or returning clusters account for a shift
+REGULAR = 4.0  # the patience of a state that has come back from retirement twice
+ROUTINE_TURNS = 3  # reversals that make a routine: two whole cycles
+ROUTINE_WAIT = 6  # ... each within this many times the longest wait so far, which allows for weekends
+UNDONE = 0.6  # share of a shift that may be left over by its reversal
+REMEMBERED = 4
+
+
+class Shift(NamedTuple):
+    before: Floats
+    after: Floats
+    start_row: int
+    k_before: int
+    clusters: list[int]  # those whose share moved, or else the main ones
+
+
+def take_shift(memory: Memory, row: int) -> Shift | None:
+    """The shift that the loop has signalled, if it is news. Either way it is not signalled again."""
+    clock, clusters, width = memory.clock[0], memory.clusters, len(memory.scale)
+    scale = int(clock["shifted_scale"])
+    blocks, length = memory.levels[scale], BLOCK << scale
+    surprise, before = np.empty((2, blocks.shape[1]))
+    describe_shift(memory, scale, surprise, before)
+    after = (blocks[HISTORY - 2].astype(np.float64) + blocks[HISTORY - 1]) / 2
+    change = or_zero(after - before)
+    if not ((surprise > 1) & (change**2 * length > BY_CHANCE**2 * _variance(memory, after))).any():
+        return None
+    # One cause makes one event. But states are never still, so their other levels stay under watch.
+    memory.levels[:, AGE, (surprise > INVOLVED) | (not clock["wandering"])] = -1
+    shares_before = blocks[:EARLIER, width:].mean(axis=0)
+    accounted = (clusters["born"] > clock["seen"] - HISTORY * length / 2) | (clusters["patience"] >= REGULAR)
+    if ((after[width:] - shares_before)[accounted].clip(0.0).sum()) > TAKEOVER * (
+        1 + bool(clock["wandering"])
+    ):
+        return None
+
+    # The skipped block lies as far towards the new level as the change began before its end.
+    leader = surprise.argmax()
+    part = or_zero(blocks[EARLIER] - before)[leader] / (change[leader] or np.inf)
+    rows = memory.rows[latest_places(memory, NEVER)]
+    elapsed = (2 + min(max(part, 0.0), 1.0)) * length * (rows[-1] - rows[0]) / (len(rows) - 1)
+    moved = np.abs(change[width:]) > LEAST_SHARE
+    concerned = (moved if moved.any() else after[width:] > LEAST_SHARE) & (clusters["status"] != FREE)
+    return Shift(
+        memory.origin + before[:width],
+        memory.origin + after[:width],
+        max(int(row - elapsed), 0),
+        int(np.count_nonzero((shares_before > 0) | (clusters["status"] == LIVE))),
+        clusters["id"][concerned].tolist(),
+    )
+
+
+def _variance(memory: Memory, level: Floats) -> Floats:
+    """Of each channel from record to record, now: the stream may be more varied than its history says."""
+    width, latest = len(memory.scale), latest_places(memory, BLOCK)
+    values = memory.window[latest[memory.owners[latest] >= 0]]
+    squares = or_zero((values - level[:width]) ** 2).sum(axis=0) / max(len(values), 1)
+    return np.concatenate([squares, level[width:] * (1 - level[width:])])
+
+
+class Turn(msgspec.Struct):
+    change: list[float]
+    at: int
+    reversals: int = 0  # in a row, up to this one
+    longest: int = 0  # records between two of those
+
+
+def is_routine(turns: list[Turn], memory: Memory, change: Floats) -> bool:
+    """Add a change to `turns`, and say whether the levels keep going to and fro, as over weekends."""
+    unit, seen = divisors(memory), int(memory.clock[0]["seen"])
+    turn = Turn(or_zero(change).tolist(), seen)
+    for earlier in reversed(turns):
+        then, wait = earlier.change / unit, seen - earlier.at
+        if ((turn.change / unit + then) ** 2).sum() < UNDONE**2 * (then**2).sum():
+            turn.reversals = earlier.reversals + 1 if wait < ROUTINE_WAIT * earlier.longest else 1
+            turn.longest = max(wait, earlier.longest)
+            break
+    turns[:] = [*turns[1 - REMEMBERED :], turn]
+    return turn.reversals >= ROUTINE_TURNS
