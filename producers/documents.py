@@ -17,9 +17,8 @@ from typing import IO, Literal, NamedTuple
 
 import pyarrow as pa
 
-from producers.members import Member, is_archive, members
-from producers.readers import PACKED_SUFFIXES
-from producers.readers.content import unreadable_as_error
+from producers.readers.content import plain_name, plain_suffix, unreadable_as_error
+from producers.readers.members import Member, is_archive, members
 from stream.batch import Batch, Fault
 from stream.columnar import from_bytes, from_texts
 from stream.errors import UserError
@@ -59,7 +58,7 @@ def holds_documents(path: Path) -> bool:
     """Whether most of the first files are mail or pictures, not counting notes beside them."""
     with unreadable_as_error(str(path)), closing(members(path)) as files:
         peeked = [(member.name, _form(member)) for member in islice(files, PEEKED_FILES)]
-    tables = sum(not form and _plain_name(name).suffix.lower() not in _NOTES for name, form in peeked)
+    tables = sum(not form and plain_suffix(name) not in _NOTES for name, form in peeked)
     return sum(bool(form) for _, form in peeked) > tables
 
 
@@ -80,14 +79,9 @@ def _column(form: Form) -> str:
     return "image" if form == "image" else "mail"
 
 
-def _plain_name(name: str) -> PurePosixPath:
-    path = PurePosixPath(name)
-    return path.with_suffix("") if path.suffix.lower() in PACKED_SUFFIXES else path
-
-
 def _form(member: Member) -> Form | None:
     """By suffix or else by content, since Maildirs and mail programs use none."""
-    if form := _FORM_OF_SUFFIX.get(_plain_name(member.name).suffix.lower()):
+    if form := _FORM_OF_SUFFIX.get(plain_suffix(member.name)):
         return form
     with member.open() as file:
         head = file.read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
@@ -105,7 +99,7 @@ def _labels(forms: dict[str, Form], archive: bool) -> dict[str, str | None]:
             return folders
         if folders and folders[-1] in _MAILDIR_PARTS:
             return [folder.removesuffix(".mbox") for folder in folders[:-1]]
-        own = [_plain_name(name).stem] if forms[name] == "mbox" else []
+        own = [plain_name(name).stem] if forms[name] == "mbox" else []
         return [folder.removesuffix(".mbox") for folder in folders] + own
 
     def level(depth: int) -> dict[str, str | None]:

@@ -5,28 +5,27 @@ from __future__ import annotations
 import re
 import sys
 import tarfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from pathlib import Path
+from typing import IO
 from zipfile import ZipFile
 
 from producers.base import SourceOptions
-from producers.readers.content import Content, unreadable_as_error
+from producers.readers.content import Content, plain_suffix, unreadable_as_error
+from producers.readers.members import Member, in_folder, in_tar, in_zip
 from stream.batch import Batch
 from stream.errors import UserError
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".arff"}
 TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".ods", ".data"}
 VAGUE_SUFFIXES = {".txt", ".dat", ".log", ".zip", ""}  # read only where nothing is plainly a table
-PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".lz4"}
 DEEPEST_ARCHIVE = 3  # archives in archives
 
 _ARFF = re.compile(rb"(?:\s*%[^\n]*\n)*+\s*@relation\b", re.IGNORECASE)
 # The second form is a log whose first line is cut off, or is a banner.
 _JSON = re.compile(rb"\s*(?:\[\s*)?\{\s*[\"}]|(?:.*+\n){1,3}\{\s*\"[^\"]*\"\s*:")
-_ENCRYPTED = 0x1
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
@@ -37,7 +36,7 @@ def read_stdin(options: SourceOptions) -> Iterator[Batch]:
 
 
 def read_path(path: Path, options: SourceOptions) -> Iterator[Batch]:
-    if _suffix(path.name) not in TABLE_SUFFIXES and (path.is_file() or path.is_dir()):
+    if plain_suffix(path.name) not in TABLE_SUFFIXES and (path.is_file() or path.is_dir()):
         from producers.documents import holds_documents, read_documents
 
         if holds_documents(path):
@@ -47,8 +46,7 @@ def read_path(path: Path, options: SourceOptions) -> Iterator[Batch]:
         with path.open("rb") as file:
             yield from read_stream(file, str(path), options)
         return
-    names = (file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
-    yield from _read_members(names, lambda name: (path / name).open("rb"), str(path), options, 0)
+    yield from _read_members(in_folder(path, path.rglob("*")), str(path), options, 0)
 
 
 def read_stream(file: IO[bytes], name: str, options: SourceOptions, depth: int = 0) -> Iterator[Batch]:
@@ -67,8 +65,7 @@ def _read(content: Content, options: SourceOptions, depth: int) -> Iterator[Batc
             yield from _read_zip_or_workbook(file, content, options, depth)
     elif content.head[257:262] == b"ustar":
         with content.seekable() as file, tarfile.open(fileobj=file) as tar:
-            names = (member.name for member in tar if member.isfile())
-            yield from _read_members(names, tar.extractfile, content.name, options, depth + 1)
+            yield from _read_members(in_tar(tar), content.name, options, depth + 1)
     else:
         yield from _read_text(content, options)
 
@@ -82,20 +79,18 @@ def _read_zip_or_workbook(
 
         file.seek(0)
         return read_workbook(file, content.name, options)
-    if any(member.flag_bits & _ENCRYPTED for member in archive.infolist()):
-        raise UserError(f"{content.name} is protected by a password: unpack it first")
-    names = (member.filename for member in archive.infolist() if not member.is_dir())
-    return _read_members(names, archive.open, content.name, options, depth + 1)
+    return _read_members(in_zip(archive, content.name), content.name, options, depth + 1)
 
 
 def _read_members(
-    names: Iterable[str], open_member: Callable[[str], Any], place: str, options: SourceOptions, depth: int
+    members: Iterable[Member], place: str, options: SourceOptions, depth: int
 ) -> Iterator[Batch]:
     """The tables of a folder or archive as one stream. A fault says in which of them it is."""
     if depth > DEEPEST_ARCHIVE:
         raise UserError(f"{place}: archives are nested more than {DEEPEST_ARCHIVE} deep")
-    for name in _tables_among(names, place):
-        with open_member(name) as file:
+    by_name = {member.name: member for member in members}  # of a file added twice, the later counts
+    for name in _tables_among(by_name, place):
+        with by_name[name].open_raw() as file:
             for batch in read_stream(file, f"{place}/{name}", options, depth):
                 faults = batch.faults.items()
                 named = {at: fault._replace(detail=f"{name}: {fault.detail}") for at, fault in faults}
@@ -106,7 +101,7 @@ def _read_text(content: Content, options: SourceOptions) -> Iterator[Batch]:
     blocks = content.text_blocks(options.encoding)
     first = next((block for block in blocks if block), b"")
     blocks = chain([first], blocks)
-    suffix = _suffix(content.name)
+    suffix = plain_suffix(content.name)
     if suffix == ".arff" or _ARFF.match(first):
         from producers.readers.arff import read_arff
 
@@ -120,19 +115,10 @@ def _read_text(content: Content, options: SourceOptions) -> Iterator[Batch]:
     return read_delimited(blocks, content.name, options)
 
 
-def _suffix(name: str) -> str:
-    """
-    >>> _suffix("Day 1.CSV.gz")
-    '.csv'
-    """
-    path = PurePosixPath(name.lower())
-    return (path.with_suffix("") if path.suffix in PACKED_SUFFIXES else path).suffix
-
-
 def _tables_among(names: Iterable[str], place: str) -> list[str]:
     """The tables of a folder or archive, with day2 before day10. Hidden and lock files are no data."""
     visible = [name for name in names if not re.search(r"(^|/)(\.[^./]|_|~\$|readme|licen[sc]e)", name, re.I)]
     for suffixes in (TABLE_SUFFIXES, VAGUE_SUFFIXES):
-        if tables := [name for name in visible if _suffix(name) in suffixes]:
+        if tables := [name for name in visible if plain_suffix(name) in suffixes]:
             return sorted(tables, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     raise UserError(f"{place} holds no CSV, JSON Lines, Parquet, ARFF or Excel file, and no mail or pictures")

@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
+from pathlib import PurePosixPath
 from tarfile import TarError
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -27,6 +28,7 @@ BLOCK_BYTES = 2 << 20  # large enough to hide the cost per batch, small enough t
 HEAD_BYTES = 512  # a tar archive names its format late
 LONGEST_LINE = 64 << 20  # bytes; past this a file is taken to have no lines at all
 IDLE_SECONDS = 0.25  # a pipe that is silent for this long has said all that it has for now
+PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".lz4"}
 
 
 @contextmanager
@@ -126,6 +128,19 @@ class Content:
 
     def _ready(self, seconds: float) -> bool:
         return bool(select.select([self._file], [], [], seconds)[0])
+
+
+def plain_name(name: str) -> PurePosixPath:
+    """
+    >>> plain_name("Day 1.CSV.GZ").name
+    'Day 1.CSV'
+    """
+    path = PurePosixPath(name)
+    return path.with_suffix("") if path.suffix.lower() in PACKED_SUFFIXES else path
+
+
+def plain_suffix(name: str) -> str:
+    return plain_name(name).suffix.lower()
 
 
 def decompressed(file: Any) -> Any:

@@ -88,7 +88,7 @@ def _without_footer(blocks: Iterator[bytes], name: str, may_have_totals: bool) -
 
 def _after_lines(blocks: Iterator[bytes], count: int) -> Iterator[bytes]:
     for block in blocks:
-        *skipped, rest = block.split(b"\n", count)
+        *skipped, rest = block.split(b"\n", min(count, len(block)))
         count -= len(skipped)
         if not count and (rest or not block):
             yield rest

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from producers import documents, members
+from producers import documents
 from producers.documents import holds_documents, read_documents
+from producers.readers import members
 from stream.errors import UserError
 
 MAIL = b"From: ann@example.org\nSubject: hello\n\nHello.\n"

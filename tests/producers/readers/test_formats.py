@@ -1,6 +1,7 @@
 import bz2
 import datetime
 import gzip
+import io
 import json
 import lzma
 import os
@@ -160,6 +161,39 @@ def test_a_tar_archive_reads_like_its_folder(folder, tmp_path):
     with tarfile.open(tmp_path / "days.tar.gz", "w:gz") as archive:
         archive.add(folder, "days")
     assert rows(tmp_path / "days.tar.gz") == rows(folder)
+
+
+def tar_of(path, *files):
+    with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
+        for name, data in files:
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return path
+
+
+def test_a_file_that_was_updated_in_an_archive_is_read_once_as_unpacking_leaves_it(tmp_path):
+    assert rows(tar_of(tmp_path / "days.tar", ("day.csv", b"a,b\n1,2\n"), ("day.csv", CSV))) == RECORDS
+
+
+def test_a_damaged_header_is_not_taken_for_the_end_of_a_tar_archive(tmp_path):
+    path = tar_of(tmp_path / "days.tar", ("day1.csv", CSV), ("day2.csv", CSV))
+    path.write_bytes(path.read_bytes().replace(b"day2", b"dax2"))
+    with pytest.raises(UserError, match="damaged"):
+        rows(path)
+
+
+@pytest.mark.parametrize("name", ["days.zip", "days.csv"])
+@pytest.mark.parametrize(("field", "value", "cause"), [(8, 1, "password"), (10, 9, "method")])
+def test_a_zip_archive_that_cannot_be_unpacked_says_why(tmp_path, name, field, value, cause):
+    path = tmp_path / name
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("day.csv", CSV)
+    data = bytearray(path.read_bytes())
+    data[data.index(b"PK\x01\x02") + field] = value
+    path.write_bytes(data)
+    with pytest.raises(UserError, match=cause):
+        rows(path)
 
 
 def test_a_folder_with_no_table_is_refused(tmp_path):

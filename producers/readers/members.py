@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import tarfile
 import zipfile
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
-from producers.readers import PACKED_SUFFIXES
-from producers.readers.content import BLOCK_BYTES, decompressed
+from producers.readers.content import BLOCK_BYTES, PACKED_SUFFIXES, decompressed
 from stream.errors import UserError
 
 MAX_FILES = 2_000_000  # their names are held in memory; ImageNet has 1.3 million
 MAX_EXPANSION = 200  # mail packs about 10 to 1, and pictures hardly at all
 SMALL_BYTES = 2**28  # an archive may always unpack to this much
 
+_ENCRYPTED = 0x1
+_ZIP_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA}
 _TAR_ENDINGS = (".tar", ".tgz", *(f".tar{suffix}" for suffix in PACKED_SUFFIXES))
 
 
@@ -43,7 +44,7 @@ def members(path: Path) -> Generator[Member, None, None]:
         yield Member(_printable(path.name), path.stat().st_size, partial(path.open, "rb"))
         return
     room = max(SMALL_BYTES, MAX_EXPANSION * path.stat().st_size) if is_archive(path) else float("inf")
-    for count, member in enumerate(_archived(path) if is_archive(path) else _in_folder(path), 1):
+    for count, member in enumerate(_archived(path) if is_archive(path) else _with_linked_folders(path), 1):
         room -= member.size
         if room < 0:
             raise UserError(
@@ -60,26 +61,40 @@ def _printable(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
-def _in_folder(folder: Path) -> Iterator[Member]:
+def in_folder(folder: Path, paths: Iterable[Path]) -> Iterator[Member]:
+    """The files among `paths`, which lie below `folder`."""
+    for file in filter(Path.is_file, paths):
+        yield Member(file.relative_to(folder).as_posix(), 0, partial(file.open, "rb"))
+
+
+def in_zip(archive: zipfile.ZipFile, place: str) -> Iterator[Member]:
+    for info in archive.infolist():
+        if info.flag_bits & _ENCRYPTED:
+            raise UserError(f"{place} is protected by a password: unpack it first")
+        if info.compress_type not in _ZIP_METHODS:  # Windows packs large files with Deflate64
+            raise UserError(f"{place} is packed by a method that cannot be read here: unpack it first")
+        if not info.is_dir():
+            yield Member(info.filename, info.file_size, partial(archive.open, info))
+
+
+def in_tar(archive: tarfile.TarFile) -> Iterator[Member]:
+    for entry in archive:
+        if entry.isfile():
+            yield Member(entry.name, entry.size, partial(archive.extractfile, entry))
+    if any(archive.fileobj.read(BLOCK_BYTES)):  # tarfile takes a damaged header for the end
+        raise tarfile.ReadError("there is data after its last readable file")
+
+
+def _with_linked_folders(folder: Path) -> Iterator[Member]:
     # Labels are often put together from links to folders, so those at the top are followed.
     for top in sorted(folder.iterdir()) if folder.is_dir() else ():
-        for file in sorted(top.rglob("*")) if top.is_dir() else [top]:
-            if file.is_file():
-                yield Member(file.relative_to(folder).as_posix(), 0, partial(file.open, "rb"))
+        yield from in_folder(folder, sorted(top.rglob("*")) if top.is_dir() else [top])
 
 
 def _archived(path: Path) -> Iterator[Member]:
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as zipped:
-            for info in zipped.infolist():
-                if info.flag_bits & 1:
-                    raise UserError(f"{path} is encrypted; unpack it first")
-                if not info.is_dir():
-                    yield Member(info.filename, info.file_size, partial(zipped.open, info))
+            yield from in_zip(zipped, str(path))
     else:
-        with path.open("rb") as raw, tarfile.open(fileobj=(file := decompressed(raw)), mode="r|") as tar:
-            for entry in tar:
-                if entry.isfile():
-                    yield Member(entry.name, entry.size, partial(tar.extractfile, entry))
-            if any(file.read(BLOCK_BYTES)):  # tarfile takes a damaged header for the end
-                raise tarfile.ReadError("there is data after its last readable file")
+        with path.open("rb") as raw, tarfile.open(fileobj=decompressed(raw), mode="r|") as tar:
+            yield from in_tar(tar)
