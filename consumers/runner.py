@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import logging
-import signal
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,7 @@ import pyarrow as pa
 
 from consumers.feed import read_ahead
 from consumers.progress import progress
+from consumers.signals import on_stop
 from consumers.words import describe_event
 from stream.batch import Batch
 from stream.errors import UserError
@@ -65,8 +65,7 @@ class Run:
             self.files.write_outputs(result)
             self.monitor.observe(self.pipeline, result)
 
-    @contextmanager
-    def stopped_by_signals(self) -> Iterator[None]:
+    def stopped_by_signals(self) -> AbstractContextManager[None]:
         """Ctrl-C or SIGTERM ends a live stream after the batch in hand, and any other run at once."""
 
         def on_signal(*_: object) -> None:
@@ -74,12 +73,7 @@ class Run:
             if again or not (self.live and self._accepted):
                 raise KeyboardInterrupt
 
-        earlier = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
+        return on_stop(on_signal)
 
     def _first_pass(self, learn: bool, with_outputs: bool) -> None:
         for batch in self._batches():

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from consumers.signals import stop_signal
 from idestream.options import POSITIVE, kafka_options, serving_options
-from idestream.signals import stop_signal
 
 if TYPE_CHECKING:
     from stream.transport.client import Connection

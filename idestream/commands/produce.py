@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from consumers.signals import stop_signal
 from idestream.options import POSITIVE, kafka_options, source_options
-from idestream.signals import stop_signal
 from stream.errors import UserError
 
 if TYPE_CHECKING:

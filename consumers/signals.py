@@ -6,6 +6,17 @@ from contextlib import contextmanager
 
 
 @contextmanager
+def on_stop(handler: Callable[..., None]) -> Iterator[None]:
+    """Call `handler` at each Ctrl-C or SIGTERM."""
+    before = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+@contextmanager
 def stop_signal() -> Iterator[Callable[[], bool]]:
     """Gives a function that tells whether SIGTERM or Ctrl-C has come. A second one interrupts at once."""
     received = []
@@ -15,9 +26,5 @@ def stop_signal() -> Iterator[Callable[[], bool]]:
             raise KeyboardInterrupt
         received.append(number)
 
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with on_stop(note):
         yield lambda: bool(received)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
