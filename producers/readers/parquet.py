@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from producers.readers.content import BLOCK_BYTES, check_width
+from producers.readers.header import distinct_names
 from stream.batch import Batch
 from stream.records import flatten
 
@@ -26,6 +27,7 @@ def read_parquet(file: IO[bytes], name: str) -> Iterator[Batch]:
         row_bytes = max(group.total_byte_size // max(group.num_rows, 1), CELL_BYTES * group.num_columns, 1)
         for part in parquet.iter_batches(max(1, BLOCK_BYTES // row_bytes), [index], use_threads=False):
             positions = np.arange(done + 1, done + 1 + part.num_rows)
-            table = pa.Table.from_batches([part]).drop_columns(row_numbers)
-            yield Batch(part.num_rows, flatten(table), positions=positions)
+            table = flatten(pa.Table.from_batches([part]).drop_columns(row_numbers))
+            table = table.rename_columns(distinct_names(table.column_names))
+            yield Batch(part.num_rows, table, positions=positions)
             done += part.num_rows

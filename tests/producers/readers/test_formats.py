@@ -163,6 +163,12 @@ def test_a_tar_archive_reads_like_its_folder(folder, tmp_path):
     assert rows(tmp_path / "days.tar.gz") == rows(folder)
 
 
+@pytest.mark.parametrize("options", [{}, {"shuffle": 1}])
+def test_a_repeated_name_in_parquet_loses_no_column(tmp_path, options):
+    pq.write_table(pa.table([[1.5], [2.5]], names=["a", "a"]), tmp_path / "t.parquet")
+    assert rows(tmp_path / "t.parquet", **options) == [{"a": 1.5, "a_2": 2.5}]
+
+
 def tar_of(path, *files):
     with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
         for name, data in files:
