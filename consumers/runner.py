@@ -15,7 +15,7 @@ from consumers.feed import read_ahead
 from consumers.progress import progress
 from consumers.signals import on_stop
 from consumers.words import describe_event
-from stream.batch import Batch
+from stream.batch import Batch, by_reason
 from stream.errors import UserError
 
 if TYPE_CHECKING:
@@ -128,5 +128,5 @@ class Run:
     def _why_nothing(self) -> str:
         if not self._rejects:
             return f"{self.monitor.source} holds no records"
-        counts = ", ".join(f"{count:,} {reason}" for reason, count in self._rejects.most_common())
+        counts = by_reason(self._rejects)
         return f"every record of {self.monitor.source} was rejected ({counts}); {self._first_reject}"

@@ -15,12 +15,13 @@ import pyarrow.compute as pc
 from consumers.outputs import OutputFile
 from stream.columnar import from_texts, may_hold, whole
 from stream.errors import SettingError
+from stream.features.cells import NUMBER
 
 log = logging.getLogger(__name__)
 
 ROW_GROUP_BYTES = 16 << 20  # Parquet packs large groups well, and this much may wait in memory
+CHUNK_OVERHEAD = 1024  # bytes for each column of a waiting table, so small ones weigh more than they hold
 _FORMULA = r"^[\s\x00]*[=+\-@]|^[\t\r]"  # what a spreadsheet would run
-_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _NEEDS_QUOTES = r'[",;\t\r\n]'  # spreadsheets part cells at semicolons and tabs too
 
 
@@ -92,7 +93,7 @@ def _csv_cells(column: pa.Array) -> pa.Array:
     column = column.cast(pa.string())
     if is_number or not _may_need_care(column):
         return column
-    is_formula = pc.and_not(*(pc.match_substring_regex(column, pattern) for pattern in (_FORMULA, _NUMBER)))
+    is_formula = pc.and_not(*(pc.match_substring_regex(column, pattern) for pattern in (_FORMULA, NUMBER)))
     column = pc.if_else(is_formula, pc.binary_replace_slice(column, 0, 0, "'"), column)
     quoted = pc.replace_substring_regex(pc.replace_substring(column, '"', '""'), r"(?s)^(.+)$", r'"\1"')
     return pc.if_else(pc.match_substring_regex(column, _NEEDS_QUOTES), quoted, column)
@@ -135,9 +136,7 @@ class ParquetSink(Sink):
 
     def _append(self, table: pa.Table) -> None:
         self._waiting.append(table)
-        self._waiting_bytes += (
-            table.nbytes + 1024 * table.num_columns
-        )  # small tables weigh more than they hold
+        self._waiting_bytes += table.nbytes + CHUNK_OVERHEAD * table.num_columns
         if self._waiting_bytes > ROW_GROUP_BYTES:
             self._write_group()
 

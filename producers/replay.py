@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from producers.publisher import Destination, open_publisher
+from stream.batch import by_reason
 from stream.columnar import from_numpy
 from stream.errors import UserError
 from stream.features.names import require_column
@@ -65,5 +66,4 @@ def _readable(batches: Iterable[Batch | None], skipped: Counter[str]) -> Iterato
 
 
 def _reasons(skipped: Counter[str]) -> str:
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in skipped.most_common())
-    return f"; {skipped.total():,} unreadable skipped ({reasons})" if skipped else ""
+    return f"; {skipped.total():,} unreadable skipped ({by_reason(skipped)})" if skipped else ""

@@ -20,6 +20,15 @@ class Fault(NamedTuple):
     payload: bytes | None = None  # the record itself, written out only on request
 
 
+def by_reason(counts: Mapping[str, int]) -> str:
+    """
+    >>> by_reason({"empty": 2, "ragged": 1500})
+    '1,500 ragged, 2 empty'
+    """
+    commonest_first = sorted(counts, key=counts.__getitem__, reverse=True)
+    return ", ".join(f"{counts[reason]:,} {reason}" for reason in commonest_first)
+
+
 @dataclass(frozen=True)
 class Batch:
     """Consecutive records, unreadable ones included, so that positions and rows stay aligned.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from idestream.options import model_options, source_options
+from stream.batch import by_reason
 from stream.errors import SettingError, UserError
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def evaluate(source: Source, settings: Settings, noise: str | None, as_json: boo
 
 
 def _counts(records: int, rejected: dict[str, int]) -> str:
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in rejected.items())
+    reasons = by_reason(rejected)
     return f"{records:,} records" + (f", {sum(rejected.values()):,} rejected ({reasons})" if rejected else "")
 
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from stream.arrays import Flags, Floats
 from stream.columnar import Column, from_numpy, from_texts, to_numpy, whole
 
-_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?$"
+NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _NO_VALUE = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null")
 _NO_NUMBER = from_texts(
     [*_NO_VALUE, "none", "-", "--", "---", "----", "-nan", "+nan", "#div/0!", "#value!", "#num!", "#ref!"]
@@ -47,7 +47,7 @@ def as_numbers(column: Column) -> Numbers:
     if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
         return Numbers(np.full(len(array), np.nan), to_numpy(array.is_valid()))
     texts = as_text(array)
-    if re.match(_NUMBER, texts[0].as_py() or "0"):  # a cast that fails on every cell is slow
+    if re.match(NUMBER, texts[0].as_py() or "0"):  # a cast that fails on every cell is slow
         with suppress(pa.ArrowInvalid):
             return Numbers(to_numpy(texts.cast(pa.float64()), np.nan))
     coded = texts.dictionary_encode(null_encoding="encode")
@@ -58,7 +58,7 @@ def as_numbers(column: Column) -> Numbers:
 
 def _parse(texts: pa.Array) -> tuple[Floats, Flags]:
     plain = pc.ascii_lower(pc.utf8_trim_whitespace(texts))
-    numbers = pc.if_else(pc.match_substring_regex(plain, _NUMBER), plain, _NULL).cast(pa.float64())
+    numbers = pc.if_else(pc.match_substring_regex(plain, NUMBER), plain, _NULL).cast(pa.float64())
     numbers = pc.coalesce(numbers, pc.index_in(plain, value_set=_TRUTHS).cast(pa.float64()))
     empty = to_numpy(plain.is_null()) | to_numpy(pc.is_in(plain, value_set=_NO_NUMBER))
     return to_numpy(numbers, np.nan), to_numpy(numbers.is_null()) & ~empty
