@@ -63,7 +63,8 @@ def follow(frame: Frame, scale: Scale, x: Floats, separately: bool) -> bool:
         unit, origin = scale[j].unit, scale[j].mean if scale[j].count > 0 else np.nan
         gain = 1.0 / unit if unit > 0 else 0.0
         shift = (frame[ORIGIN, j] - origin) * gain
-        frame[STRETCH, j], frame[SHIFT, j] = frame[UNIT, j] * gain, 0.0 if math.isnan(shift) else shift
+        frame[STRETCH, j] = _bounded(frame[UNIT, j] * gain)
+        frame[SHIFT, j] = 0.0 if math.isnan(shift) else shift
         frame[ORIGIN, j], frame[GAIN, j], frame[UNIT, j] = origin, gain, unit
     return stale
 

@@ -66,7 +66,8 @@ def _vote(groups: Ints, sources: Ints, leaves: int) -> Ints:
     count, grouped = max(int(groups.max(initial=0)), 0) + 1, groups >= 0
     votes = np.bincount(sources[grouped] * count + groups[grouped], minlength=leaves * count)
     votes = votes.reshape(leaves, count)
-    return np.where(votes.any(axis=1), votes.argmax(axis=1), NONE)
+    winners: Ints = np.where(votes.any(axis=1), votes.argmax(axis=1), NONE)
+    return winners
 
 
 def partition(leaves: Leaves, k: int | None, rng: RandomState, eager: bool = False) -> Ints:
@@ -116,9 +117,8 @@ def revise(leaves: Leaves, centres: Singles, suspects: Flags, rng: RandomState) 
     wanted[squared_distances(leaves.moments[owners == NONE, MEAN], centres).argmin(axis=1)] = BYSTANDER_POINTS
     wanted[:known][suspects], wanted[NONE] = each, STRAY_POINTS
     held = np.bincount(owners % (known + 1), leaves.weights, known + 1)
-    points, sources = _stand_ins(
-        leaves, leaves.weights * (wanted / np.maximum(held, wanted + 1e-9))[owners], rng
-    )
+    quotas = leaves.weights * (wanted / np.maximum(held, wanted + 1e-9))[owners]
+    points, sources = _stand_ins(leaves, quotas, rng)
     if len(points) < LEAST_SIZE:
         return owners
     search, before = Search(points, rng), owners[sources]

@@ -31,6 +31,7 @@ from stream.kernels import helper, hot_kernel, inlined
 BUSY, IDLE = 1 / 128, 1 / 512  # new leaves per record, between which the threshold is left alone
 RAISE, LOWER = 1.25, 0.9  # its steps, over the longest period
 REASSIGN_EVERY = 4  # long periods; between them, few leaves would move
+COLLAPSE = 16.0  # a stretch this large means that a glitch had set the units, and the threshold with them
 PULSE_PACE = 4.0  # a pulse fades this much faster than a weight: a cluster retires after about two half-lives
 
 HEAD = np.dtype(
@@ -75,7 +76,7 @@ def _upkeep(head: Any, tree: Tree, clusters: Clusters, present: Singles) -> None
 @helper
 def _re_express(tree: Tree, clusters: Clusters, frame: Frame) -> None:
     stretch = squared_stretch(frame)
-    tree.head[0].threshold *= stretch
+    tree.head[0].threshold *= stretch if stretch < COLLAPSE else 0.0
     for moments in (tree.moments[: tree.head[0].leaves], clusters.moments):
         for index in range(len(moments)):
             for j in range(frame.shape[1]):

@@ -21,6 +21,7 @@ MOST_SCATTER = 3.0  # times a Gaussian's, so that a cluster which took in strang
 LEAST_VARIANCE = 1e-4  # in squared units; a run of identical records must not make its neighbours outliers
 POOLING = 0.03  # share of a cluster's mean variance that each feature has at least
 PRIOR_RECORDS = 4.0  # a young cluster's variances lean on their mean as on this many records
+DOUBT = 1.5  # ... of which each is taken to be this much wider, since its centre is unsure too
 LEAST_PULSE = 0.25  # below this a cluster retires
 
 CLUSTER = np.dtype(
@@ -97,8 +98,10 @@ def _shape(clusters: Clusters, index: int, dims: int) -> None:
     total, varying = 0.0, 0
     for variance in variances:
         total, varying = total + variance, varying + (variance > 0)
-    trust = cluster.weight / (cluster.weight + PRIOR_RECORDS)
-    floor = max(POOLING, 1.5 * (1.0 - trust)) * total / max(varying, 1) + LEAST_VARIANCE
+    floor = (
+        max(POOLING, PRIOR_RECORDS / (cluster.weight + PRIOR_RECORDS) * DOUBT) * total / max(varying, 1)
+        + LEAST_VARIANCE
+    )
     cluster.square, cluster.usual, cluster.log_volume = total + LEAST_VARIANCE, max(varying, 1), 0.0
     for j in range(len(variances)):
         clusters.moments[index, PRECISION, j] = 1.0 / (variances[j] + floor)

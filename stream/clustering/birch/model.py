@@ -46,7 +46,7 @@ class BirchParameters(Parameters, frozen=True):
 
 
 class BirchModel(Clusterer):
-    """A record gets its leaf's cluster or, if it fits no leaf, the cluster with the nearest centre."""
+    """A record gets its leaf's cluster or, if it lies outside that cluster's core, the likeliest one."""
 
     name = "birch"
     parameter_type = BirchParameters
@@ -56,11 +56,8 @@ class BirchModel(Clusterer):
         self.parameters, dims = parameters, len(setup.features)
         self._heads = np.zeros(1, loop.HEAD)
         head = self._head = self._heads[0]
-        head["separately"], head["max_leaves"], head["trim"] = (
-            setup.scale,
-            parameters.max_leaves,
-            parameters.trim,
-        )
+        head["separately"], head["trim"] = setup.scale, parameters.trim
+        head["max_leaves"] = parameters.max_leaves
         head["fading"] = math.log(2) / parameters.half_life if parameters.half_life else 0.0
         self._scale, self._frame = new_scale(dims), new_frame(dims)
         self._tree = Tree.empty(dims, parameters.max_leaves)
@@ -74,18 +71,8 @@ class BirchModel(Clusterer):
     def assign(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
         start = 0 if self._held is None else self._warm_up(x, rows, learn, out)
         while True:
-            last = loop.run(
-                self._heads,
-                self._scale,
-                self._frame,
-                self._tree,
-                self._roster.live,
-                self._probes,
-                x,
-                start,
-                learn,
-                *out,
-            )
+            learnt = self._heads, self._scale, self._frame, self._tree, self._roster.live
+            last = loop.run(*learnt, self._probes, x, start, learn, *out)
             if last < 0:
                 break
             self._attend(int(rows[last]))

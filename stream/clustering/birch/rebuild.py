@@ -10,9 +10,7 @@ from stream.kernels import hot_kernel
 
 FADED = 0.1  # a leaf lighter than this is forgotten
 KEPT = 0.9  # share of the budget that may be in use after a rebuild
-MERGEABLE = (
-    0.25  # share of the leaves that the new threshold lets merge; they go in pairs, so half as many vanish
-)
+MERGEABLE = 0.25  # share of the leaves that may merge; they go in pairs, so half as many vanish
 RETRY_GROWTH = 1.5  # of the threshold, when a rebuild freed too little
 
 

@@ -92,7 +92,7 @@ def _carry_over(old: Records, searched: Flags, new: Records, parents: Ints) -> N
             if before.id != parents[index]:
                 continue
             cluster.searched_weight = before.searched_weight
-            if searched[former]:  # one part of several was seen in half as much detail, say
+            if searched[former]:  # the parts of a large cluster are not young, however small
                 cluster.searched_weight = max(before.searched_weight, before.weight / 2, cluster.weight)
             if before.id == cluster.id:
                 cluster.pulse = before.pulse + max(cluster.weight - before.weight, 0.0)

@@ -2,6 +2,7 @@
 
 A leaf is a clustering feature in BETULA's stable form: weight, mean and variance. A node holds up to
 `LANES` entries, each the mean of a leaf or of a node below, and is split when they are all taken.
+An inner entry is renewed when its node splits: moving it in between would strand the leaves behind it.
 A leaf absorbs whatever adds no more than the threshold to its squared error (Ward's criterion).
 """
 

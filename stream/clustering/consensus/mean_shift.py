@@ -53,7 +53,8 @@ def _climb(means: Singles, weights: Floats, start: int, reach: float) -> tuple[S
 def mean_shift(leaves: Leaves, quantile: float) -> Ints:
     """Each leaf's nearest peak of density. Climbs start from the heaviest leaf that none has started near."""
     means, reach = leaves.moments[:, MEAN].copy(), bandwidth(leaves, quantile) ** 2
-    waiting, climbs = leaves.weights.copy(), []
+    waiting = leaves.weights.copy()
+    climbs: list[tuple[Singles, float]] = []
     while waiting.any() and len(climbs) < MOST_CLIMBS:
         start = int(waiting.argmax())
         climbs.append(_climb(means, leaves.weights, start, reach))

@@ -36,7 +36,8 @@ def agreed(first: Ints, second: Ints, weights: Floats) -> Ints:
     leads_row = 2 * table > table.sum(axis=1, keepdims=True)
     leads_row[0] = False
     is_core = ((leads_row | (2 * table > table.sum(axis=0))) & (table >= LEAST_SIZE)).ravel()
-    return np.where(is_core, is_core.cumsum() - 1, NONE)[cells]
+    cores: Ints = np.where(is_core, is_core.cumsum() - 1, NONE)[cells]
+    return cores
 
 
 def _candidates(weights: Floats, centres: Floats) -> Iterator[Candidate]:
@@ -93,7 +94,7 @@ def vote(leaves: Leaves, first: Ints, second: Ints, k: int | None, criterion: Cr
     if not in_core.any() or cores.max() + 1 < (k or 1):
         return first
     settled = Leaves(leaves.weights[in_core], leaves.moments[in_core], cores[in_core])
-    weights = np.bincount(settled.owners, settled.weights)
+    weights = np.bincount(settled.owners, settled.weights).astype(float)
     sums = np.zeros((len(weights), leaves.moments.shape[2]))
     np.add.at(sums, settled.owners, settled.weights[:, None] * settled.moments[:, MEAN])
     candidates = list(_candidates(weights, sums / weights[:, None]))[::-1]

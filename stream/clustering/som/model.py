@@ -134,7 +134,7 @@ class SOMModel(Clusterer):
             return Snapshot(self.setup.features)
         hits, first_id = self._tallies["hits"].copy(), int(head["first_id"])
         radii = np.sqrt(self._tallies["squares"] / np.maximum(hits, 1e-9))
-        spreads = np.outer(radii, units) / np.sqrt(max(np.count_nonzero(self._frame[GAIN]), 1))
+        spreads = np.outer(radii, units) / max(int(np.count_nonzero(self._frame[GAIN])), 1) ** 0.5
         columns = hits.tolist(), (hits / max(hits.sum(), 1e-9)).tolist(), radii.tolist()
         nodes = zip(*columns, to_raw(self._frame, self._lattice.weights.T), spreads, strict=True)
         gauges = {

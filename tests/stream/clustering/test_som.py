@@ -148,3 +148,9 @@ def test_reading_a_map_too_early_and_labels_of_the_wrong_length_are_explained():
         _ = SOM().u_matrix
     with pytest.raises(ValueError, match="3 rows, but y has 2"):
         SOM().learn_many(np.zeros((3, 2)), [0, 1])
+
+
+def test_scores_stay_finite_when_the_units_shrink_by_hundreds_of_orders():
+    x = np.zeros((600, 1))
+    x[100], x[200:] = 1e140, np.random.default_rng(0).normal(size=(400, 1)) * 1e-140
+    assert np.isfinite(learnt(x).score_many(x)).all()
