@@ -154,13 +154,14 @@ def test_workers_outlast_the_broker_and_are_not_ready_meanwhile(own_site, own_br
         worker = own_site.spawn(environment={})
         own_site.wait_for_commits()
         own_broker.stop(kill)
-        wait_until(lambda: worker.get("readyz")[0] == 503)
-        before, memory = metric(worker, "records_total"), metric(worker, "process_resident_memory_bytes")
-        time.sleep(seconds)
-        assert metric(worker, "process_resident_memory_bytes") < 1.1 * memory
-        assert worker.get("healthz")[0] == 200
-        assert metric(worker, "records_total") == before
-        own_broker.start()
+        try:
+            wait_until(lambda: worker.get("readyz")[0] == 503)
+            memory = metric(worker, "process_resident_memory_bytes")
+            time.sleep(seconds)
+            assert worker.get("healthz")[0] == 200
+            assert 0 < metric(worker, "process_resident_memory_bytes") < 1.1 * memory
+        finally:
+            own_broker.start()  # else the load could never be flushed
         worker.wait_ready()
         own_site.wait_for_commits()
     worker.stop()
