@@ -16,8 +16,9 @@ from stream.columnar import from_texts, to_numpy
 from stream.errors import SettingError
 from stream.events import Event
 from stream.features.cells import as_names, as_text
-from stream.features.names import find_column, fold
-from stream.features.times import NO_TIME, Timeline, TimeReader, Times
+from stream.features.names import find_column, fold, spellings
+from stream.features.timeline import Timeline
+from stream.features.times import NO_TIME, TimeReader, Times
 from stream.settings import Settings
 from stream.state import State
 
@@ -123,9 +124,7 @@ class Passing:
 
 def _text(batch: Batch, wanted: str, *, as_name: bool = False) -> pa.Array:
     """A column as text, all null if this batch lacks it. Where it is null, another spelling may fill in."""
-    names, folded = batch.table.column_names, fold(wanted)
-    places = sorted((name != wanted, place) for place, name in enumerate(names) if fold(name) == folded)
-    columns = [batch.table.column(place) for _, place in places]
+    columns = map(batch.table.column, spellings(batch.table.column_names, wanted))
     texts = [as_names(column) if as_name else as_text(column) for column in columns]
     return reduce(pc.coalesce, texts) if texts else pa.nulls(batch.size, pa.string())
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stream.batch import Fault
+from stream.features.cells import text_of
+from stream.features.names import spellings
 from stream.model import Encoded
 
 if TYPE_CHECKING:
@@ -16,8 +18,12 @@ if TYPE_CHECKING:
 
 
 def cells(table: pa.Table, column: str) -> list[Any]:
-    """A column's values, all None if a batch happens to lack it."""
-    return table[column].to_pylist() if column in table.column_names else [None] * table.num_rows
+    """A column's values, all None if a batch lacks it. Where one is None, another spelling may fill in."""
+    values: list[Any] = [None] * table.num_rows
+    for place in spellings(table.column_names, column):
+        others = table.column(place).to_pylist()
+        values = [other if value is None else value for value, other in zip(values, others, strict=True)]
+    return values
 
 
 def with_line_feeds(text: bytes) -> bytes:
@@ -31,7 +37,7 @@ def encode_files(table: pa.Table, column: str, read: Callable[[bytes, str], obje
     faults = {}
     for index, (cell, name) in enumerate(zip(cells(table, column), cells(table, "name"), strict=True)):
         data = _content(cell, column)
-        value = data if isinstance(data, Fault) else read(data, "" if name is None else str(name))
+        value = data if isinstance(data, Fault) else read(data, text_of(name) or "")
         if isinstance(value, Fault):
             faults[index] = value._replace(detail=f"{name}: {value.detail}") if name else value
         else:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from stream.errors import SettingError
@@ -33,6 +33,17 @@ def find_column(names: Collection[str], wanted: str) -> str | None:
         return wanted
     folded = fold(wanted)
     return next((name for name in names if fold(name) == folded), None)
+
+
+def spellings(names: Sequence[str], wanted: str) -> list[int]:
+    """The place of each name that differs from `wanted` at most in case and spaces, the exact one first.
+
+    >>> spellings(["Site", "x", "site"], "site")
+    [2, 0]
+    """
+    folded = fold(wanted)
+    places = [place for place, name in enumerate(names) if fold(name) == folded]
+    return sorted(places, key=lambda place: names[place] != wanted)
 
 
 def listed(names: Collection[str]) -> str:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from stream.batch import Fault
+from stream.features.cells import text_of
 from stream.features.files import cells
+from stream.features.names import find_column
 from stream.model import Encoded
 
 if TYPE_CHECKING:
@@ -42,6 +44,6 @@ class ReviewEncoder:
 
 def _joined(table: pa.Table, names: tuple[str, ...]) -> list[str]:
     """Each record's values in those of the columns that exist, as lines of one text."""
-    columns = [cells(table, name) for name in names if name in table.column_names]
+    columns = [map(text_of, cells(table, name)) for name in names if find_column(table.column_names, name)]
     rows = zip(*columns, strict=True) if columns else [()] * table.num_rows
-    return ["\n".join([str(cell) for cell in row if cell is not None]).strip() for row in rows]
+    return ["\n".join([cell for cell in row if cell is not None]).strip() for row in rows]

@@ -32,6 +32,21 @@ def test_real_reviews_reach_the_balanced_accuracy_aimed_at():
     assert balanced_accuracy(trials.train(order)[1]["prediction"], trials.truths[order]) >= 0.72
 
 
+def test_letter_case_in_the_names_of_columns_does_not_count():
+    texts, labels = ["it is good", "it is bad"] * 20, [5, 1] * 20
+    expected = answers(pipeline_of("sentiment"), text=texts, label=labels)
+    assert answers(pipeline_of("sentiment"), Text=texts, label=labels) == expected
+    mixed = {"text": texts[:10] + [None] * 30, "TEXT": [None] * 10 + texts[10:]}
+    assert answers(pipeline_of("sentiment"), **mixed, label=labels) == expected
+
+
+def test_a_product_is_the_same_whether_its_number_comes_typed_or_as_text():
+    typed, written = pipeline_of("sentiment"), pipeline_of("sentiment")
+    process(typed, text=["good"] * 20, label=[5] * 20, product=[17.0] * 20)
+    process(written, text=["good"] * 20, label=[5] * 20, product=["17"] * 20)
+    assert typed.checkpoint() == written.checkpoint()
+
+
 def test_a_negated_word_is_another_term():
     pipeline = pipeline_of("sentiment")
     process(pipeline, text=["it is good", "it isn't good"] * 50, label=[5, 1] * 50)

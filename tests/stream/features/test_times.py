@@ -5,7 +5,8 @@ import pyarrow as pa
 import pytest
 
 from stream.errors import SettingError
-from stream.features.times import Timeline, TimeReader, Times
+from stream.features.timeline import Timeline
+from stream.features.times import TimeReader, Times
 
 
 def read(*columns, time_format=None):
