@@ -11,7 +11,8 @@ from producers.base import SourceOptions
 from producers.readers.cells import Columns
 from producers.readers.content import check_width
 from producers.readers.header import SAMPLE_ROWS, distinct_names
-from producers.readers.lines import Dialect, LineParser, split_records
+from producers.readers.lines import LineParser
+from producers.readers.splitting import Dialect, split_records
 from stream.batch import Batch
 from stream.errors import UserError
 

@@ -12,8 +12,9 @@ from itertools import chain
 from producers.base import SourceOptions
 from producers.readers.cells import Columns
 from producers.readers.header import SAMPLE_ROWS, find_header, holds_numbers
-from producers.readers.lines import Dialect, LineParser, is_utf8, split_records
+from producers.readers.lines import LineParser, is_utf8
 from producers.readers.numerals import is_number
+from producers.readers.splitting import Dialect, split_records
 from stream.batch import Batch
 from stream.errors import SettingError, UserError
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, compress
-from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,92 +12,8 @@ import pyarrow.csv as arrow_csv
 
 from producers.readers.cells import Columns
 from producers.readers.header import MISSING
-from producers.readers.numerals import is_number
+from producers.readers.splitting import Dialect, Record, record_at, split_records
 from stream.batch import Batch, Fault
-
-LONGEST_RECORD = 1 << 20  # bytes that an open quote may span before it is taken for a stray one
-MOST_RECORD_LINES = 1_000  # and lines
-
-csv.field_size_limit(1 << 30)  # the length of a line is limited where it is read
-
-
-class Dialect(NamedTuple):
-    delimiter: str  # a space stands for any run of spaces and tabs
-
-    def tidied(self, text: bytes) -> bytes:
-        if self.delimiter != " ":
-            return text
-        return b"\n".join([b" ".join(line.split()) for line in text.split(b"\n")])
-
-    def joined(self, cells: Iterable[str]) -> bytes:
-        quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells)
-        return self.delimiter.join(quoted).encode()
-
-
-class Record(NamedTuple):
-    start: int  # its lines, as a slice
-    stop: int
-    cells: list[str]
-    open_quote: bool = False
-
-
-def split_records(lines: Sequence[bytes], dialect: Dialect) -> Iterator[Record]:
-    start = 0
-    while start < len(lines) and (record := _record_at(lines, start, dialect, complete=True)):
-        yield record
-        start = record.stop
-
-
-def _record_at(lines: Sequence[bytes], start: int, dialect: Dialect, complete: bool) -> Record | None:
-    """A quoted field may span lines, but a stray quote spoils only its own.
-
-    Unless the lines are `complete`, a quote that later lines may still close gives None.
-    """
-    text = _decoded(lines[start])
-    cells = next(_reader([text], dialect)) if '"' in text else text.split(dialect.delimiter)
-    record = Record(start, start + 1, cells)
-    if "\n" in cells[-1]:
-        return _spanning(lines, start, dialect) or (record._replace(open_quote=True) if complete else None)
-    return record
-
-
-def _spanning(lines: Sequence[bytes], start: int, dialect: Dialect) -> Record | None:
-    """The record whose quote is open at the end of its first line; None if the lines run out first."""
-    stray = Record(start, start + 1, [_decoded(lines[start])], open_quote=True)
-    size, ran_out = 0, False
-
-    def following() -> Iterator[str]:
-        nonlocal size, ran_out
-        for index in range(start, start + MOST_RECORD_LINES):
-            ran_out = index == len(lines)
-            if ran_out or size > LONGEST_RECORD:
-                return
-            size += len(lines[index])
-            yield _decoded(lines[index])
-
-    reader = _reader(following(), dialect, strict=True)
-    try:
-        cells = next(reader)
-    except csv.Error:
-        return None if ran_out else stray
-    stop = start + reader.line_num
-    return stray if _are_alike(lines[start:stop], dialect) else Record(start, stop, cells)
-
-
-def _are_alike(lines: Sequence[bytes], dialect: Dialect) -> bool:
-    """Lines with numbers in the same fields are records between two stray quotes, not one long text."""
-    fields = (_decoded(line).replace('"', "").split(dialect.delimiter) for line in lines)
-    shapes = [[is_number(cell) for cell in cells] for cells in fields]
-    return len(set(map(len, shapes))) == 1 and any(map(all, zip(*shapes, strict=True)))
-
-
-def _reader(lines: Iterable[str], dialect: Dialect, strict: bool = False) -> Any:
-    ended = (line + "\n" for line in lines)
-    return csv.reader(ended, delimiter=dialect.delimiter, skipinitialspace=True, strict=strict)
-
-
-def _decoded(line: bytes) -> str:
-    return line.decode(errors="surrogateescape")
 
 
 def is_utf8(text: bytes) -> bool:
@@ -125,9 +39,8 @@ class LineParser:
         held = b""  # the lines from an open quote on
         for block in chain(filter(None, blocks), [b""]):
             text = held + self.dialect.tidied(block)
-            count = int(
-                np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
-            )  # 4 times bytes.count's speed
+            # Four times as fast as bytes.count.
+            count = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
             if not count:
                 continue
             if (table := self._whole(text, count)) is not None:
@@ -164,7 +77,7 @@ class LineParser:
         for start in compress(range(len(lines)), odd):
             if not begins_record[start]:
                 continue
-            record = _record_at(lines, start, self.dialect, complete) if lines[start] else None
+            record = record_at(lines, start, self.dialect, complete) if lines[start] else None
             if record is None and lines[start]:
                 begins_record[start:] = False
                 held = b"\n".join([*lines[start:], b""])
@@ -185,9 +98,8 @@ class LineParser:
             return Batch(0, pa.table({})), held
         table = self._parse(b"\n".join([*compress(lines, begins_record.tolist()), b""]))
         placed = dict(zip(np.searchsorted(starts, list(faults)).tolist(), faults.values(), strict=True))
-        return Batch(
-            len(starts), self.columns.finish(table, line + starts), placed, None, line + starts
-        ), held
+        positions = line + starts
+        return Batch(len(starts), self.columns.finish(table, positions), placed, positions=positions), held
 
     def _fault(self, record: Record, written: bytes) -> Fault | None:
         if not is_utf8(written):
