@@ -19,7 +19,7 @@ def on_stop(handler: Callable[..., None]) -> Iterator[None]:
 @contextmanager
 def stop_signal() -> Iterator[Callable[[], bool]]:
     """Gives a function that tells whether SIGTERM or Ctrl-C has come. A second one interrupts at once."""
-    received = []
+    received: list[int] = []
 
     def note(number: int, _frame: object) -> None:
         if received:

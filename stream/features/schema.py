@@ -90,9 +90,8 @@ class SchemaWatch(msgspec.Struct):
         counts[0] += field.odd
         counts[0, field.kind] += self.filled - sum(field.odd)
         changes = []
-        enough = (
-            BLOCK - _PRESENT if field.kind == EMPTY else BLOCK // 2
-        )  # more of its own kind shows no change
+        # More of its own kind shows no change.
+        enough = BLOCK - _PRESENT if field.kind == EMPTY else BLOCK // 2
         eventful = field.streak or (counts[:-1, field.kind] <= enough).any()
         for index, tally in enumerate(counts[:-1].tolist() if eventful else ()):
             before = field.kind

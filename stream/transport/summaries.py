@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+SPREAD_PER_MEDIAN_DEVIATION = 1.4826  # for a Gaussian
 SUMMARY_PREFIX = b"summary/"  # and the id, so that compaction keeps the last word on every cluster
 SOONEST = 100  # records until a new cluster is reported again; the wait then doubles as it firms up
 LATEST_PER_CLUSTER = 1000  # so that summaries stay a thousandth of the messages
@@ -90,10 +91,15 @@ def _summarise(snapshot: Snapshot, result: Result, clusters: Ints, new: set[int]
     ]
     # One that came and went within the batch is described by its records, among which are strays.
     for cluster in sorted(new - {one.id for one in snapshot.clusters}):
-        records = np.ma.masked_invalid(result.values[clusters == cluster])
-        centre = np.ma.median(records, axis=0)
-        spread = (
-            np.ma.median(abs(records - centre), axis=0) * 1.4826
-        )  # a Gaussian's, from the median deviation
-        summaries.append(summary(cluster, False, len(records), centre.filled(np.nan), spread.filled(np.nan)))
+        records = result.values[clusters == cluster]
+        centre = _medians(records)
+        spread = _medians(abs(records - centre)) * SPREAD_PER_MEDIAN_DEVIATION
+        summaries.append(summary(cluster, False, len(records), centre, spread))
     return summaries
+
+
+def _medians(records: Floats) -> Floats:
+    """NaN for a feature that is always missing, of which `np.nanmedian` would warn."""
+    medians, present = np.full(records.shape[1], np.nan), ~np.isnan(records).all(axis=0)
+    medians[present] = np.nanmedian(records[:, present], axis=0)
+    return medians
