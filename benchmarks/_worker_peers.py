@@ -13,7 +13,7 @@ def quix(address: str, topic: str, group: str, count: int) -> None:
     model = KMeans(n_clusters=5, seed=0)
 
     def assign(record: dict[str, float]) -> dict[str, object]:
-        label = record.pop("label")
+        label = record.pop("label", None)
         return {"cluster": model.learn_predict_one(record), "label": label}
 
     with tempfile.TemporaryDirectory() as state:
