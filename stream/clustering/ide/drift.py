@@ -76,7 +76,7 @@ class DriftWatch(msgspec.Struct):
         self.swollen = [*self.swollen[1 - SWOLLEN_KEPT :], int(memory.clusters[slot]["id"])]
 
     def note_jolt(self, memory: Memory, slot: int) -> None:
-        """A cluster at rest has begun to move."""
+        """A cluster at rest has begun to move, or its records have."""
         clock, vectors = memory.clock[0], memory.vectors[slot]
         seen, places = int(clock["seen"]), latest_places(memory, NEVER)
         ids = [int(memory.clusters[slot]["id"])]

@@ -141,14 +141,16 @@ def run(
             present += abs(record[j]) < LARGEST
         complete = present == width
         slot, reach, lead = _nearest(memory, record, complete, LIVE)
-        ids[i], score = -1, 0.0
+        ids[i], scores[i], score = -1, 0.0, 0.0
         if slot >= 0:
             cluster = memory.clusters[slot]
             expected = cluster.reach if complete else cluster.reach * math.sqrt(present / width)
             ids[i], score = cluster.id, (reach - expected) * cluster.strictness
             if score >= MISFIT:
-                ids[i] = memory.clusters[nearest_to_misfit(memory, record)].id
-        scores[i], outliers[i] = score, score >= MISFIT
+                ids[i], scores[i] = memory.clusters[nearest_to_misfit(memory, record)].id, score
+            else:  # the records of a rare cluster are unusual too, though never outliers for that alone
+                scores[i] = MISFIT - (MISFIT - score) * cluster.commonness
+        outliers[i] = score >= MISFIT
         if not learn:
             continue
 

@@ -52,6 +52,8 @@ CLUSTER = np.dtype(
         ("count", "f8"),  # records behind the summary
         ("weight", "f8"),  # the same, faded
         ("share", "f8"),
+        ("commonness", "f8"),  # 1, or less for a cluster far smaller than the largest
+        ("rested", "i8"),  # whether its centre was at rest one refresh ago
         ("born", "i8"),
         ("last", "i8"),  # when its latest record came
         ("patience", "f8"),  # how slowly it fades; doubled at each return

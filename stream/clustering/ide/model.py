@@ -119,7 +119,8 @@ class IDEModel(Clusterer):
             schedule.hasten_review(memory, clock["previous"])
         if signals & SWELLING:
             self.watch.note_swelling(memory, clock["previous"])
-        if signals & JOLT:
+        at_rest = memory.clusters[clock["previous"]]["rested"] if signals & WARNING else False
+        if signals & JOLT or (at_rest and not clock["wandering"]):
             self.watch.note_jolt(memory, clock["previous"])
         if signals & (REVIVAL | RETIREMENT | REUNION):
             revision = Revision(memory, self.lineage, row)

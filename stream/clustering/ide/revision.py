@@ -125,6 +125,7 @@ class Revision:
             self.memory.levels[:, :, len(self.memory.scale) + slot] = 0.0
             cluster = clusters[slot]
             cluster["id"], cluster["status"], cluster["born"] = ids[numbers[group]], LIVE, self.seen
+            cluster["commonness"] = 1.0
             cluster["patience"], cluster["rate"], cluster["independence"] = 1.0, SLOWEST, not self.wandering
         return slots
 

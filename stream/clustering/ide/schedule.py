@@ -31,6 +31,7 @@ def search_span(memory: Memory, alarm: bool) -> int:
 def pick_suspects(memory: Memory, alarm: bool) -> Ints:
     """The slots to search inside, which count as searched from now on."""
     clusters = memory.clusters
+    hasty = memory.clock[0]["review_gap"] <= 4 * LEAST_SPAN and not memory.clock[0]["wandering"]
     count, searched, doubt = clusters["count"], clusters["searched"], clusters["doubt"]
     if alarm:
         # Doubt between states only means that the stream is passing from one to another.
@@ -39,7 +40,9 @@ def pick_suspects(memory: Memory, alarm: bool) -> Ints:
         due = count >= np.minimum(GROWTH * searched, searched + STALE)
     suspects = indices(due & (clusters["status"] == LIVE))
     if not alarm:
-        searched[suspects] = count[suspects]
+        # A hasty review sees too little of an old cluster to clear it.
+        cleared = suspects[count[suspects] < 2 * len(memory.owners)] if hasty else suspects
+        searched[cleared] = count[cleared]
         clusters["searched_volume"][suspects] = clusters["volume"][suspects]
     doubt[:] = 0.0
     return suspects

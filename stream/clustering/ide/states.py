@@ -21,6 +21,7 @@ FAR, FAR_RADII = 2.5, 1.6  # stream units, or radii of all the states together, 
 NEAREST, NEAR_RADII = 0.3, 1.3  # ... and that never do
 LINE_RADIUS = 1.3  # states that differ in one or two features lie on a line, where there is little room
 WANDER = 5.0  # long-run standard deviations that make two states in between
+CRISP = 1.6  # states that are this many times as sharp may be as many times as near
 REJOIN = 0.85  # two states are one again at this share of the distance that parted them
 PROVEN, REJOIN_PROVEN = 2 * LONG_RUN, 0.5  # ... or this, once both have held as many records
 FINEST_SPREAD = 0.02  # stream units: so that a run of equal records has a size
@@ -89,7 +90,8 @@ def _remoteness(memory: Memory, centre: Floats, slot: int) -> float:
             gap = (centre[j] - memory.vectors[slot, CENTRE, j]) ** 2
             distance += gap / unit
             wander += gap / (memory.usual[j] + STEADIEST**2 * unit)
-    return max(distance / clock.far**2, min(wander / clock.wander**2, distance / clock.near**2))  # type: ignore[no-any-return]
+    wander, nearness = wander / clock.wander**2, distance / clock.near**2
+    return max(distance / clock.far**2, min(wander, nearness), min(wander / CRISP**2, nearness * CRISP**2))  # type: ignore[no-any-return]
 
 
 @helper
@@ -143,7 +145,7 @@ def rules_inside(memory: Memory, slot: int | None) -> Wandering:
     return Wandering(
         others / divisors(memory) ** 2,
         share,
-        float(clock["near"]),
+        float(clock["near"] / CRISP),
         float(clock["far"]),
         float(clock["wander"]),
     )

@@ -105,7 +105,9 @@ def _check_motion(memory: Memory, slot: int) -> None:
     by_chance = scatter * rate * (1.0 - (1.0 - rate) ** REFRESH)
     pace = min(max(math.sqrt(moved / (LAGGING * by_chance + 1e-12)), 0.85), 4.0)
     cluster.rate = min(max(rate * pace, SLOWEST), FASTEST)
-    if rate <= AT_REST and moved > LAGGING * by_chance + JOLTED**2:
+    rested, cluster.rested = cluster.rested or rate <= AT_REST, rate <= AT_REST
+    if rested and moved > LAGGING * by_chance + JOLTED**2:
+        cluster.rested = False
         clock.signals |= JOLT  # the anchor stays, to say where it was
         return
     for j in range(vectors.shape[2]):
@@ -160,12 +162,13 @@ def absorb(memory: Memory, slot: int, x: Floats, complete: bool, reach: float) -
 def fade(memory: Memory, records: int) -> int:
     """Let `records` pass. Returns the slot of a cluster that should now retire, or -1."""
     clock, clusters = memory.clock[0], memory.clusters
-    fading, total, live = math.exp(-records / clock.fade), 1e-9, 0
+    fading, total, heaviest, live = math.exp(-records / clock.fade), 1e-9, 1e-9, 0
     for slot in range(len(clusters)):
         clusters[slot].knocks *= 0.5
         if clusters[slot].status == LIVE:
             clusters[slot].weight *= fading
             total += clusters[slot].weight
+            heaviest = max(heaviest, clusters[slot].weight)
             live += 1
     faded = -1
     for slot in range(len(clusters)):
@@ -173,6 +176,7 @@ def fade(memory: Memory, records: int) -> int:
         if cluster.status == LIVE:
             cluster.share = cluster.weight / total
             cluster.rarity = -2.0 * math.log(cluster.share + RAREST)
+            cluster.commonness = math.sqrt(min(2.0 * cluster.weight / heaviest + RAREST, 1.0))
             # The paper's rule: exp(-(T - t) / v) has fallen below 0.1.
             silent = clock.seen - cluster.last > -math.log(RETIRING_WEIGHT) * clock.fade * cluster.patience
             if silent or (cluster.share < STRAYS and cluster.patience == 1 and not clock.wandering):

@@ -10,7 +10,7 @@ from stream.kernels import helper, kernel, uniform
 
 DONORS = 64  # records asked for each missing value
 FEW_STATES = 24  # with no more distinct records than this, each is a state of its own and not a count
-LATTICE_STEPS = 8  # a feature is counted, not measured, once it has made its smallest step this often
+LATTICE_STEPS = 4  # a feature is counted, not measured, once it has made its smallest step this often
 TRIM = 4.0  # standard deviations of the distance to the centre beyond which a point is set aside
 LOCAL_FLOOR = 0.01  # in squared stream units: zooming in further would only magnify rounding
 

@@ -30,11 +30,15 @@ class Search:
         groups = np.full(len(self.points), -1)
         for number, members in enumerate(self.split(everything) or [everything]):
             groups[members] = number
-        first = groups.max() + 1
-        for number, members in enumerate(self.split(everything[groups < 0]), first):
-            groups[members] = number
         self.dissolve_haze(groups, 0, 0)
         self.consolidate(groups)
+        # Small clusters were set aside as outliers. What is no cluster of its own stays aside.
+        first, aside = int(groups.max()) + 1, groups < 0
+        for number, members in enumerate(self.split(everything[aside]), first):
+            groups[members] = number
+        self.dissolve_haze(groups, first, 0)
+        self.consolidate(groups, first)
+        groups[aside & (groups < first)] = -1
         if groups.max() < 0:
             return np.zeros_like(groups)
         return np.unique(np.append(groups, -1), return_inverse=True)[1][:-1] - 1

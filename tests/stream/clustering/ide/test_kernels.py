@@ -1,0 +1,56 @@
+"""The kernels beside plain versions of what they compute."""
+
+import numpy as np
+import pytest
+from scipy.stats import entropy
+
+from stream.clustering.base import Assignments
+from stream.clustering.ide import IDEModel, IDEParameters
+from stream.clustering.ide.entropy import DOUBTFUL, MISFIT, membership_entropy
+from stream.clustering.ide.memory import CENTRE, LIVE, PRECISION
+from stream.clustering.ide.recent import independence, straighten
+from stream.model import Setup
+from tests.shapes import shaped, sluggish
+
+
+@pytest.mark.parametrize("lead", [0.0, 1.0, 6.0])
+@pytest.mark.parametrize("score", [0.0, 3.0, 3.9, 10.0])
+def test_entropy_is_shannons_over_the_three_memberships(lead, score):
+    none = np.clip((score - DOUBTFUL) / (MISFIT - DOUBTFUL), 0, 1)
+    likelihoods = np.array([1, np.exp(-lead / 2), 0])
+    memberships = (1 - none) * likelihoods / likelihoods.sum() + none / 3
+    assert membership_entropy.py_func(lead, score) == pytest.approx(entropy(memberships, base=3))
+
+
+def test_a_record_goes_to_its_likeliest_cluster():
+    x = shaped("touching", 8000)[0]
+    model, out = IDEModel(IDEParameters(), Setup(tuple("abcdef"))), Assignments.empty(len(x))
+    model.assign(x, np.arange(len(x)), True, out)
+    model.assign(x, np.arange(len(x)), False, out)
+    live = model.memory.clusters["status"] == LIVE
+    clusters, vectors = model.memory.clusters[live], model.memory.vectors[live]
+    squares = ((x[:, None] - vectors[:, CENTRE]) ** 2 * vectors[:, PRECISION]).sum(axis=2)
+    best = (squares - np.log(vectors[:, PRECISION]).sum(axis=1) + clusters["rarity"]).argmin(axis=1)
+    score = (np.sqrt(squares[np.arange(len(x)), best]) - clusters["reach"][best]) * clusters["strictness"][
+        best
+    ]
+    assert len(clusters) == 3
+    assert np.array_equal(out.outlier, score >= MISFIT)
+    assert np.allclose(out.score, score)  # the clusters are equally common
+    assert np.array_equal(out.cluster[~out.outlier], clusters["id"][best][~out.outlier])
+
+
+def test_straightening_takes_out_a_least_squares_trend():
+    rng, t = np.random.default_rng(0), np.arange(400)
+    points = (rng.normal(size=(400, 2)) + t[:, None] * [0.05, -0.02]).astype(np.float32)
+    slope = np.polyfit(t, points, 1)[0]
+    expected = points + slope * (399 - t)[:, None]
+    assert np.allclose(straighten(points, np.zeros(400, np.int64), 1), slope)
+    assert np.allclose(points, expected, atol=1e-4)
+
+
+def test_a_travelling_group_is_independent_and_a_wandering_one_is_not():
+    rng, t = np.random.default_rng(0), np.arange(500)
+    points = np.vstack([rng.normal(size=(500, 2)) + t[:, None] / 10, sluggish(rng, (500, 2))])
+    size, independent = independence(points.astype(np.float32), np.repeat([0, 1], 500), 2)
+    assert (size.tolist(), independent.tolist()) == ([500, 500], [1, 0])
