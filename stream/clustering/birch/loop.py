@@ -43,7 +43,6 @@ HEAD = np.dtype(
         ("seen", "i8"),
         ("due", "i8"),
         ("created", "i8"),  # leaves, since the last upkeep
-        ("in_runs", "i8"),  # records since then that repeated a leaf, and so say nothing of the threshold
         ("timing", TIMING),
     ]
 )
@@ -65,12 +64,12 @@ def _upkeep(head: Any, tree: Tree, clusters: Clusters, present: Singles) -> None
     if head.created > BUSY * period:
         tree.head[0].threshold *= RAISE ** (period / LONGEST_PERIOD)
     elif head.created < IDLE * period and count - faded < KEPT * head.max_leaves:
-        tree.head[0].threshold *= LOWER ** ((period - head.in_runs) / LONGEST_PERIOD)
+        tree.head[0].threshold *= LOWER ** (period / LONGEST_PERIOD)
     for cluster in clusters.table:
         cluster.pulse *= kept**PULSE_PACE
     head.due |= note_upkeep(head.timing, head.seen, clusters.table)
     head.due |= PRUNING if 2 * faded > count + LANES else 0
-    head.created = head.in_runs = 0
+    head.created = 0
 
 
 @helper
@@ -96,7 +95,6 @@ def _re_express(tree: Tree, clusters: Clusters, frame: Frame) -> None:
 def _insert(head: Any, tree: Tree, path: Any, fits: bool, probe: Singles, cluster: int) -> None:
     top = tree.head[0]
     top.in_run = fits & (path.node == top.last_node) & (path.lane == top.last_lane)
-    head.in_runs += top.in_run
     top.last_node, top.last_lane = path.node, path.lane
     if fits:
         leaf = tree.nodes[path.node].children[path.lane]
