@@ -56,8 +56,8 @@ class Lineage:
         grouped = groups >= 0
         old_ids, old = np.unique(previous[grouped], return_inverse=True)
         cells = old * count + groups[grouped]
-        overlap = np.bincount(cells, None if weights is None else weights[grouped], len(old_ids) * count)
-        overlap = overlap.reshape(len(old_ids), count)
+        tally = np.bincount(cells, None if weights is None else weights[grouped], len(old_ids) * count)
+        overlap = tally.reshape(len(old_ids), count).astype(np.float64)
         sizes = overlap.sum(axis=0)
         olds, overlap = old_ids[old_ids >= 0].tolist(), overlap[old_ids >= 0]
 

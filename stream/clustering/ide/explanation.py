@@ -30,7 +30,7 @@ def around_arrival(memory: Memory, slots: Ints, age: int) -> tuple[Floats, Float
     """Before and after: the whole stream's means if it all moved, else a new cluster and its neighbour."""
     places = latest_places(memory, NEVER)
     owners, start = memory.owners[places], max(len(places) - age, 0)
-    taken = np.count_nonzero(owners[start:, None] == slots) / max(np.count_nonzero(owners[start:] >= 0), 1)
+    taken = (owners[start:, None] == slots).sum() / ((owners[start:] >= 0).sum() or 1)
     known = memory.clusters["status"] != FREE
     known[slots] = False
     old = indices(known)

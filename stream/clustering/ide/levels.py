@@ -40,7 +40,7 @@ def _before(memory: Memory, scale: int, channel: int) -> float:
 
 @helper
 def _least(memory: Memory, channel: int) -> float:
-    return LEAST_SHARE if channel >= len(memory.scale) else LEAST_LEVEL * memory.scale[channel].unit  # type: ignore[no-any-return]
+    return LEAST_SHARE if channel >= len(memory.scale) else LEAST_LEVEL * memory.scale[channel].unit
 
 
 @helper
@@ -57,7 +57,7 @@ def _surprise(memory: Memory, scale: int, channel: int) -> float:
     nearer = first if abs(first - before) < abs(second - before) else second
     change = abs(_stretch(nearer, is_share) - _stretch(before, is_share))
     unusual = UNUSUAL * (1.0 + FEW_SAMPLES / levels[SAMPLES, channel])
-    return change / max(unusual * levels[TYPICAL, channel], ABOVE_BUMPS * levels[BUMP, channel], 1e-30)  # type: ignore[no-any-return]
+    return change / max(unusual * levels[TYPICAL, channel], ABOVE_BUMPS * levels[BUMP, channel], 1e-30)
 
 
 @helper

@@ -65,7 +65,7 @@ class Regrouping:
         for group in self.slots + indices(found.count[self.slots :]):
             members = self.groups == group
             parent = int(owner[members.argmax()])
-            if parent >= 0 and not is_young(self.memory, parent, np.count_nonzero(owner == parent)):
+            if parent >= 0 and not is_young(self.memory, parent, int((owner == parent).sum())):
                 parent = -1
             if (slot := known_state(self.memory, found.mean[group], parent)) >= 0:
                 self.groups[members] = slot

@@ -26,12 +26,13 @@ REJOIN = 0.85  # two states are one again at this share of the distance that par
 PROVEN, REJOIN_PROVEN = 2 * LONG_RUN, 0.5  # ... or this, once both have held as many records
 FINEST_SPREAD = 0.02  # stream units: so that a run of equal records has a size
 STATE_SPREAD = 0.5  # ... and a state's, where states lie far enough apart
+WANDERING_ROOM, STEADY_ROOM = 2.0, 0.15  # how fast the latter grows with the distance between states
 
 
 @helper
 def _mass(memory: Memory, slot: int) -> float:
     cluster = memory.clusters[slot]
-    return min(cluster.count, LONG_RUN) if cluster.status != FREE else 0.0  # type: ignore[no-any-return]
+    return min(cluster.count, LONG_RUN) if cluster.status != FREE else 0.0
 
 
 @direct
@@ -58,7 +59,8 @@ def take_stock(memory: Memory) -> None:
     clock.far = max(FAR, FAR_RADII * math.sqrt(max(between, within)))
     clock.wander = math.sqrt(WANDER**2 + 2 * within)  # two records of one state are that second term apart
     clock.near = max(NEAREST, NEAR_RADII * (radius - LINE_RADIUS))
-    clock.finest = FINEST_SPREAD + clock.wandering * min(STATE_SPREAD, 2 * (clock.near - NEAREST))
+    room = WANDERING_ROOM if 2 * independent < total else STEADY_ROOM
+    clock.finest = FINEST_SPREAD + clock.wandering * min(STATE_SPREAD, room * (clock.near - NEAREST))
 
     for slot in range(len(clusters)):
         cluster = clusters[slot]

@@ -14,7 +14,7 @@ SILHOUETTE_SAMPLE = 127  # points enough for a gauge
 
 
 class Moments(NamedTuple):
-    count: Floats
+    count: Floats  # type: ignore[assignment]
     mean: Floats
     variance: Floats
 
