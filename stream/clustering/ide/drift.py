@@ -110,7 +110,7 @@ class DriftWatch(msgspec.Struct):
         return self._report(event, memory, *around_arrival(memory, slots, age))
 
     def confirm_shift(self, memory: Memory, row: int) -> Event | None:
-        shift = take_shift(memory, row)
+        shift = take_shift(memory, row, self.turns)
         if shift is None or is_routine(self.turns, memory, shift.after - shift.before):
             return None
         if not memory.clock[0]["wandering"]:

@@ -17,6 +17,7 @@ REGULAR = 4.0  # the patience of a state that has come back from retirement twic
 ROUTINE_TURNS = 3  # reversals that make a routine: two whole cycles
 ROUTINE_WAIT = 6  # ... each within this many times the longest wait so far, which allows for weekends
 UNDONE = 0.6  # share of a shift that may be left over by its reversal
+SAME_WAY = 0.5  # cosine between two shifts
 REMEMBERED = 4
 
 
@@ -28,7 +29,14 @@ class Shift(NamedTuple):
     clusters: list[int]  # those whose share moved, or else the main ones
 
 
-def take_shift(memory: Memory, row: int) -> Shift | None:
+class Turn(msgspec.Struct):
+    change: list[float]
+    at: int
+    reversals: int = 0  # in a row, up to this one
+    longest: int = 0  # records between two of those
+
+
+def take_shift(memory: Memory, row: int, turns: list[Turn]) -> Shift | None:
     """The shift that the loop has signalled, if it is news. Either way it is not signalled again."""
     clock, clusters, width = memory.clock[0], memory.clusters, len(memory.scale)
     scale = int(clock["shifted_scale"])
@@ -47,6 +55,11 @@ def take_shift(memory: Memory, row: int) -> Shift | None:
         1 + bool(clock["wandering"])
     ):
         return None
+
+    if turns and turns[-1].at > clock["seen"] - 3 * length:
+        now, then = change[:width] / divisors(memory), turns[-1].change / divisors(memory)
+        if (now * then).sum() > SAME_WAY * np.sqrt((now**2).sum() * (then**2).sum()):
+            return None  # the last shift again, seen in other features at a longer scale
 
     # The skipped block lies as far towards the new level as the change began before its end.
     leader = surprise.argmax()
@@ -70,13 +83,6 @@ def _variance(memory: Memory, level: Floats) -> Floats:
     values = memory.window[latest[memory.owners[latest] >= 0]]
     squares = or_zero((values - level[:width]) ** 2).sum(axis=0) / max(len(values), 1)
     return np.concatenate([squares, level[width:] * (1 - level[width:])])
-
-
-class Turn(msgspec.Struct):
-    change: list[float]
-    at: int
-    reversals: int = 0  # in a row, up to this one
-    longest: int = 0  # records between two of those
 
 
 def is_routine(turns: list[Turn], memory: Memory, change: Floats) -> bool:
