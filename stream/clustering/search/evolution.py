@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream.arrays import Floats, Ints
+from stream.clustering.search.borders import LEAST_SIZE
 from stream.clustering.search.geometry import Moments, Points, k_means, squared_distance
 from stream.kernels import RandomState, helper, kernel, uniform
 
@@ -25,6 +26,7 @@ class Summary(NamedTuple):
     centre: Points
     weight: Floats
     scatter: Floats  # mean squared distance of its points to the centre
+    least: float  # weight of the smallest cluster
 
 
 class Individuals(NamedTuple):
@@ -59,14 +61,14 @@ def _seed(points: Points, weight: Floats, centres: Points, odds: Floats, rng: Ra
 
 
 @helper
-def _step_and_score(summary: Summary, centres: Points, genes: Floats, sums: Points, mass: Floats) -> float:
+def _step_and_score(summary: Summary, centres: Points, genes: Floats, sums: Points, tally: Floats) -> float:
     """The mean simplified silhouette of the centres in use, which then take one k-means step.
 
-    A centre that wins no point is switched off.
+    A centre that wins no point is switched off. One that wins too few scores 0, or strays would win.
     """
-    width = centres.shape[1]
+    width, mass, score = centres.shape[1], tally[0], tally[1]
     for k in range(len(centres)):
-        mass[k] = 0.0
+        mass[k] = score[k] = 0.0
         for j in range(width):
             sums[k, j] = 0.0
     total = weight = 0.0
@@ -80,13 +82,14 @@ def _step_and_score(summary: Summary, centres: Points, genes: Floats, sums: Poin
                     best, nearest = k, distance
         if 0 < second < np.inf:
             ratio = (nearest + summary.scatter[i]) / (second + summary.scatter[i])
-            total += summary.weight[i] * (1.0 - math.sqrt(ratio))
+            score[best] += summary.weight[i] * (1.0 - math.sqrt(ratio))
         weight += summary.weight[i]
         mass[best] += summary.weight[i]
         pull = np.float32(summary.weight[i])
         for j in range(width):
             sums[best, j] += pull * summary.centre[i, j]
     for k in range(len(centres)):
+        total += score[k] * (mass[k] >= summary.least)
         if mass[k] > 0:
             share = np.float32(1.0 / mass[k])
             for j in range(width):
@@ -145,7 +148,9 @@ def evolve(points: Points, most: int, fixed: bool, generations: int, rng: Random
     found = Moments(
         np.empty(max(cells, most)), np.empty((max(cells, most), width)), np.empty((max(cells, most), width))
     )
-    summary = Summary(np.empty((cells, width), np.float32), found.count[:cells], np.empty(cells))
+    summary = Summary(
+        np.empty((cells, width), np.float32), found.count[:cells], np.empty(cells), LEAST_SIZE * drawn / size
+    )
     _seed(sample, ones, summary.centre, odds, rng)
     k_means(sample, summary.centre, groups, 2, found)
     for i in range(cells):
@@ -161,7 +166,7 @@ def evolve(points: Points, most: int, fixed: bool, generations: int, rng: Random
 
     rows = (POPULATION + 1) * most
     people = Individuals(np.empty((rows, width), np.float32), np.empty(rows), most)
-    sums, mass, fitness = np.empty((most, width), np.float32), np.empty(most), np.empty(POPULATION)
+    sums, tally, fitness = np.empty((most, width), np.float32), np.empty((2, most)), np.empty(POPULATION)
     trial, trial_genes = people.centres[POPULATION * most :], people.genes[POPULATION * most :]
     for generation in range(generations + 1):
         for one in range(POPULATION):
@@ -173,8 +178,8 @@ def evolve(points: Points, most: int, fixed: bool, generations: int, rng: Random
                 for k in range(most):
                     trial_genes[k] = ON + (0.5 if k < in_use else -0.5) * (0.01 + 0.99 * uniform(rng))
                 fitness[one] = -1.0
-            _step_and_score(summary, trial, trial_genes, sums, mass)
-            score = _step_and_score(summary, trial, trial_genes, sums, mass)
+            _step_and_score(summary, trial, trial_genes, sums, tally)
+            score = _step_and_score(summary, trial, trial_genes, sums, tally)
             if score > fitness[one]:
                 fitness[one] = score
                 _copy(people, POPULATION * most, one * most, most)

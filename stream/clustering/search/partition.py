@@ -52,13 +52,11 @@ class Search:
         if most < 2 or depth == 0:
             return [members]
         groups, _ = evolve(local, most, False, self.generations, self.rng)
-        proposed = np.count_nonzero(np.bincount(groups) >= LEAST_SIZE)
         consolidate(self.points[members], groups, most, 0, self.wandering)
         parts = [members[groups == group] for group in indices(np.bincount(groups + 1)[1:])]
-        # Where a few strays won the search against all the rest, the rest has not been looked into.
-        if len(parts) == 1 and (proposed > 1 or len(parts[0]) == len(members)):
-            return parts
-        return [cluster for part in parts for cluster in self.split(part, depth - 1)] or [members]
+        if len(parts) < 2:
+            return parts or [members]
+        return [cluster for part in parts for cluster in self.split(part, depth - 1)]
 
     def consolidate(self, groups: Ints, first_new: int = 0) -> None:
         """Join groups that have no border, in place. Those below `first_new` were apart before."""
