@@ -115,7 +115,7 @@ class CheckpointLog:
         """The parts that were read back, which are then let go."""
         if progress.digest != self._digest:
             raise StateError("the state is corrupt: a message of it is missing or was changed")
-        pieces = defaultdict(dict[int, bytes])
+        pieces: defaultdict[str, dict[int, bytes]] = defaultdict(dict)
         for key in self._chunks:
             name, _, index = key.rpartition(b"/")
             pieces[name.decode()][int(index)] = self._values.pop(key)

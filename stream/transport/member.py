@@ -102,7 +102,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def gather(self, most: int) -> dict[int, list[ConsumerRecord]] | None:
         """Up to `most` messages in all, by partition. None during a rebalance: then call `read_from`."""
-        gathered = defaultdict(list)
+        gathered: dict[int, list[ConsumerRecord]] = defaultdict(list)
         count = size = 0
         deadline = None
         wait_ms = POLL_MS
