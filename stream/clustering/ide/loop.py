@@ -22,6 +22,7 @@ from stream.clustering.ide.memory import (
     STRANGER,
     VARIANCE,
     WARNING,
+    WIDEST,
     Memory,
 )
 from stream.clustering.ide.states import same_state
@@ -158,7 +159,8 @@ def run(
             _follow_units(memory)
         kept = memory.window[place]
         for j in range(width):
-            kept[j] = record[j] - memory.origin[j] if abs(record[j]) < LARGEST else math.nan
+            offset = record[j] - memory.origin[j] if abs(record[j]) < LARGEST else math.nan
+            kept[j] = WIDEST if offset > WIDEST else -WIDEST if offset < -WIDEST else offset
         memory.rows[place] = rows[i]
         # While something is up, doubtful records go to the buffer too: they would drag their cluster along.
         fits = score < (DOUBTFUL if clock.entropy > WARY and not clock.wandering else MISFIT)

@@ -9,6 +9,7 @@ from stream.arrays import Flags, Floats, Ints, indices
 from stream.features.scaling import Scale, new_scale
 
 NEVER = 2**62
+WIDEST = 1e33  # offsets in the window are clipped here, so that their sums stay finite in single precision
 WARNING, ALARM, REVIEW, RETIREMENT, REVIVAL, CONFIRMATION, SHIFT, JOLT, SWELLING, REUNION = (
     1 << bit for bit in range(10)
 )

@@ -31,6 +31,7 @@ from stream.clustering.ide.memory import (
     SWELLING,
     VARIANCE,
     WARNING,
+    WIDEST,
     Memory,
     count_live,
     divisors,
@@ -181,7 +182,7 @@ class IDEModel(Clusterer):
         opening[~(np.abs(opening) < LARGEST)] = np.nan
         with warnings.catch_warnings(action="ignore"):  # a feature may have no value yet
             self.memory.origin[:] = (np.nanmedian if np.isnan(opening).any() else np.median)(opening, axis=0)
-            self.memory.window[: len(opening)] = opening - self.memory.origin
+            self.memory.window[: len(opening)] = (opening - self.memory.origin).clip(-WIDEST, WIDEST)
         self.opening = None
 
     def _gauge_independence(self, recent: Recent) -> None:

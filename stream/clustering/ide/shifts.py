@@ -45,17 +45,18 @@ def take_shift(memory: Memory, row: int, turns: list[Turn]) -> Shift | None:
     describe_shift(memory, scale, surprise, before)
     after = (blocks[HISTORY - 2].astype(np.float64) + blocks[HISTORY - 1]) / 2
     change = or_zero(after - before)
-    if not ((surprise > 1) & (change**2 * length > BY_CHANCE**2 * _variance(memory, after))).any():
-        return None
+    shares_before = blocks[:EARLIER, width:].sum(axis=0) / EARLIER
+    expected = (clusters["born"] > clock["seen"] - HISTORY * length / 2) | (clusters["patience"] >= REGULAR)
+    taken = np.maximum(after[width:] - shares_before, 0.0)[expected].sum()
+    accounted = taken > TAKEOVER * (1 + bool(clock["wandering"]))
+    if not accounted:
+        beyond_chance = change**2 * length > BY_CHANCE**2 * _variance(memory, after)
+        if not (beyond_chance & (surprise > 1)).any():
+            return None
     # One cause makes one event. But states are never still, so their other levels stay under watch.
     memory.levels[:, AGE, (surprise > INVOLVED) | (not clock["wandering"])] = -1
-    shares_before = blocks[:EARLIER, width:].mean(axis=0)
-    accounted = (clusters["born"] > clock["seen"] - HISTORY * length / 2) | (clusters["patience"] >= REGULAR)
-    if ((after[width:] - shares_before)[accounted].clip(0.0).sum()) > TAKEOVER * (
-        1 + bool(clock["wandering"])
-    ):
+    if accounted:
         return None
-
     if turns and turns[-1].at > clock["seen"] - 3 * length:
         now, then = change[:width] / divisors(memory), turns[-1].change / divisors(memory)
         if (now * then).sum() > SAME_WAY * np.sqrt((now**2).sum() * (then**2).sum()):
