@@ -80,10 +80,13 @@ class DriftWatch(msgspec.Struct):
         clock, vectors = memory.clock[0], memory.vectors[slot]
         seen, places = int(clock["seen"]), latest_places(memory, NEVER)
         ids = [int(memory.clusters[slot]["id"])]
-        mine = _records_of(memory, places, ids)[-REFRESH:]
+        mine = _records_of(memory, places, ids)
+        earlier, mine = mine[: -2 * REFRESH], mine[-REFRESH:]
         if len(mine) and not self.candidate and seen - self.last_drift >= EPISODE:
             start, start_row = seen - len(places) + int(mine[0]), int(memory.rows[places[mine[0]]])
-            before, precision = vectors[ANCHOR].tolist(), vectors[PRECISION].tolist()
+            # The centre has already set off, so its earlier records say better where it was.
+            rest = mean_at(memory, places[earlier]) if len(earlier) >= 2 * REFRESH else vectors[ANCHOR]
+            before, precision = rest.tolist(), vectors[PRECISION].tolist()
             self.candidate = Candidate(ids, start, start_row, count_live(memory), before, precision)
             clock["confirm_at"] = seen + min(STEP_WAIT * (seen - start), EPISODE)
         vectors[ANCHOR] = vectors[CENTRE]

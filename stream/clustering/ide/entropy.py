@@ -11,6 +11,7 @@ WARNING_SHARE = 0.5  # of the alarm level
 TOLERANCE = 1.5  # entropy counts above this multiple of its usual level ...
 SLACK = 0.005  # ... plus this, so that a cluster with 1% of the records still raises an alarm
 USUAL_RATE = 1 / 2048  # how fast the usual level follows
+PENDING_RATE = USUAL_RATE / 4  # ... before a warning, or a small cluster's trickle would become usual first
 
 
 @inlined
@@ -39,4 +40,5 @@ def accumulate(clock: Any, entropy: float) -> None:
     if clock.entropy == 0.0:
         clock.buffer_start, clock.warned = clock.seen, 0
     clock.entropy = max(clock.entropy + entropy - TOLERANCE * clock.usual_entropy - SLACK, 0.0)
-    clock.usual_entropy += USUAL_RATE * (entropy - clock.usual_entropy)
+    pending = clock.entropy > 0.0 and not (clock.warned or clock.wandering)
+    clock.usual_entropy += (PENDING_RATE if pending else USUAL_RATE) * (entropy - clock.usual_entropy)

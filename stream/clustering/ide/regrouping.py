@@ -29,7 +29,8 @@ class Regrouping:
         first_newcomer = self.count
         misfits = since + indices(self.recent.owner[since:] < 0)
         if len(misfits) >= LEAST_SIZE:
-            self._add(self._split(misfits, None))
+            parts = self._split(misfits, None)
+            self._add(parts if self.wandering else [self.search.core(part) for part in parts])
             self.search.dissolve_haze(self.groups, first_newcomer, since)
         if not self.wandering:
             self._check_borders(first_newcomer, self._place_returns(first_newcomer))

@@ -1,4 +1,4 @@
-"""What points need before a search: no gaps, no lattice, no outliers."""
+"""What points need before a search: no gaps, no lattice, no outliers, and their structure to the fore."""
 
 import math
 
@@ -12,6 +12,8 @@ DONORS = 64  # records asked for each missing value
 FEW_STATES = 24  # with no more distinct records than this, each is a state of its own and not a count
 LATTICE_STEPS = 4  # a feature is counted, not measured, once it has made its smallest step this often
 TRIM = 4.0  # standard deviations of the distance to the centre beyond which a point is set aside
+MANY_FEATURES = 16  # from here on, distances alone hardly show clusters that touch
+POWER_STEPS = 5
 LOCAL_FLOOR = 0.01  # in squared stream units: zooming in further would only magnify rounding
 
 
@@ -109,6 +111,39 @@ def _stress_modes(points: Points, second: Points, third: Points, fourth: Points)
             points[i, j] *= second[j]
 
 
+@helper
+def _stress_axis(points: Points, axis: Points, turned: Points) -> None:
+    """Stretch the principal axis if it stands out, so that close clusters show in many dimensions."""
+    size, width = points.shape
+    total = along = 0.0
+    for j in range(width):
+        turned[j] = points[0, j] + points[size // 2, j] - points[size - 1, j]
+    for _ in range(POWER_STEPS):
+        length = 1e-30
+        for j in range(width):
+            length += turned[j] ** 2
+        for j in range(width):
+            axis[j], turned[j] = turned[j] / math.sqrt(length), 0.0
+        total = along = 0.0
+        for i in range(size):
+            point, shadow, square = points[i], np.float32(0.0), np.float32(0.0)
+            for j in range(width):
+                shadow += point[j] * axis[j]
+                square += point[j] * point[j]
+            for j in range(width):
+                turned[j] += shadow * point[j]
+            total, along = total + square, along + shadow * shadow
+    by_chance = total / width * (1.0 + math.sqrt(width / size)) ** 2  # Marchenko and Pastur's edge
+    if by_chance < along < total / 3:
+        stretch = np.float32(math.sqrt(total / 2 / along) - 1.0)
+        for i in range(size):
+            point, shadow = points[i], np.float32(0.0)
+            for j in range(width):
+                shadow += point[j] * axis[j]
+            for j in range(width):
+                point[j] += stretch * shadow * axis[j]
+
+
 @kernel
 def zoom(points: Points, members: Ints) -> tuple[Points, Ints]:
     """Drop the outliers among `members`. Returns the rest in their own units, and which they are."""
@@ -146,4 +181,6 @@ def zoom(points: Points, members: Ints) -> tuple[Points, Ints]:
                 local[count, j] = (local[i, j] - centre[j]) * zooming[j]
             count += 1
     _stress_modes(local[:count], centre, zooming, np.empty(width, np.float32))
+    if width >= MANY_FEATURES and count >= 2 * width:
+        _stress_axis(local[:count], centre, zooming)
     return local[:count], kept[:count]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream.arrays import Ints, indices
-from stream.clustering.search.borders import LEAST_SIZE, Wandering, consolidate
+from stream.clustering.search.borders import LEAST_DISTANCE, LEAST_SIZE, Wandering, consolidate
 from stream.clustering.search.cleaning import zoom
 from stream.clustering.search.evolution import evolve
 from stream.clustering.search.geometry import Points, moments
@@ -11,6 +11,7 @@ from stream.kernels import RandomState
 
 MOST_AT_ONCE = 8  # centres in one evolution; more are found by searching inside these
 DEPTH = 4  # levels of searching inside
+CORE_RADII = 2.5  # times the radius that holds two fifths of a cluster
 HAZE_RADIUS = 2.0  # a group this much wider than a heavier one inside it is background noise
 HAZE_SHARE = 0.3  # ... as long as it holds less than this share of the records
 
@@ -57,6 +58,12 @@ class Search:
         if len(parts) < 2:
             return parts or [members]
         return [cluster for part in parts for cluster in self.split(part, depth - 1)]
+
+    def core(self, members: Ints) -> Ints:
+        """A cluster without the noise around it, even where that is half of the points."""
+        points, near = self.points[members], len(members) * 2 // 5
+        squares = ((points - np.sort(points, axis=0)[len(members) // 2]) ** 2).sum(axis=1)
+        return members[squares <= CORE_RADII**2 * np.partition(squares, near)[near] + LEAST_DISTANCE**2]  # type: ignore[no-any-return]
 
     def consolidate(self, groups: Ints, first_new: int = 0) -> None:
         """Join groups that have no border, in place. Those below `first_new` were apart before."""
