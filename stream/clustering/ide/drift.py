@@ -63,11 +63,11 @@ class DriftWatch(msgspec.Struct):
             mine = _records_of(memory, places, [event.cluster])
             if not len(mine):
                 continue
-            strays = len(mine) // 8  # early members may be noise, or a neighbour's tail
+            strays = len(mine) // 3  # early members may be noise, or a neighbour's tail
             density = len(mine) / (len(places) - mine[strays])
             first = int(mine[(mine >= mine[strays] - 2 * strays / density).argmax()])
             start = seen - len(places) + first
-            sudden = density * mine[strays] - 4 * strays > UNSEEN and start > LASTING
+            sudden = density * mine[strays] - 2 * strays > UNSEEN and start > LASTING
             if sudden or (seen > MATURE and set(event.related or ()) <= set(self.swollen)):
                 self.candidate = Candidate([event.cluster], start, int(memory.rows[places[first]]), k_before)
                 clock["confirm_at"] = max(start + LASTING, seen + RECHECK)

@@ -18,6 +18,7 @@ ROUTINE_TURNS = 3  # reversals that make a routine: two whole cycles
 ROUTINE_WAIT = 6  # ... each within this many times the longest wait so far, which allows for weekends
 UNDONE = 0.6  # share of a shift that may be left over by its reversal
 SAME_WAY = 0.5  # cosine between two shifts
+WHOLE = 0.9  # share of the way at which a block lies wholly after the change
 REMEMBERED = 4
 
 
@@ -62,11 +63,15 @@ def take_shift(memory: Memory, row: int, turns: list[Turn]) -> Shift | None:
         if (now * then).sum() > SAME_WAY * np.sqrt((now**2).sum() * (then**2).sum()):
             return None  # the last shift again, seen in other features at a longer scale
 
-    # The skipped block lies as far towards the new level as the change began before its end.
-    leader = surprise.argmax()
-    part = or_zero(blocks[EARLIER] - before)[leader] / (change[leader] or np.inf)
+    # A block in which the change began lies that much of the way to the new level.
+    leader, latest = surprise.argmax(), blocks[HISTORY - 1].astype(np.float64)
+    parts = or_zero(blocks[EARLIER : HISTORY - 1, leader] - before[leader]) / (
+        latest[leader] - before[leader]
+    )
     rows = memory.rows[latest_places(memory, NEVER)]
-    elapsed = (2 + min(max(part, 0.0), 1.0)) * length * (rows[-1] - rows[0]) / (len(rows) - 1)
+    elapsed = (1 + parts.clip(0.0, 1.0).sum()) * length * (rows[-1] - rows[0]) / (len(rows) - 1)
+    if parts[1] < WHOLE:
+        after = latest
     moved = np.abs(change[width:]) > LEAST_SHARE
     concerned = (moved if moved.any() else after[width:] > LEAST_SHARE) & (clusters["status"] != FREE)
     return Shift(

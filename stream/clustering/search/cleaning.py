@@ -132,7 +132,7 @@ def _stress_axis(points: Points, axis: Points, turned: Points) -> None:
                 square += point[j] * point[j]
             for j in range(width):
                 turned[j] += shadow * point[j]
-            total, along = total + square, along + shadow * shadow
+            total, along = total + float(square), along + float(shadow * shadow)
     by_chance = total / width * (1.0 + math.sqrt(width / size)) ** 2  # Marchenko and Pastur's edge
     if by_chance < along < total / 3:
         stretch = np.float32(math.sqrt(total / 2 / along) - 1.0)
