@@ -126,8 +126,12 @@ class Connection:
         where = f"Kafka at {self.bootstrap_servers}"
         unanswered = isinstance(error, _UNANSWERED)
         cause = _complaint.cause if unanswered else error
+        check_login = "check sasl.mechanism, the user and the password"
         if isinstance(cause, errors.SaslAuthenticationFailedError):
-            return UserError(f"{where} refused the login; check sasl.mechanism, the user and the password")
+            return UserError(f"{where} refused the login; {check_login}")
+        if "SASL" in self.properties.get("security_protocol", "") and "socket disconnected" in str(cause):
+            # The client often drops a refusal that arrives together with the end of the connection.
+            return Unreachable(f"{where} hung up, as it does when it has refused the login; {check_login}")
         if unanswered:
             detail = f" ({str(cause).replace('KafkaConnectionError: ', '')})" if cause else ""
             return Unreachable(
