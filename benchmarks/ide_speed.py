@@ -1,6 +1,7 @@
 """`IDEStream.predict_then_learn` on arrays, searches included, beside scikit-learn's MiniBatchKMeans."""
 
 import numpy as np
+from sklearn import config_context
 from sklearn.cluster import MiniBatchKMeans
 
 from benchmarks._matrices import data_set
@@ -33,8 +34,9 @@ def ours(x):
     return model
 
 
+@config_context(assume_finite=True, skip_parameter_validation=True)
 def peer(x):
-    model = MiniBatchKMeans(10, compute_labels=False, random_state=0)
+    model = MiniBatchKMeans(10, compute_labels=False, reassignment_ratio=0, random_state=0)
     for start in range(0, len(x), PEER_CHUNK):
         part = x[start : start + PEER_CHUNK]
         if start:
