@@ -119,7 +119,7 @@ class DriftWatch(msgspec.Struct):
         if not memory.clock[0]["wandering"]:
             self._drop_candidate(memory)  # the same change, seen another way
         event = Event("drift", row, self.model, cause="levels", start_row=shift.start_row)
-        event.k_before, event.clusters = shift.k_before, shift.clusters
+        event.k_before, event.k_after, event.clusters = shift.k_before, shift.k_after, shift.clusters
         return self._report(event, memory, shift.before, shift.after)
 
     def _confirm_step(self, memory: Memory, event: Event, step: Candidate) -> Event | None:

@@ -22,7 +22,7 @@ def explain(event: Event, memory: Memory, names: tuple[str, ...], before: Floats
     clusters = memory.clusters
     silence = memory.clock[0]["seen"] - clusters["last"]
     gone = (silence > (event.row - (event.start_row or 0)) / 2) & (silence * clusters["share"] > OVERDUE)
-    event.k_after = max(int(np.count_nonzero((clusters["status"] == LIVE) & ~gone)), 1)
+    event.k_after = event.k_after or max(int(np.count_nonzero((clusters["status"] == LIVE) & ~gone)), 1)
     return event
 
 

@@ -50,8 +50,10 @@ RUN_EVIDENCE = 8000.0  # records over which it is judged whether clusters come i
 def _nearest(memory: Memory, x: Floats, complete: bool, status: int) -> tuple[int, float, float]:
     """The likeliest cluster, the distance to it, and its lead over the next."""
     best, distance, least, second = -1, 0.0, np.inf, np.inf
-    for slot in range(len(memory.clusters)):
-        cluster = memory.clusters[slot]
+    following = memory.clock[0].first_live if status == LIVE else 0
+    while following < len(memory.clusters):
+        slot, cluster = following, memory.clusters[following]
+        following = cluster.next_live if status == LIVE else slot + 1
         if cluster.status != status:
             continue
         if complete:

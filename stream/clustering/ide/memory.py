@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.arrays import Flags, Floats, Ints, indices
+from stream.direct import direct
 from stream.features.scaling import Scale, new_scale
+from stream.kernels import hot_kernel
 
 NEVER = 2**62
 WIDEST = 1e33  # offsets in the window are clipped here, so that their sums stay finite in single precision
@@ -34,6 +36,7 @@ CLOCK = np.dtype(
         ("confirm_at", "i8"),  # when to ask whether new clusters have lasted
         ("retiring", "i8"),  # slot that has faded
         ("shifted_scale", "i8"),  # time scale at which a level last moved
+        ("first_live", "i8"),  # slot; see `link_live`
         ("previous", "i8"),  # slot of the latest record
         ("stays", "f8"),  # records in the same cluster as the one before, less those expected by chance
         ("chances", "f8"),  # the most that `stays` could be
@@ -50,6 +53,7 @@ CLUSTER = np.dtype(
     [
         ("id", "i8"),
         ("status", "i8"),
+        ("next_live", "i8"),
         ("count", "f8"),  # records behind the summary
         ("weight", "f8"),  # the same, faded
         ("share", "f8"),
@@ -130,6 +134,17 @@ def latest_places(memory: Memory, count: int) -> Ints:
     """Where the window holds its latest `count` records, or as many as it has, oldest first."""
     seen, capacity = int(memory.clock[0]["seen"]), len(memory.owners)
     return np.arange(seen - min(count, seen, capacity), seen) % capacity
+
+
+@direct
+@hot_kernel
+def link_live(memory: Memory) -> None:
+    """Chain the live slots, so that the loop need not step over the many dormant ones."""
+    following = len(memory.clusters)
+    for slot in range(len(memory.clusters) - 1, -1, -1):
+        memory.clusters[slot].next_live = following
+        following = slot if memory.clusters[slot].status == LIVE else following
+    memory.clock[0].first_live = following
 
 
 def count_live(memory: Memory) -> int:

@@ -36,6 +36,7 @@ from stream.clustering.ide.memory import (
     count_live,
     divisors,
     latest_places,
+    link_live,
     new_memory,
     with_free_slots,
 )
@@ -134,6 +135,7 @@ class IDEModel(Clusterer):
             if signals & REUNION:
                 revision.rejoin_states()
             self.events.extend(revision.events)
+            link_live(memory)
         if signals & SHIFT and (drift := self.watch.confirm_shift(memory, row)):
             self.events.append(drift)
         if signals & (ALARM | REVIEW):
@@ -170,6 +172,7 @@ class IDEModel(Clusterer):
         if clock["wandering"]:
             revision.rejoin_states()
         take_stock(self.memory)
+        link_live(self.memory)
         if not alarm:
             clock["silhouette"] = simplified_silhouette(recent.points, groups, int(groups.max()) + 1)
         if revision.events and slots:

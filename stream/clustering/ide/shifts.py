@@ -18,6 +18,7 @@ ROUTINE_TURNS = 3  # reversals that make a routine: two whole cycles
 ROUTINE_WAIT = 6  # ... each within this many times the longest wait so far, which allows for weekends
 UNDONE = 0.6  # share of a shift that may be left over by its reversal
 SAME_WAY = 0.5  # cosine between two shifts
+COUNTED = 0.01  # share from which a cluster counts towards k
 WHOLE = 0.9  # share of the way at which a block lies wholly after the change
 REMEMBERED = 4
 
@@ -27,6 +28,7 @@ class Shift(NamedTuple):
     after: Floats
     start_row: int
     k_before: int
+    k_after: int
     clusters: list[int]  # those whose share moved, or else the main ones
 
 
@@ -78,7 +80,8 @@ def take_shift(memory: Memory, row: int, turns: list[Turn]) -> Shift | None:
         memory.origin + before[:width],
         memory.origin + after[:width],
         max(int(row - elapsed), 0),
-        int(np.count_nonzero((shares_before > 0) | (clusters["status"] == LIVE))),
+        int(np.count_nonzero(shares_before >= COUNTED)),
+        int(np.count_nonzero(after[width:] >= COUNTED)),
         clusters["id"][concerned].tolist(),
     )
 

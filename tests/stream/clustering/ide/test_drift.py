@@ -86,3 +86,8 @@ def test_noise_and_glitches_are_no_drift():
     x = generate("steady", 40_000, 6, noise=0.03).x
     x[::1999, 2] = 1e9
     assert not events_of(x)
+
+
+def test_each_death_takes_one_from_k():
+    drifts = events_of(generate("births", 35_000, 3, phase=5000).x)
+    assert [(drift.k_before, drift.k_after) for drift in drifts[3:]] == [(6, 5), (5, 4), (4, 3)]
