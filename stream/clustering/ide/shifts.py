@@ -8,7 +8,7 @@ import numpy as np
 from stream.arrays import Floats
 from stream.clustering.ide.explanation import or_zero
 from stream.clustering.ide.levels import BLOCK, EARLIER, LEAST_SHARE, describe_shift
-from stream.clustering.ide.memory import AGE, FREE, HISTORY, LIVE, NEVER, Memory, divisors, latest_places
+from stream.clustering.ide.memory import AGE, FREE, HISTORY, NEVER, Memory, divisors, latest_places
 
 BY_CHANCE = 6.0  # standard errors of a block of independent records that a level must move
 INVOLVED = 0.6  # share of the drift threshold at which a level counts as part of a shift
