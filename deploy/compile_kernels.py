@@ -10,12 +10,14 @@ import numpy as np
 from producers.generated import generate
 
 MODELS = "ide,birch,som,consensus"
-RUNS = np.arange(6000).reshape(-1, 600)  # records sorted by cluster within these take the code for states
+# Records sorted by cluster within these blocks take the code for streams that come in runs.
+RUNS = np.arange(30_000).reshape(-1, 600)
 
 with tempfile.TemporaryDirectory() as folder:
-    values = np.concatenate([generate(kind, 30_000, dims=3)[0] for kind in ("births", "returns", "jumps")])
-    in_runs, labels, _ = generate("steady", 6000, dims=3, seed=1)
-    values = np.concatenate([values, *(in_runs[part][labels[part].argsort()] for part in RUNS)])
+    x, labels, _ = generate("jumps", RUNS.size, dims=3, seed=1)
+    in_runs = [x[part][labels[part].argsort()] for part in RUNS]
+    mixed = [generate(kind, 30_000, dims=3).x for kind in ("births", "returns", "jumps")]
+    values = np.concatenate([*in_runs, *mixed])
     values[::97, 0] = np.nan
     source = Path(folder, "stream.csv")
     np.savetxt(source, values, delimiter=",", header="a,b,c", comments="")
