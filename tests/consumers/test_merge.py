@@ -45,6 +45,11 @@ def cluster(cli, broker, unique, tmp_path):
     return Commands()
 
 
+def scrape(url):
+    with urlopen(f"{url.rstrip('/')}/metrics") as answer:
+        return answer.read().decode()
+
+
 def read_map(connection, group):
     entries = [json.loads(message.value) for message in read_all(connection, f"{group}.clusters")]
     return {(entry["partition"], entry["cluster"]): entry["global_cluster"] for entry in entries}
@@ -101,11 +106,14 @@ def test_two_merges_that_follow_live_workers_agree_and_export_their_clusters(clu
     with merging(connection, cluster.group) as one, merging(connection, cluster.group) as other:
         cluster.work(stream, slice(8_000, None))
         wait_until(lambda: live_ids(one) == live_ids(other) == [0, 1, 2, 3])
-        with serve(one, "127.0.0.1", 0) as url, urlopen(f"{url.rstrip('/')}/metrics") as answer:
-            metrics = answer.read().decode()
+        with serve(one, "127.0.0.1", 0) as url:
+            # The new cluster is known as soon as one partition has told of it; the others follow.
+            every_local = re.compile(r'^idestream_model_local_clusters\{.*model="merge".*\} 16', re.MULTILINE)
+            wait_until(lambda: every_local.search(scrape(url)))
+            metrics = scrape(url)
     assert set(read_map(connection, cluster.group).values()) == {0, 1, 2, 3}
     assert "idestream_model_remapped_total{" in metrics
-    assert re.search(r'^idestream_model_local_clusters\{.*model="merge".*\} 16', metrics, re.MULTILINE)
+    assert every_local.search(metrics)
 
 
 @pytest.mark.soak
