@@ -81,7 +81,10 @@ class _LastComplaint(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "kafka.net.manager":
             for argument in record.args or ():
-                if isinstance(argument, Exception) and not isinstance(argument, errors.KafkaTimeoutError):
+                if not isinstance(argument, Exception) or isinstance(argument, errors.KafkaTimeoutError):
+                    continue
+                # The deadline cuts the last attempt short, which says less than the attempts before it.
+                if self.cause is None or not re.search("timed out|timeout", str(argument), re.IGNORECASE):
                     self.cause = argument
 
 
