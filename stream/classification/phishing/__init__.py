@@ -94,8 +94,11 @@ def _reasons(mails: list[Evidence], verdicts: Verdicts) -> list[str]:
 
     def strongest(pushes: Singles, count: int) -> list[list[int]]:
         towards = np.where(verdicts.vote[:, None] > 0, pushes, -pushes)
-        order = np.argsort(-towards, axis=1, kind="stable")[:, :count]
-        useful = (towards > 0).sum(axis=1).tolist()
+        useful = np.minimum((towards > 0).sum(axis=1), count).tolist()
+        order = np.empty((len(pushes), count), np.int64)
+        for rank in range(count):  # far quicker than sorting them all
+            order[:, rank] = towards.argmax(axis=1)
+            towards[np.arange(len(pushes)), order[:, rank]] = 0
         return [places[:most] for places, most in zip(order.tolist(), useful, strict=True)]
 
     leading = strongest(verdicts.pushes, REASONS), strongest(verdicts.term_pushes, NAMED_WORDS)

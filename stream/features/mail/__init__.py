@@ -13,7 +13,7 @@ from stream.arrays import Singles
 from stream.batch import Fault
 from stream.extras import needs_extra
 from stream.features.files import encode_files
-from stream.features.mail.cues import CUE_INDEX, CUES, OUTRIGHT
+from stream.features.mail.cues import CUE_INDEX, CUES, OUTRIGHT, Found
 from stream.features.mail.lexicon import BRAND_OWNERS, SITES
 from stream.features.mail.wording import BITMAP, FULL_THEME, LEXICON, MAX_TERMS, read_words
 from stream.features.words import letters
@@ -73,23 +73,19 @@ class MailEncoder:
         self._seen = np.zeros(BITMAP // 64, np.uint64)
 
     def encode(self, table: pa.Table) -> Encoded:
-        return encode_files(table, "mail", self._read)
+        """Each step takes all the mails before the next begins, so that its code stays in the cache."""
+        encoded = encode_files(table, "mail", _parse)
+        places = [place for place in range(table.num_rows) if place not in encoded.faults]
+        mails = encoded.values[places].tolist()
+        senders = [address_host(mail.sender) for mail in mails]
+        links = list(map(web_links, mails))
+        found = list(map(_find_cues, mails, senders, links))
+        for place, evidence in zip(places, map(self._read, mails, senders, links, found), strict=True):
+            encoded.values[place] = evidence
+        return encoded
 
-    def _read(self, data: bytes, name: str) -> Evidence | Fault:
-        try:
-            mail = parse_mail(data)
-        except ValueError as error:
-            return Fault("not_mail", str(error))
-        if not (mail.sender or mail.subject or mail.links or mail.attachments or mail.text.strip()):
-            return Fault("empty_mail", "it has no sender, subject, text, link or attachment")
-        return self._examine(mail)
-
-    def _examine(self, mail: Mail) -> Evidence:
-        sender, links = address_host(mail.sender), web_links(mail)
-        found = list(sender_cues(mail, sender))
-        is_known = not mail.sender_name or any(cue == "own_name" for cue, _, _ in found)
-        found += link_cues(mail, links, sender, is_known)
-        found += [("risky_attachment", 1, name) for name in mail.attachments if _is_risky(name)]
+    def _read(self, mail: Mail, sender: Host, links: list[WebLink], found: list[Found]) -> Evidence:
+        """Add what the mail's words say to the cues that were `found` around them."""
         clear = {cue for cue, strength, _ in found if strength >= CLEAR}
         bait = _bait(clear, links, sender)
 
@@ -125,6 +121,23 @@ class MailEncoder:
             if index not in details or strength > cues[index]:
                 cues[index], details[index] = strength, detail
         return Evidence(terms, size, cues, hosts, text, starts, spots, details)
+
+
+def _parse(data: bytes, name: str) -> Mail | Fault:
+    try:
+        mail = parse_mail(data)
+    except ValueError as error:
+        return Fault("not_mail", str(error))
+    if not (mail.sender or mail.subject or mail.links or mail.attachments or mail.text.strip()):
+        return Fault("empty_mail", "it has no sender, subject, text, link or attachment")
+    return mail
+
+
+def _find_cues(mail: Mail, sender: Host, links: list[WebLink]) -> list[Found]:
+    found = list(sender_cues(mail, sender))
+    is_known = not mail.sender_name or any(cue == "own_name" for cue, _, _ in found)
+    found += link_cues(mail, links, sender, is_known)
+    return found + [("risky_attachment", 1, name) for name in mail.attachments if _is_risky(name)]
 
 
 def _bait(cues: set[str], links: list[WebLink], sender: Host) -> float:

@@ -52,7 +52,7 @@ def brand_in(text: str) -> str | None:
     pieces = _skeleton(text).split()
     if found := _LONG_BRANDS.search(b"".join(pieces)):
         return _BRAND_OF[found[0]]
-    return next((_BRAND_OF[piece] for piece in pieces if piece in _BRAND_OF), None)
+    return next(filter(None, map(_BRAND_OF.get, pieces)), None)
 
 
 @lru_cache(maxsize=2**14)

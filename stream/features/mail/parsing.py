@@ -13,25 +13,22 @@ import fast_mail_parser
 from selectolax.lexbor import LexborHTMLParser
 
 from stream.features.files import with_line_feeds
+from stream.features.mail.markup import MAX_TARGET, tamed
 
 # The parsers take quadratic time on some crafted input, so they are given no more than honest mail needs.
 MAX_HEADERS = 2**16  # bytes; several times those of a much-forwarded, signed mail
 MAX_CONTENT = 2**21  # bytes of a text attachment, or of a mail that needs repair
-MAX_MARKUP = 2**18  # characters of HTML without its inline pictures; Gmail shows 100,000
-MANY_TAGS = 1000
-MAX_TAGS = 10_000  # several times a long newsletter's
 MAX_TEXT = 50_000  # characters: a lure that comes later would not be read by its victim either
 MAX_LINKS = 200
 MAX_ATTACHMENTS = 20
 MAX_FIELD = 300  # characters of a subject, name or link text
-MAX_TARGET = 2000  # characters of a link's address
 CAPTION = 40  # characters before a written-out address that serve as its text
 
 _URL = re.compile(rf"(https?://[^\s<>\"')\]]{{1,{MAX_TARGET}}})")
 _MISLABELLED_HTML = re.compile("<(?i:html|body|a href)")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_INLINE_PICTURE = re.compile(r";base64,[\w+/=\s]+")
-_FORMATTING = re.compile(r"<(/?)(?i:[bisu]|big|code|em|font|nobr|small|strike|strong|tt)(?=[\s/>])")
+# Routes, signatures and recipients, whose decoding would take three quarters of the parser's time.
+_UNREAD_HEADERS = re.compile(rb"\n(?!(?i:from|reply-to|subject|content-))[\w-]++: .*+(?:\n[ \t].*+)*+")
 _UNSEEN = '[style*="display:none" i], [style*="display: none" i]'
 
 
@@ -55,7 +52,9 @@ def parse_mail(data: bytes) -> Mail:
     if b"\0" in data[:16]:
         raise ValueError("it is binary data, not a mail as sent or saved to an .eml file")
     data = with_line_feeds(data.removeprefix(codecs.BOM_UTF8))
-    if len(data) > MAX_HEADERS and not _BLANK_LINE.search(data, 0, MAX_HEADERS):
+    if blank := _BLANK_LINE.search(data, 0, MAX_HEADERS):
+        data = _UNREAD_HEADERS.sub(b"", data[: blank.start()]) + data[blank.start() :]
+    elif len(data) > MAX_HEADERS:
         raise ValueError(f"its headers are longer than {MAX_HEADERS // 1024} KB")
     with suppress(fast_mail_parser.ParseError):
         mail = fast_mail_parser.parse_email(data, mode="lazy")
@@ -119,17 +118,12 @@ def _sender(mail: fast_mail_parser.PyLazyMail) -> tuple[str, str]:
 def _from_plain(text: str) -> tuple[str, list[Link]]:
     pieces = _URL.split(text[:MAX_TEXT])
     prose, targets = pieces[::2], pieces[1::2]
-    captions = (before.rstrip("<( \r\n")[-CAPTION:].rpartition("\n")[2].lstrip() for before in prose)
+    captions = [before.rstrip("<( \r\n")[-CAPTION:].rpartition("\n")[2].lstrip() for before in prose[:-1]]
     return " ".join(prose), list(map(Link, captions, targets))
 
 
 def _from_html(markup: str) -> tuple[str, list[Link]]:
-    if len(markup) > MAX_MARKUP:
-        markup = _INLINE_PICTURE.sub("", markup)[:MAX_MARKUP]
-    if markup.count("<") > MANY_TAGS:
-        # HTML copies each unclosed formatting tag into every later paragraph, but not a span.
-        markup = _FORMATTING.sub(r"<\1span", "<".join(markup.split("<")[:MAX_TAGS]))
-    page = LexborHTMLParser(markup)
+    page = LexborHTMLParser(tamed(markup))
     page.strip_tags(["script", "style", "title"])
     if "display:none" in markup or "display: none" in markup:
         for node in reversed(page.css(_UNSEEN)):  # children first

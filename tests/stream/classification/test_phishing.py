@@ -12,6 +12,7 @@ from benchmarks import written_mail as written
 from benchmarks.written_mail import compose, written_mail
 from producers.documents import read_documents
 from stream.features.mail import CUES, MailEncoder
+from stream.features.mail.markup import LONG_MARKUP, tamed
 from stream.features.mail.parsing import parse_mail
 from tests.needs import need_data
 from tests.stream.classification.using import accuracy, answers, pipeline_of, process
@@ -196,6 +197,29 @@ def test_neither_a_large_inline_picture_nor_unclosed_tags_hide_a_link():
     unclosed = b"<p>" + b"".join(b"<b id=%d>" % number for number in range(1000)) + b"<p>x" * 1000
     mail = parse_mail(b"Content-Type: text/html\n\n" + picture + unclosed + b'<a href="http://x.example">')
     assert [link.target for link in mail.links] == ["http://x.example"]
+
+
+@pytest.mark.parametrize("form", [" a{}", "/a{}", " a{}='>'", " a{}<b"])
+def test_a_tag_with_endless_attributes_keeps_only_those_that_are_read(form):
+    crowd = "".join(map(form.format, range(9_000)))
+    page = f"""<!-- <p x=" --><a{crowd} HREF = 'http://x.example/"x' href=y>Sign in</a>"""
+    assert tamed(page) == """<!-- <p x=" --><a href="http://x.example/&quot;x">Sign in</a>"""
+    assert parse_mail(f"Content-Type: text/html\n\n{page}".encode()).links == [
+        ("Sign in", 'http://x.example/"x')
+    ]
+
+
+def test_a_long_page_reads_as_a_short_one_does():
+    page = (
+        f"<html><head><title>pad</title><script>if (a<b) {{ {'pad; ' * 200} }}</script></head><body>"
+        f"<p {'title=pad ' * 100} style='display:none'>pad</p><a href=http://x.example>verify</a> now"
+    )
+    short, long = (
+        parse_mail(f"Content-Type: text/html\n\n{page}<!--{' ' * size}-->".encode())
+        for size in (0, LONG_MARKUP)
+    )
+    assert short == long
+    assert long.text.split() == ["verify", "now"]
 
 
 def test_no_link_is_fetched():
