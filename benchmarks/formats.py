@@ -16,8 +16,9 @@ from benchmarks.frame import Table, cpu_seconds
 from producers.sources import SourceOptions, open_source
 from stream.pipeline import Pipeline
 from stream.settings import Settings
+from stream.transport.decoding import Decoder
+from stream.transport.encoding import encode_outputs, encode_records
 from stream.transport.registry import SchemaRegistry
-from stream.transport.wire import Decoder, encode_outputs, encode_records
 from tests.schema_registry import LOGIN, schema_registry
 
 SIZE = 60_000

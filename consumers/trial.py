@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from stream.batch import Batch
     from stream.settings import Settings
     from stream.transport.client import Connection
-    from stream.transport.wire import Decoder
+    from stream.transport.decoding import Decoder
 
 RECORDS = 10_000  # from each partition: enough for the first clusters to form
 PARTITIONS = 4  # the fullest; enough to show whether partitions differ

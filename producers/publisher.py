@@ -17,8 +17,9 @@ from stream.errors import SettingError, UserError
 from stream.features.names import find_column
 from stream.records import MAX_RECORD_BYTES
 from stream.transport.client import drop
+from stream.transport.encoding import encode_records
 from stream.transport.topics import Topic, ensure_topic
-from stream.transport.wire import Format, encode_records
+from stream.transport.wire import Format
 
 if TYPE_CHECKING:
     import pyarrow as pa

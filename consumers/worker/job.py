@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from stream.settings import Settings
-from stream.transport.wire import Decoder
+from stream.transport.decoding import Decoder
 
 
 @dataclass(frozen=True)

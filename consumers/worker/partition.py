@@ -16,8 +16,8 @@ from consumers.worker.notices import event_messages, reject_messages
 from consumers.worker.restore import restore
 from stream.errors import UserError
 from stream.transport.checkpoints import Note
+from stream.transport.encoding import encode_outputs
 from stream.transport.summaries import Summariser
-from stream.transport.wire import encode_outputs
 
 if TYPE_CHECKING:
     from kafka import ConsumerGroupMetadata

@@ -65,10 +65,10 @@ def consume(
         from consumers.worker.job import Job
         from consumers.worker.loop import Worker
         from stream.pipeline import Pipeline
+        from stream.transport.decoding import Decoder
         from stream.transport.group import Group
         from stream.transport.positions import parse_start
         from stream.transport.registry import SchemaRegistry
-        from stream.transport.wire import Decoder
 
         start = parse_start(start_text)
         Pipeline(settings)  # a wrong option is refused before the cluster is touched

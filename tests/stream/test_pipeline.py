@@ -197,7 +197,8 @@ def test_an_empty_batch_changes_nothing():
 def test_the_numeric_path_does_not_import_pandas():
     script = """
 import sys
-from stream.transport.wire import Decoder, encode_outputs, encode_records
+from stream.transport.decoding import Decoder
+from stream.transport.encoding import encode_outputs, encode_records
 from tests.feeding import Pipeline, Settings, as_json, blobs, messages
 [batch] = as_json([record | {"label": "x", "at": "2024-01-01", "n": "1"} for record in blobs(200)])
 pipeline = Pipeline(Settings(time=("at",), by="@key", keep=("a",)))

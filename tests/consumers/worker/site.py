@@ -19,7 +19,7 @@ from kafka import TopicPartition
 
 from producers.generated import phases
 from stream.transport.client import patiently
-from stream.transport.wire import encode_records
+from stream.transport.encoding import encode_records
 from tests.broker.messages import create, read_json, read_table, send, wait_until
 from tests.streams import names
 

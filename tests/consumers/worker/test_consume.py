@@ -12,8 +12,8 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import SerializationContext
 
 from stream.transport import client
+from stream.transport.encoding import encode_records
 from stream.transport.topics import COMPACTED, topic_settings
-from stream.transport.wire import encode_records
 from tests.broker.messages import create, read_all, read_table, send, wait_until
 from tests.needs import need, need_data
 from tests.schema_registry import LOGIN, schema_registry

@@ -13,8 +13,8 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf.wrappers_pb2 import DoubleValue
 
 from stream.errors import SettingError, UserError
+from stream.transport.decoding import Decoder, UnsupportedFormat
 from stream.transport.registry import RegistryUnavailable, SchemaRegistry
-from stream.transport.wire import Decoder, UnsupportedFormat
 from tests.feeding import blobs, messages, run
 from tests.schema_registry import LOGIN, schema_registry
 

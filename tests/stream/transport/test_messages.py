@@ -8,7 +8,8 @@ import pytest
 from stream.pipeline import Pipeline
 from stream.records import MAX_DEPTH, MAX_FIELDS
 from stream.settings import Settings
-from stream.transport.wire import ARROW_TYPE, Decoder, UnsupportedFormat, encode_outputs, encode_records
+from stream.transport.decoding import Decoder, UnsupportedFormat
+from stream.transport.encoding import ARROW_TYPE, encode_outputs, encode_records
 from tests.feeding import blobs, messages, run
 
 ARROW = [("content-type", ARROW_TYPE)]
