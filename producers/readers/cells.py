@@ -10,15 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from producers.base import SourceOptions
-from producers.readers.header import MISSING, Row, holds_numbers
+from producers.readers.header import Row, holds_numbers
 from producers.readers.numerals import decimal_mark, unclear_comma, with_decimal_points, without_ornaments
 from stream.arrays import Ints
 from stream.columnar import from_texts, whole
 from stream.errors import UserError
+from stream.features.cells import MISSING
 from stream.features.names import fold
 
 TRIAL_CELLS = 20  # a cast that fails on every cell is slow, so a few go first
-_MISSING = from_texts(MISSING)
+_MISSING = from_texts(sorted(MISSING))
 _CODE = re.compile(r"0[0-9]+|[0-9]{19,}")  # as a number it would lose its zeros or its last digits
 _WHOLE = re.compile(r"-?[0-9]+")
 
@@ -58,6 +59,8 @@ class Columns:
 
     def finish(self, table: pa.Table, lines: Ints) -> pa.Table:
         """Trim the text columns, and write their numbers plainly."""
+        if pa.string() not in table.schema.types:
+            return table
         columns = [
             self._from_text(name, whole(column), lines) if column.type == pa.string() else column
             for name, column in zip(self.names, table.columns, strict=True)

@@ -8,6 +8,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import select
 import zlib
 from collections.abc import Iterator
@@ -29,6 +30,8 @@ HEAD_BYTES = 512  # a tar archive names its format late
 LONGEST_LINE = 64 << 20  # bytes; past this a file is taken to have no lines at all
 IDLE_SECONDS = 0.25  # a pipe that is silent for this long has said all that it has for now
 PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".lz4"}
+
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
 
 
 @contextmanager
@@ -73,22 +76,20 @@ class Content:
         """Every line ends in LF. An empty block says that a pipe is idle."""
         rest = b""
         for chunk in self._utf8_chunks(encoding):
-            text = rest + chunk
-            if not text.isascii():  # files that were joined end to end each bring their mark
-                text = text.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-            if b"\r" in text:
-                held = b"\r" if text.endswith(b"\r") else b""  # its LF may be in the next chunk
-                text = text.removesuffix(b"\r").replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
-            end = text.rfind(b"\n") + 1
-            rest = text[end:]
+            # A CR at the very end may have its LF in the next chunk.
+            end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", 0, -1)) + 1
+            if end or (chunk and rest.endswith(b"\r")):
+                yield _plain_lines(rest + memoryview(chunk)[:end])
+                rest = b""
+            rest += chunk[end:]
             if len(rest) > LONGEST_LINE:
                 raise UserError(
                     f"{self.name} has a line of over {LONGEST_LINE >> 20} MB: write one record a line"
                 )
-            if end or not chunk:
-                yield text[:end]
-        if rest:
-            yield rest.removesuffix(b"\r") + b"\n"
+            if not chunk:
+                yield b""
+        if rest.removeprefix(codecs.BOM_UTF8):
+            yield _plain_lines(rest + b"\n")
 
     def _utf8_chunks(self, encoding: str | None) -> Iterator[bytes]:
         """UTF-8 passes unchecked, so that a bad byte costs one record and not the file."""
@@ -128,6 +129,12 @@ class Content:
 
     def _ready(self, seconds: float) -> bool:
         return bool(select.select([self._file], [], [], seconds)[0])
+
+
+def _plain_lines(text: bytes) -> bytes:
+    if not text.isascii():  # files that were joined end to end each bring their mark
+        text = text.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+    return _LONE_RETURN.sub(b"\n", text).replace(b"\r", b"") if b"\r" in text else text
 
 
 def plain_name(name: str) -> PurePosixPath:

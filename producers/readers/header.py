@@ -11,11 +11,11 @@ from typing import NamedTuple
 from producers.readers.content import check_width
 from producers.readers.numerals import is_number
 from stream.errors import UserError
+from stream.features.cells import MISSING
 
 Row = Sequence[str]  # cells without spaces around them
 SAMPLE_ROWS = 200  # well past any title, and enough rows to outvote a few broken ones
 VOTING_ROWS = 20  # a sample's lower half decides the width, since a title may be long; at least these do
-MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None")
 
 
 class Header(NamedTuple):

@@ -11,9 +11,12 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from producers.readers.cells import Columns
-from producers.readers.header import MISSING
 from producers.readers.splitting import Dialect, Record, record_at, split_records
 from stream.batch import Batch, Fault
+from stream.features.cells import MISSING
+
+# Words with a sign would slow down every negative number by a fifth. A block with one is read as text.
+_NULLS = [word for word in MISSING if not word.startswith(("-", "+"))]
 
 
 def is_utf8(text: bytes) -> bool:
@@ -33,6 +36,7 @@ class LineParser:
         mark = re.escape(dialect.delimiter.encode())
         cell = rb'(?:"(?:[^"]++|"")*+"|[^"%b]*+)' % mark
         self._plain_line = re.compile(rb"(?=.)%b(?:%b%b){%d}" % (cell, mark, cell, self.width - 1))
+        self._spaced_quote = re.compile(rb'"(?<=%b ")' % mark)  # which Arrow would take for text
 
     def batches(self, blocks: Iterable[bytes], line: int) -> Iterator[Batch]:
         """`line` is the number of the first line."""
@@ -54,9 +58,8 @@ class LineParser:
     def _whole(self, text: bytes, lines: int) -> pa.Table | None:
         """The block in one call, if each of its lines is one sound record."""
         last_line = text[text.rfind(b"\n", 0, -1) + 1 : -1]
-        spaced_quote = f'{self.dialect.delimiter} "'.encode()  # which Arrow would take for text
         if b'"' in text and (
-            spaced_quote in text or next(split_records([last_line], self.dialect)).open_quote
+            self._spaced_quote.search(text) or next(split_records([last_line], self.dialect)).open_quote
         ):
             return None
         try:
@@ -124,6 +127,6 @@ class LineParser:
             ),
             arrow_csv.ParseOptions(delimiter=self.dialect.delimiter, newlines_in_values=True),
             arrow_csv.ConvertOptions(
-                column_types=types, null_values=MISSING, decimal_point=self.columns.decimal_mark
+                column_types=types, null_values=_NULLS, decimal_point=self.columns.decimal_mark
             ),
         )

@@ -36,6 +36,7 @@ _ORNAMENTS = (
     (rf" ?{_UNIT}$", ""),
 )
 _UNADORNED = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+")
+_ONLY_WITH_POINT = re.compile(r"-?[0-9]+\.(?![0-9]{3}$)[0-9]+")  # a short cut for the commonest cells
 
 
 def _bare(cell: str) -> str:
@@ -52,6 +53,8 @@ def is_number(cell: str) -> bool:
     >>> [is_number(cell) for cell in ("1 234,5", "($3.50)", "12 %", "1-2", "192.168.100.101")]
     [True, True, True, False, False]
     """
+    if _ONLY_WITH_POINT.fullmatch(cell):
+        return True
     cell = _bare(cell)
     return bool(_FITS["."](cell.removesuffix(".")) or _FITS[","](cell))
 
@@ -62,9 +65,18 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     >>> decimal_mark(["1,234", "7", "0,5"]), decimal_mark(["1,234", "7"])
     (',', None)
     """
-    written = (_bare(cell) for cell in cells if not cell.isdigit())
-    lead = sum(bool(_FITS["."](cell)) - bool(_FITS[","](cell)) for cell in written)
+    lead = sum(map(_leaning, cells))
     return "." if lead > 0 else "," if lead < 0 else None
+
+
+def _leaning(cell: str) -> int:
+    """1 if the cell's decimal mark must be a point, -1 if it must be a comma."""
+    if cell.isdigit():
+        return 0
+    if _ONLY_WITH_POINT.fullmatch(cell):
+        return 1
+    cell = _bare(cell)
+    return bool(_FITS["."](cell)) - bool(_FITS[","](cell))
 
 
 def without_ornaments(column: pa.Array) -> pa.Array:

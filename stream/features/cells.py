@@ -16,12 +16,15 @@ from stream.arrays import Flags, Floats
 from stream.columnar import Column, from_numpy, from_texts, to_numpy, whole
 
 NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-_NO_VALUE = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null")
-_NO_NUMBER = from_texts(
-    [*_NO_VALUE, "none", "-", "--", "---", "----", "-nan", "+nan", "#div/0!", "#value!", "#num!", "#ref!"]
-    + [sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")]
-)
-_TRUTHS = from_texts(["false", "true"])
+_NUMBER_CHARACTERS = "0123456789+-.e"
+# What stands for a missing value. The first words do so anywhere; the others may be a label or a device.
+_NO_VALUE = ("", "?", "NA", "N/A", "#N/A", "<NA>", "NaN", "null")
+_NO_NUMBER = [*_NO_VALUE, "None", "-", "--", "---", "----", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"]
+_NO_NUMBER += [sign + word for sign in ("", "+", "-") for word in ("NaN", "Inf", "Infinity")]
+# For readers, which match exactly. It leaves out spellings such as "Na", which may be a column's name.
+MISSING = frozenset(spelling for word in _NO_NUMBER for spelling in (word, word.lower(), word.upper()))
+_NO_NAME = frozenset(map(str.lower, _NO_VALUE))
+_WORDS = from_texts(["false", "true", *map(str.lower, _NO_NUMBER)])  # a truth's place is its value
 _NULL = pa.nulls(1, pa.string())[0]
 EXACT_INTEGERS = 2**53  # a float holds every whole number below this
 
@@ -50,18 +53,20 @@ def as_numbers(column: Column) -> Numbers:
     if re.match(NUMBER, texts[0].as_py() or "0"):  # a cast that fails on every cell is slow
         with suppress(pa.ArrowInvalid):
             return Numbers(to_numpy(texts.cast(pa.float64()), np.nan))
-    coded = texts.dictionary_encode(null_encoding="encode")
-    values, text = _parse(coded.dictionary)
-    codes = to_numpy(coded.indices)
-    return Numbers(values[codes], text[codes] if text.any() else None)
+    return _parse(texts)
 
 
-def _parse(texts: pa.Array) -> tuple[Floats, Flags]:
+def _parse(texts: pa.Array) -> Numbers:
     plain = pc.ascii_lower(pc.utf8_trim_whitespace(texts))
-    numbers = pc.if_else(pc.match_substring_regex(plain, NUMBER), plain, _NULL).cast(pa.float64())
-    numbers = pc.coalesce(numbers, pc.index_in(plain, value_set=_TRUTHS).cast(pa.float64()))
-    empty = to_numpy(plain.is_null()) | to_numpy(pc.is_in(plain, value_set=_NO_NUMBER))
-    return to_numpy(numbers, np.nan), to_numpy(numbers.is_null()) & ~empty
+    word = to_numpy(pc.index_in(plain, value_set=_WORDS), -1)
+    values = np.where((word == 0) | (word == 1), word, np.nan)
+    text = (word < 0) & to_numpy(plain.is_valid())
+    # Trimming shows at a fifth of the pattern's cost that a column of dates or names holds no number.
+    if (text & (to_numpy(pc.binary_length(pc.ascii_trim(plain, _NUMBER_CHARACTERS))) == 0)).any():
+        numbers = pc.if_else(pc.match_substring_regex(plain, NUMBER), plain, _NULL).cast(pa.float64())
+        values = np.where(text, to_numpy(numbers, np.nan), values)
+        text &= np.isnan(values)
+    return Numbers(values, text if text.any() else None)
 
 
 def text_of(value: object) -> str | None:
@@ -124,7 +129,7 @@ def _name(text: str) -> str | None:
     text = text.strip()
     if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal():
         return text[:-2]
-    return None if text.lower() in _NO_VALUE else text
+    return None if text.lower() in _NO_NAME else text
 
 
 def column_of(values: Sequence[object]) -> pa.Array:
