@@ -27,7 +27,7 @@ def outputs(path):
     scaler, model = StandardScaler(), MiniBatchKMeans(10, n_init=1, random_state=0, compute_labels=False)
     row = 0
     for chunk in chunks(path):
-        x = chunk.drop(columns="label", errors="ignore").to_numpy(float)
+        x = chunk.drop(columns="label", errors="ignore").select_dtypes("number").to_numpy(float)
         x = np.ascontiguousarray(np.nan_to_num(scaler.partial_fit(x).transform(x), copy=False))
         clusters = np.full(len(x), -1)
         for start in range(0, len(x), STEP):

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -40,6 +41,17 @@ def generated(size, dims):
     return pd.DataFrame(generate("births", size, dims, seed=11, phase=50_000).x.round(4)).add_prefix("x")
 
 
+def export(size):
+    """As a plant's logger writes it: with times, names and order numbers, and a gap in one cell of 100."""
+    random = np.random.default_rng(11)
+    frame = generated(size, 8)
+    frame = frame.mask(random.random(frame.shape) < 0.01)
+    frame.insert(0, "timestamp", pd.date_range("2025-01-01", periods=size, freq="s").astype(str))
+    frame["site"] = random.choice(["Hall A", "Hall B", "Roof"], size)
+    frame["order"] = [f"A-{number}" for number in random.integers(1_000_000, size=size)]
+    return frame
+
+
 def inputs():
     """What the records are, and the format that is both read and written."""
     yield "generated", generated(1_000, 10), "csv"
@@ -49,6 +61,7 @@ def inputs():
     yield "power", data_set("power"), "csv"
     yield "generated", generated(2_000_000, 2), "csv"
     yield "generated", generated(50_000, 256), "csv"
+    yield "generated, with text and gaps", export(500_000), "csv"
     yield "generated", generated(300_000, 10), "jsonl"
     yield "KDD'99", kdd, "parquet"
 
@@ -74,8 +87,9 @@ def tables():
             if not rows:
                 starts = [["`idestream --help`", process_seconds([*IDESTREAM, "--help"], 5)]]
                 starts.append(["`idestream run` on 1,000 records", process_seconds(run, 4)])
-            ours, theirs = process_seconds(run, 1), process_seconds([*PEER, source, out], 1)
-            features = len(frame.columns.drop("label", errors="ignore"))
+            # Twice each, since our first run on new data may compile.
+            ours, theirs = process_seconds(run, 2), process_seconds([*PEER, source, out], 2)
+            features = frame.drop(columns="label", errors="ignore").select_dtypes("number").shape[1]
             seconds = [f"{ours:.2f}", f"{theirs:.2f}"]
             rows.append([name, len(frame), features, suffix, *seconds, ratio(1 / ours, 1 / theirs)])
     header = ["Data", "Records", "Features", "Format", "`idestream run`, s", "pandas script, s", "Ratio"]

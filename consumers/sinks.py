@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow.csv import WriteOptions, write_csv
 
 from consumers.outputs import OutputFile
 from stream.columnar import from_texts, may_hold, whole
@@ -23,6 +24,8 @@ ROW_GROUP_BYTES = 16 << 20  # Parquet packs large groups well, and this much may
 CHUNK_OVERHEAD = 1024  # bytes for each column of a waiting table, so small ones weigh more than they hold
 _FORMULA = r"^[\s\x00]*[=+\-@]|^[\t\r]"  # what a spreadsheet would run
 _NEEDS_QUOTES = r'[",;\t\r\n]'  # spreadsheets part cells at semicolons and tabs too
+CACHED_ROWS = 8192  # written at a time, since their text stays in the processor's cache
+_UNQUOTED = WriteOptions(include_header=False, quoting_style="none", batch_size=CACHED_ROWS)
 
 
 class Sink(ABC):
@@ -70,12 +73,17 @@ class Sink(ABC):
 
 
 class CsvSink(Sink):
-    """Arrow's own writer quotes either all text or none, and would let formulas through."""
+    """Arrow's own writer quotes either all text or none, and lets formulas through: it gets plain tables."""
 
     def _begin(self, schema: pa.Schema) -> None:
         self.output.write((",".join(_csv_cells(from_texts(schema.names)).to_pylist()) + "\n").encode())
 
     def _append(self, table: pa.Table) -> None:
+        if not any(_may_need_care(whole(column)) for column in table.columns):
+            lines = pa.BufferOutputStream()
+            write_csv(table, lines, _UNQUOTED)
+            self.output.write(lines.getvalue())
+            return
         comma, newline, nothing = from_texts([",", "\n", ""])
         *cells, last = (_csv_cells(whole(column)) for column in table.columns)
         last = pc.binary_join_element_wise(last, nothing, newline, null_handling="replace")
@@ -89,10 +97,8 @@ def _csv_cells(column: pa.Array) -> pa.Array:
     >>> _csv_cells(pa.array(["a", "=1+1", "-2.5", 'say "hi"'])).to_pylist()
     ['a', "'=1+1", '-2.5', '"say ""hi""\"']
     """
-    is_number = pa.types.is_primitive(column.type)
-    column = column.cast(pa.string())
-    if is_number or not _may_need_care(column):
-        return column
+    if not _may_need_care(column):
+        return column.cast(pa.string())
     is_formula = pc.and_not(*(pc.match_substring_regex(column, pattern) for pattern in (_FORMULA, NUMBER)))
     column = pc.if_else(is_formula, pc.binary_replace_slice(column, 0, 0, "'"), column)
     quoted = pc.replace_substring_regex(pc.replace_substring(column, '"', '""'), r"(?s)^(.+)$", r'"\1"')
@@ -100,14 +106,13 @@ def _csv_cells(column: pa.Array) -> pa.Array:
 
 
 def _may_need_care(column: pa.Array) -> bool:
-    if may_hold(column, '",;\t\r\n='):
+    if pa.types.is_primitive(column.type):
+        return False
+    if may_hold(column, '",;\t\r\n=\0'):
         return True
-    first = (
-        pc.binary_slice(pc.ascii_ltrim_whitespace(column).view(pa.binary()), 0, 1)
-        if may_hold(column, "+-@")
-        else None
-    )
-    return first is not None and may_hold(first, "+-@")
+    if not may_hold(column, "+-@"):
+        return False
+    return may_hold(pc.binary_slice(pc.ascii_ltrim_whitespace(column).view(pa.binary()), 0, 1), "+-@")
 
 
 class JsonLinesSink(Sink):
@@ -120,8 +125,9 @@ class JsonLinesSink(Sink):
     def _append(self, table: pa.Table) -> None:
         fields = {f"field{index}": name for index, name in enumerate(table.schema.names)}
         line = msgspec.defstruct("Line", list(fields), rename=fields, gc=False)
-        lines = map(line, *(column.to_pylist() for column in table.columns))
-        self.output.write(msgspec.json.Encoder().encode_lines(lines))
+        for part in table.to_batches(CACHED_ROWS):
+            lines = map(line, *(column.to_pylist() for column in part.columns))
+            self.output.write(msgspec.json.Encoder().encode_lines(lines))
 
 
 class ParquetSink(Sink):

@@ -24,6 +24,7 @@ COMMANDS = (
     "reset",
     "datasets",
 )
+REUSED_BYTES = 16 << 20  # more than any array of a batch
 
 
 class Failure(click.ClickException):
@@ -90,6 +91,8 @@ def _tune_process() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Once glibc has freed a block of this size, it reuses smaller ones and maps no new pages for each batch.
+    bytes(REUSED_BYTES)
 
 
 def main() -> None:

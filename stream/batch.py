@@ -50,6 +50,8 @@ class Batch:
 
     def slice(self, start: int, stop: int) -> Batch:
         stop = min(stop, self.size)
+        if stop - start == self.size:
+            return self
         return Batch(
             stop - start,
             self.table.slice(start, stop - start),

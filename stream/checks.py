@@ -73,7 +73,7 @@ class NameCheck:
     def see(self, batch: Batch) -> None:
         self._records += batch.size
         if len(self.seen) < MAX_FIELDS:
-            self.seen |= dict.fromkeys(batch.table.column_names)
+            self.seen |= dict.fromkeys(batch.table.schema.names)
         if self._settings.by == KEY and batch.keys is None:
             raise SettingError(f"--by {KEY} needs the keys of a Kafka topic; for a file, name a column")
 

@@ -64,12 +64,24 @@ def to_numpy(column: Column, fill: float = 0) -> NDArray[Any]:
     """Numbers or booleans, with `fill` for nulls. The result may be a read-only view."""
     array = whole(column)
     if pa.types.is_boolean(array.type):
-        return to_numpy(array.cast(pa.uint8()), fill).view(np.bool_)
+        values: NDArray[Any] = _flags(array, 1)
+    else:
+        values = _numbers(array)
+    return np.where(_flags(array, 0), values, values.dtype.type(fill)) if array.null_count else values
+
+
+def _flags(array: pa.Array, buffer: int) -> Flags:
+    bits = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)
+    return np.unpackbits(bits, count=array.offset + len(array), bitorder="little")[array.offset :].view(
+        np.bool_
+    )
+
+
+def _numbers(array: pa.Array) -> NDArray[Any]:
     letter = (
         "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
     )
     dtype = np.dtype(f"{letter}{array.type.byte_width}")
     if len(array) == 0:
         return np.empty(0, dtype)
-    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
-    return np.where(to_numpy(array.is_null()), dtype.type(fill), values) if array.null_count else values
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)

@@ -55,7 +55,7 @@ class Passing:
     def read(self, batch: Batch) -> Passed:
         settings = self._settings
         optional = [*self._naming, *["label"] * self._has_default_label]
-        self._found.update(name for name in optional if find_column(batch.table.column_names, name))
+        self._found.update(name for name in optional if find_column(batch.table.schema.names, name))
         columns = {}
         labels = devices = times = None
         if settings.label or "label" in self._found:
@@ -124,7 +124,7 @@ class Passing:
 
 def _text(batch: Batch, wanted: str, *, as_name: bool = False) -> pa.Array:
     """A column as text, all null if this batch lacks it. Where it is null, another spelling may fill in."""
-    columns = map(batch.table.column, spellings(batch.table.column_names, wanted))
+    columns = map(batch.table.column, spellings(batch.table.schema.names, wanted))
     texts = [as_names(column) if as_name else as_text(column) for column in columns]
     return reduce(pc.coalesce, texts) if texts else pa.nulls(batch.size, pa.string())
 

@@ -82,7 +82,7 @@ class Pipeline:
             self._classify(work, self._encoder)
         else:
             self._cluster(work)
-        self._rejects.observe(batch.size, work.faults, work.excused, batch.table.column_names)
+        self._rejects.observe(batch.size, work.faults, work.excused, batch.table.schema.names)
         result = self._result(work)
         self.rows += batch.size
         if self._names.due(self._columns.confident):
@@ -107,22 +107,24 @@ class Pipeline:
         work.faults = dict(work.passed.faults)
         blocked = np.zeros(batch.size, np.bool_)
         blocked[list(work.faults)] = True
-        pieces: list[Floats | None] = []
+        pieces, count = [], 0
         for start, reading in self._columns.read(batch, self.rows, devices, work.learn):
             work.add(start, reading)
             if reading.values is not None:
                 blocked[start:][[*reading.faults, *reading.waiting]] = True
                 usable = np.flatnonzero(~blocked[start : start + reading.size])
-                values = reading.values if len(usable) == reading.size else reading.values[usable]
+                values = _rows(reading.values, usable)
                 self._step(work, start + usable, values)
             for index, name, change in reading.changes:
                 row, model = self.rows + start + index, self.settings.models[0]
                 work.events.append(Event("schema", row, model, field=name, change=change))
             if reading.backlog is not None:
                 self._start(reading.backlog, self.rows + start + reading.size - 1, work.learn)
-            pieces.append(reading.values if reading.backlog is None else None)
-        if len(pieces) == 1 and pieces[0] is not None:
-            work.values = pieces[0]
+            elif reading.values is not None:
+                pieces.append(reading.values)
+            count += 1
+        if pieces and len(pieces) == count:
+            work.values = pieces[0] if count == 1 else np.concatenate(pieces)
         elif self._columns.features and batch.size:
             work.values = self._columns.values(batch)
 
@@ -177,7 +179,7 @@ class Pipeline:
             events,
             rejects,
             self._columns.features,
-            None if work.values is None else work.values[index],
+            None if work.values is None else _rows(work.values, accepted),
             work.missing,
             work.unknown,
             None if passed.times is None else passed.times.micros[index],
@@ -269,6 +271,11 @@ class Pipeline:
 
 def _all_but(size: int, left_out: Collection[int]) -> Ints:
     return np.delete(np.arange(size), list(left_out)) if left_out else np.arange(size)
+
+
+def _rows(values: Floats, index: Ints) -> Floats:
+    """With no copy if all are wanted. `take` is three times as fast as indexing."""
+    return values if len(index) == len(values) else values.take(index, axis=0)
 
 
 def save(pipeline: Pipeline) -> bytes:

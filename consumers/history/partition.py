@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 WAITING_VALUES = 1 << 19  # four megabytes, shared among a worker's partitions
 LEAST_WAITING_VALUES = 1 << 16  # for each, however many there are
 WAITING_RESULTS = 256
+LARGE_RESULT = 1 << 17  # values; joining this many to others costs more than a digest
 WINDOW = 1000  # records behind the rolling figures, as in `evaluate`
 KEPT_SCHEMA_CHANGES = 10
 
@@ -69,10 +70,11 @@ class PartitionHistory:
             return
         if self._waiting and not _alike(self._waiting[0], result):
             self.digest()
+        values = len(result.accepted) * (len(result.features) + result.outputs.num_columns)
         self._waiting.append(result)
-        self._waiting_values += len(result.accepted) * (len(result.features) + result.outputs.num_columns)
+        self._waiting_values += values
         room = max(WAITING_VALUES // partitions, LEAST_WAITING_VALUES)
-        if self._waiting_values >= room or len(self._waiting) >= WAITING_RESULTS:
+        if values >= LARGE_RESULT or self._waiting_values >= room or len(self._waiting) >= WAITING_RESULTS:
             self.digest()
 
     def rewind(self) -> None:

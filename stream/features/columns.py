@@ -101,8 +101,8 @@ class ColumnStage:
 
     def _next(self, batch: Batch, first_row: int, devices: pa.Array | None, learn: bool) -> Reading:
         state = self.state
-        if state.used < OPEN_RECORDS and not set(state.order).issuperset(batch.table.column_names):
-            names = [*state.order, *(name.strip() for name in batch.table.column_names)]
+        if state.used < OPEN_RECORDS and not set(state.order).issuperset(batch.table.schema.names):
+            names = [*state.order, *(name.strip() for name in batch.table.schema.names)]
             state.order = list(dict.fromkeys(names))[:MAX_FIELDS]
         if state.sampler is None or (state.choice and not learn):
             start = self._trial_start(batch) if learn else None

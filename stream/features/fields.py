@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream.arrays import Flags, Floats
-from stream.columnar import Column, from_numpy, from_texts, to_numpy
+from stream.columnar import Column, from_texts, to_numpy
 from stream.features.cells import Numbers, as_numbers, as_text
 from stream.features.choice import Cells
 from stream.features.names import fold
@@ -29,7 +28,7 @@ class Fields:
         self._table = table
         self._numbers: dict[str, Numbers] = {}
         spellings: dict[str, str] = {}
-        for place, name in enumerate(map(str.strip, table.column_names)):
+        for place, name in enumerate(map(str.strip, table.schema.names)):
             if name not in known:
                 if fold(name) in skipped:
                     continue
@@ -64,21 +63,22 @@ class Fields:
 
     def matrix(self, names: Sequence[str]) -> tuple[Floats, dict[str, Kinds]]:
         """A row of these fields for each record, NaN where there is no number, and the kinds of the cells."""
-        values = np.asarray(self._tensor(names), np.float64)
+        columns = self._stacked(names)
         kinds: dict[str, Kinds] = dict.fromkeys(names, NUMBER)
-        finite = np.isfinite(values)
-        if not finite.all():
-            values[~finite] = np.nan
-            kinds |= {name: self.kinds(name) for name in compress(names, np.ravel(~finite.all(axis=0)))}
-        return values, kinds
+        finite = np.isfinite(columns)
+        for place in np.flatnonzero(~finite.all(axis=1)).tolist():
+            columns[place][~finite[place]] = np.nan
+            kinds[names[place]] = self.kinds(names[place])
+        return np.ascontiguousarray(columns.T), kinds
 
-    def _tensor(self, names: Sequence[str]) -> pa.Tensor:
+    def _stacked(self, names: Sequence[str]) -> Floats:
+        """A row for each field. numpy turns it round several times as fast as Arrow does."""
         places = [self.places.get(name, []) for name in names]
         if all(len(columns) == 1 for columns in places):
             with suppress(pa.ArrowTypeError, pa.ArrowNotImplementedError):  # unless all are typed as numbers
-                return self._table.select([place for [place] in places]).to_tensor(null_to_nan=True)
-        columns = [from_numpy(self.numbers(name).values) for name in names]
-        return pa.Table.from_arrays(columns, list(names)).to_tensor()
+                table = self._table.select([place for [place] in places])
+                return np.asarray(table.to_tensor(null_to_nan=True, row_major=False), np.float64).T
+        return np.stack([self.numbers(name).values for name in names])
 
     def records(self) -> list[Cells]:
         """The filled cells of each record. Slow, so for a few dozen at a time."""

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def cells(table: pa.Table, column: str) -> list[Any]:
     """A column's values, all None if a batch lacks it. Where one is None, another spelling may fill in."""
     values: list[Any] = [None] * table.num_rows
-    for place in spellings(table.column_names, column):
+    for place in spellings(table.schema.names, column):
         others = table.column(place).to_pylist()
         values = [other if value is None else value for value, other in zip(values, others, strict=True)]
     return values

@@ -49,7 +49,9 @@ def read_features(batch: Batch, fields: Fields, choice: Choice, watch: SchemaWat
     reading.measured = batch.size - len(reading.faults)
     _follow_schema(watch, own | others, uneven, telling, reading)
     if uneven:
-        reading.missing = int(np.isnan(np.delete(values, list(reading.faults), axis=0)).sum())
+        reading.missing = int(
+            np.count_nonzero(np.isnan(values)) - np.isnan(values[list(reading.faults)]).sum()
+        )
     return reading
 
 

@@ -85,10 +85,12 @@ class SchemaWatch(msgspec.Struct):
 
     def _follow(self, name: str, field: Field, cells: NDArray[np.int8]) -> list[Change]:
         closed = (self.filled + len(cells)) // BLOCK
-        block = (self.filled + np.arange(len(cells))) // BLOCK
-        counts = np.bincount(block * 3 + cells, minlength=3 * closed + 3).reshape(-1, 3)
+        odd = np.flatnonzero(cells != field.kind)
+        counts = np.bincount((self.filled + odd) // BLOCK * 3 + cells[odd], minlength=3 * closed + 3)
+        counts = counts.reshape(-1, 3)  # by block and kind
         counts[0] += field.odd
-        counts[0, field.kind] += self.filled - sum(field.odd)
+        counts[:, field.kind] = BLOCK - counts.sum(axis=1)
+        counts[-1, field.kind] -= (closed + 1) * BLOCK - self.filled - len(cells)
         changes = []
         # More of its own kind shows no change.
         enough = BLOCK - _PRESENT if field.kind == EMPTY else BLOCK // 2

@@ -74,7 +74,7 @@ class TimeReader:
 
     def read(self, table: pa.Table, size: int | None = None) -> Times:
         """`size` is the number of records, for a table that may have no columns."""
-        names = [find_column(table.column_names, wanted) for wanted in self.columns]
+        names = [find_column(table.schema.names, wanted) for wanted in self.columns]
         if None in names:
             return Times.of(np.full(size or table.num_rows, NO_TIME), LOCAL)
         column, *rest = (whole(table[name]) for name in names)
