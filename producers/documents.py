@@ -15,6 +15,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from producers.readers.content import plain_name, plain_suffix, unreadable_as_error
@@ -163,12 +164,8 @@ def _batches(documents: Iterable[Document], column: str, labelled: bool) -> Iter
         table = {"name": from_texts(names), column: from_bytes(files)}
         if labelled:
             table["label"] = from_texts(labels)
-        faults = {
-            index: data._replace(detail=f"{names[index]}: {data.detail}")
-            for index, data in enumerate(contents)
-            if isinstance(data, Fault)
-        }
-        return Batch(len(held), pa.table(table), faults)
+        faults = {index: data for index, data in enumerate(contents) if isinstance(data, Fault)}
+        return Batch(len(held), pa.table(table), faults, files=np.array(names, object))
 
     held: list[Document] = []
     size = 0

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from stream.arrays import Ints
 from stream.batch import Batch, Fault
@@ -59,6 +61,7 @@ def _in_order(whole: Batch, order: Ints) -> Iterator[Batch]:
             whole.table.take(from_numpy(chosen)) if whole.table.num_columns else whole.table,
             {int(index): whole.faults[int(chosen[index])] for index in np.flatnonzero(faulty[chosen])},
             positions=None if whole.positions is None else whole.positions[chosen],
+            files=None if whole.files is None else whole.files[chosen],
         )
 
 
@@ -87,9 +90,14 @@ def _joined(batches: list[Batch]) -> Batch:
         name: pa.concat_arrays([part(batch, name, _common_type(kinds)) for batch in batches])
         for name, kinds in types.items()
     }
-    placed = [batch.positions for batch in batches if batch.positions is not None]
-    positions = np.concatenate(placed) if placed and len(placed) == len(batches) else None
-    return Batch(size, pa.table(columns), faults, positions=positions)
+    positions = _if_all([batch.positions for batch in batches])
+    files = _if_all([batch.files for batch in batches])
+    return Batch(size, pa.table(columns), faults, positions=positions, files=files)
+
+
+def _if_all(parts: list[NDArray[Any] | None]) -> NDArray[Any] | None:
+    present = [part for part in parts if part is not None]
+    return np.concatenate(present) if present and len(present) == len(parts) else None
 
 
 def _common_type(kinds: set[pa.DataType]) -> pa.DataType:

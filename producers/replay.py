@@ -56,7 +56,7 @@ def _readable(batches: Iterable[Batch | None], skipped: Counter[str]) -> Iterato
         for index, fault in sorted(batch.faults.items()):
             if skipped.total() < NAMED_FAULTS:
                 line = "" if batch.positions is None else f" (line {batch.positions[index]:,})"
-                log.warning(f"Skipped row {row + index:,}{line}: {fault.detail}")
+                log.warning(f"Skipped row {row + index:,}{line}: {batch.placed(index, fault).detail}")
             skipped[fault.reason] += 1
         row += batch.size
         if not batch.faults:

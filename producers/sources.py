@@ -13,7 +13,7 @@ from producers import order, pacing
 from producers.base import Source, SourceOptions
 from producers.datasets import DATA_SETS
 from producers.generated import phases
-from producers.readers import read_path, read_stdin
+from producers.readers import linked_tables, read_path, read_stdin
 from stream.batch import Batch
 from stream.columnar import from_numpy
 from stream.errors import SettingError, UserError
@@ -36,7 +36,8 @@ def open_source(source: str, options: SourceOptions = _AS_IT_IS) -> Source:
     if not source or not path.exists():
         raise UserError(f"{source}: no such file or folder, and none of the data sets {', '.join(DATA_SETS)}")
     stored = path.is_file() or path.is_dir()
-    found = Source(path.name or source, partial(read_path, path, options), paths=(path,), repeatable=stored)
+    paths = (path, *linked_tables(path)) if path.is_dir() else (path,)
+    found = Source(path.name or source, partial(read_path, path, options), paths=paths, repeatable=stored)
     return arranged(found, options)
 
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    import numpy as np
     import pyarrow as pa
+    from numpy.typing import NDArray
 
     from stream.arrays import Ints
 
@@ -43,6 +45,7 @@ class Batch:
     faults: Mapping[int, Fault] = field(default_factory=dict)  # by index in this batch
     keys: pa.Array | None = None  # each record's Kafka key, as binary
     positions: Ints | None = None  # each record's line in its file, or its message's offset
+    files: NDArray[np.object_] | None = None  # the name of each record's file, in a folder or archive
 
     @classmethod
     def of(cls, table: pa.Table) -> Batch:
@@ -58,4 +61,10 @@ class Batch:
             {index - start: fault for index, fault in self.faults.items() if start <= index < stop},
             None if self.keys is None else self.keys[start:stop],
             None if self.positions is None else self.positions[start:stop],
+            None if self.files is None else self.files[start:stop],
         )
+
+    def placed(self, index: int, fault: Fault) -> Fault:
+        """The fault of this record, saying which of several files it is in."""
+        place = "" if self.files is None else f"{self.files[index]}: "
+        return fault if fault.detail.startswith(place) else fault._replace(detail=place + fault.detail)

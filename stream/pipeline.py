@@ -169,7 +169,12 @@ class Pipeline:
         )
         self._passing.date(events, passed, self.rows)
         rejects = [
-            Reject(self.rows + at, at, None if batch.positions is None else int(batch.positions[at]), fault)
+            Reject(
+                self.rows + at,
+                at,
+                None if batch.positions is None else int(batch.positions[at]),
+                batch.placed(at, fault),
+            )
             for at, fault in sorted(work.faults.items())
         ]
         return Result(

@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import IO
 from zipfile import ZipFile
 
+import numpy as np
+
 from producers.base import SourceOptions
 from producers.readers.content import Content, plain_suffix, unreadable_as_error
-from producers.readers.members import Member, in_folder, in_tar, in_zip
+from producers.readers.members import Member, files_below, in_folder, in_tar, in_zip
 from stream.batch import Batch
 from stream.errors import UserError
 
@@ -46,7 +48,13 @@ def read_path(path: Path, options: SourceOptions) -> Iterator[Batch]:
         with path.open("rb") as file:
             yield from read_stream(file, str(path), options)
         return
-    yield from _read_members(in_folder(path, path.rglob("*")), str(path), options, 0)
+    yield from _read_members(in_folder(path), str(path), options, 0)
+
+
+def linked_tables(folder: Path) -> list[Path]:
+    """The tables that are read through this folder, but lie elsewhere."""
+    tables = (path for path in files_below(folder) if plain_suffix(path.name) in TABLE_SUFFIXES)
+    return [path for path in map(Path.resolve, tables) if not path.is_relative_to(folder.resolve())]
 
 
 def read_stream(file: IO[bytes], name: str, options: SourceOptions, depth: int = 0) -> Iterator[Batch]:
@@ -85,16 +93,15 @@ def _read_zip_or_workbook(
 def _read_members(
     members: Iterable[Member], place: str, options: SourceOptions, depth: int
 ) -> Iterator[Batch]:
-    """The tables of a folder or archive as one stream. A fault says in which of them it is."""
+    """The tables of a folder or archive as one stream. Each record knows which it is from."""
     if depth > DEEPEST_ARCHIVE:
         raise UserError(f"{place}: archives are nested more than {DEEPEST_ARCHIVE} deep")
     by_name = {member.name: member for member in members}  # of a file added twice, the later counts
     for name in _tables_among(by_name, place):
         with by_name[name].open_raw() as file:
             for batch in read_stream(file, f"{place}/{name}", options, depth):
-                faults = batch.faults.items()
-                named = {at: fault._replace(detail=f"{name}: {fault.detail}") for at, fault in faults}
-                yield replace(batch, faults=named)
+                path = name if batch.files is None else f"{name}/{batch.files[0]}"
+                yield replace(batch, files=np.broadcast_to(np.array(path, object), batch.size))
 
 
 def _read_text(content: Content, options: SourceOptions) -> Iterator[Batch]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tarfile
 import zipfile
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -44,7 +44,7 @@ def members(path: Path) -> Generator[Member, None, None]:
         yield Member(_printable(path.name), path.stat().st_size, partial(path.open, "rb"))
         return
     room = max(SMALL_BYTES, MAX_EXPANSION * path.stat().st_size) if is_archive(path) else float("inf")
-    for count, member in enumerate(_archived(path) if is_archive(path) else _with_linked_folders(path), 1):
+    for count, member in enumerate(_archived(path) if is_archive(path) else in_folder(path), 1):
         room -= member.size
         if room < 0:
             raise UserError(
@@ -61,10 +61,28 @@ def _printable(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
-def in_folder(folder: Path, paths: Iterable[Path]) -> Iterator[Member]:
-    """The files among `paths`, which lie below `folder`."""
-    for file in filter(Path.is_file, paths):
+def in_folder(folder: Path) -> Iterator[Member]:
+    for file in files_below(folder):
         yield Member(file.relative_to(folder).as_posix(), 0, partial(file.open, "rb"))
+
+
+def files_below(folder: Path) -> list[Path]:
+    """In order, and through links. A file that is there itself is not listed again, as `latest.csv`, say."""
+    found = dict(_walk(folder, ()))
+    own = {path.resolve() for path, linked in found.items() if not linked} if any(found.values()) else ()
+    return [path for path, linked in found.items() if not (linked and path.resolve() in own)]
+
+
+def _walk(folder: Path, above: tuple[Path, ...], linked: bool = False) -> Iterator[tuple[Path, bool]]:
+    """Each file that is not hidden, and whether the way to it has a link. A link that leads back is left."""
+    place = folder.resolve()
+    if any(visited.is_relative_to(place) for visited in above):
+        return
+    for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+        if path.is_dir():
+            yield from _walk(path, (*above, place), linked or path.is_symlink())
+        elif path.is_file():
+            yield path, linked or path.is_symlink()
 
 
 def in_zip(archive: zipfile.ZipFile, place: str) -> Iterator[Member]:
@@ -83,12 +101,6 @@ def in_tar(archive: tarfile.TarFile) -> Iterator[Member]:
             yield Member(entry.name, entry.size, partial(archive.extractfile, entry))
     if any(archive.fileobj.read(BLOCK_BYTES)):  # tarfile takes a damaged header for the end
         raise tarfile.ReadError("there is data after its last readable file")
-
-
-def _with_linked_folders(folder: Path) -> Iterator[Member]:
-    # Labels are often put together from links to folders, so those at the top are followed.
-    for top in sorted(folder.iterdir()) if folder.is_dir() else ():
-        yield from in_folder(folder, sorted(top.rglob("*")) if top.is_dir() else [top])
 
 
 def _archived(path: Path) -> Iterator[Member]:

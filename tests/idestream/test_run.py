@@ -152,3 +152,22 @@ def test_a_new_result_keeps_the_permissions_and_links_of_the_old(cli, folder):
     cli("run", "in.csv", "--out", "latest.csv")
     assert len(table((folder / "real.csv").read_text())) == 3000
     assert (folder / "real.csv").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("order", [[], ["--shuffle", 1]])
+def test_a_reject_from_a_folder_names_its_file_whichever_stage_finds_it(cli, folder, order):
+    (folder / "days").mkdir()
+    (folder / "days" / "monday.csv").write_text("a,b\n" + "1.5,2\n0.5,1\n" * 50 + "1,2,3\n")
+    (folder / "days" / "tuesday.csv").write_text("a,b\n1.5,2\n?,?\n1,2\n")
+    assert cli("run", "days", "--rejects", "rejects.csv", *order).code == 0
+    rejects = table((folder / "rejects.csv").read_text())
+    assert {(reject["detail"].split(":")[0], reject["line"], reject["reason"]) for reject in rejects} == {
+        ("monday.csv", "102", "ragged"),
+        ("tuesday.csv", "3", "no_features"),
+    }
+
+
+def test_an_output_does_not_overwrite_a_table_that_a_folder_links_to(cli, folder):
+    (folder / "days").mkdir()
+    (folder / "days" / "monday.csv").symlink_to(folder / "in.csv")
+    assert "would overwrite an input" in cli("run", "days", "--out", "in.csv").err

@@ -150,6 +150,17 @@ def test_a_folder_is_one_stream_in_natural_order(folder):
     assert rows(folder) == [{"a": 1}, {"a": 2}, {"a": 3}]
 
 
+def test_a_folder_is_read_through_links_and_each_file_once(tmp_path):
+    days, elsewhere = tmp_path / "days", tmp_path / "disk2"
+    for number, place in enumerate((days / "2024", elsewhere), 1):
+        place.mkdir(parents=True)
+        (place / "day.csv").write_text(f"a\n{number}\n")
+    (days / "2024" / "older").symlink_to(elsewhere)
+    (days / "latest.csv").symlink_to("2024/day.csv")
+    (elsewhere / "up").symlink_to(tmp_path)
+    assert rows(days) == [{"a": 1}, {"a": 2}]
+
+
 def test_a_zip_archive_reads_like_its_folder(folder, tmp_path):
     with zipfile.ZipFile(tmp_path / "days.zip", "w") as archive:
         for file in folder.rglob("*"):
