@@ -159,7 +159,7 @@ def over_a_long_run(kafka: Cluster) -> Table:
 
 def tables() -> Iterator[Table]:
     with cluster() as kafka:
-        kafka.drain(kafka.fill(kdd(20_000), "arrow"))  # compiles, off the clock
+        kafka.drain(kafka.fill(kdd(KDD_RECORDS), "arrow"))  # compiles, off the clock
         yield beside_peers(kafka)
         yield from by_partitions(kafka)
         yield by_workers(kafka)

@@ -18,6 +18,7 @@ from stream.features.names import find_column
 from stream.records import MAX_RECORD_BYTES
 from stream.transport.client import drop
 from stream.transport.encoding import encode_records
+from stream.transport.sending import send_all
 from stream.transport.topics import Topic, ensure_topic
 from stream.transport.wire import Format
 
@@ -82,17 +83,8 @@ class Publisher:
     def _send_chunk(self, table: pa.Table) -> None:
         column = self._key and find_column(table.column_names, self._key)
         messages = encode_records(table, self._format, table[column] if column else None)
-        send, name, turns, partition_of = (
-            self._producer.send,
-            self.topic.name,
-            self._turns,
-            self._partition_of,
-        )
-        now = int(time.time() * 1000)
-        receipts = [
-            send(name, value, key, headers, next(turns) if key is None else partition_of(key), now)
-            for key, value, headers in messages
-        ]
+        partitions = (next(self._turns) if key is None else self._partition_of(key) for key, _, _ in messages)
+        receipts = send_all(self._producer, self.topic.name, partitions, messages)
         size = sum(len(message.value) for message in messages) + _MESSAGE_OVERHEAD * len(messages)
         self._queue.append(_Chunk(receipts, table.num_rows, size, time.monotonic() + PATIENCE_SECONDS))
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import logging
 import time
+from bisect import bisect_left
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import closing
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from consumers.worker.partition import Failing, Partition, Work
@@ -28,6 +30,7 @@ log = logging.getLogger(__name__)
 MOST_MESSAGES = 20_000  # in one turn; by then a commit's cost has vanished
 FIRST_MESSAGES = 256  # until it is known how long a message takes
 TURN_SECONDS = 1  # of learning, so that a slow model still commits and polls in time
+TURN_BYTES = 8 << 20  # of decoded records; learning from them takes several times as much memory
 PROBE_SECONDS = 2  # an idle poll does not tell whether the broker is there, so it is asked this often
 SLOW_COMMIT_SECONDS = 5  # after this, the worker is not ready, and a stop no longer waits
 LOST_COMMIT_SECONDS = 20  # longer than a request may take; taking the partition again settles the outcome
@@ -105,7 +108,7 @@ class Worker:
     def _work_on(self, gathered: dict[int, list[ConsumerRecord]]) -> None:
         """The partitions' transactions run side by side, and all have ended before the next poll."""
         commits: dict[Future[int], tuple[Partition, Work]] = {}
-        learning = 0.0
+        count, learning = 0, 0.0
         try:
             for number, partition in self._owned.items():
                 messages = gathered.get(number, [])
@@ -117,6 +120,7 @@ class Worker:
                 started = time.monotonic()
                 work = self._process(partition, messages, end)
                 learning += time.monotonic() - started
+                count += bisect_left(messages, work.end, key=attrgetter("offset"))
                 if work.end < end:
                     self._member.read_from({number: work.end})
                 commits[partition.commit(work, self._member.identity)] = partition, work
@@ -124,9 +128,10 @@ class Worker:
             self._await(commits)
         for number, partition in self._owned.items():
             self._monitor.set_lag(number, self._lag(partition))
-        if count := sum(map(len, gathered.values())):
+        if count:
             self._busy = time.monotonic()
-            self._pace(count, learning)
+            size = sum(work.size for _, work in commits.values())
+            self._pace(count, max(learning / TURN_SECONDS, size / TURN_BYTES))
 
     def _process(self, partition: Partition, messages: list[ConsumerRecord], end: int) -> Work:
         try:
@@ -160,10 +165,10 @@ class Worker:
         if failure:
             raise failure
 
-    def _pace(self, count: int, seconds: float) -> None:
-        if seconds > TURN_SECONDS or count == self._most:
-            fitting = int(count * TURN_SECONDS / max(seconds, 1e-6))
-            self._most = max(1, min(fitting, 8 * count, MOST_MESSAGES))
+    def _pace(self, count: int, load: float) -> None:
+        """`count` messages took this share of a turn's time or memory."""
+        if load > 1 or count == self._most:
+            self._most = max(1, min(int(count / max(load, 1e-6)), 8 * count, MOST_MESSAGES))
 
     def _take(self, numbers: set[int]) -> None:
         self._monitor.ready = False

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from stream.result import Result
-from stream.transport.transaction import Message
+from stream.transport.sending import Message
 
 PAYLOAD_BYTES = 100_000  # escaped, a longer one might not fit in a message
 
@@ -13,7 +13,7 @@ PAYLOAD_BYTES = 100_000  # escaped, a longer one might not fit in a message
 def event_messages(results: Sequence[Result], partition: int) -> list[Message]:
     """Keyed by device, if there is one."""
     return [
-        (event.device.encode() if event.device else None, msgspec.json.encode(fields), None)
+        (event.device.encode() if event.device else None, msgspec.json.encode(fields), [])
         for result in results
         for event in result.events
         for fields in [event.to_dict() | {"partition": partition}]
@@ -29,5 +29,5 @@ def reject_messages(results: Sequence[Result], partition: int, payloads: bool) -
             notice = fields | {"reason": reason, "detail": detail}
             if payloads and payload is not None:
                 notice["payload"] = payload[:PAYLOAD_BYTES].decode(errors="backslashreplace")
-            messages.append((None, msgspec.json.encode(notice), None))
+            messages.append((None, msgspec.json.encode(notice), []))
     return messages

@@ -28,13 +28,13 @@ if TYPE_CHECKING:
     from stream.result import Result
     from stream.transport.checkpoints import Entry
     from stream.transport.group import Group
-    from stream.transport.transaction import Message
+    from stream.transport.sending import Message
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 5  # the most work that a replay has to repeat
 CHECKPOINT_SHARE = 0.05  # of a worker's time, at most: a large state is saved less often
-TRANSACTION_BYTES = 64 << 20  # of decoded records, since compressed frames can be far larger than they look
+TRANSACTION_BYTES = 16 << 20  # of decoded records, since compressed frames can be far larger than they look
 
 
 class Failing(UserError):
@@ -51,6 +51,7 @@ class Work:
 
     end: int
     oldest_ms: int | None = None  # the timestamp of the first message
+    size: int = 0  # bytes of the decoded records
     results: list[Result] = field(default_factory=list)
     outputs: list[Message] = field(default_factory=list)
     summaries: list[Entry] = field(default_factory=list)
@@ -103,12 +104,10 @@ class Partition:
 
     def process(self, messages: Sequence[ConsumerRecord], end: int, keep_going: bool = False) -> Work:
         """Learn from the messages before offset `end`, or from as many as one transaction should hold."""
-        batches = self._job.decoder.decode(
-            messages
-        )  # if the registry is away, this raises and costs no model
+        # If the registry is away, this raises and costs no model.
+        batches = self._job.decoder.decode(messages)
         self.unsettled = True
         work = Work(end, messages[0].timestamp if messages else None)
-        size = 0
         for decoded in batches:
             result = self._pipeline.process(decoded.batch)
             work.results.append(result)
@@ -116,8 +115,8 @@ class Partition:
                 raise self._failing(reason, work.results)
             work.outputs += encode_outputs(decoded, result, self.number)
             work.summaries += self._summariser.observe(self._pipeline, result)
-            size += decoded.batch.table.nbytes
-            if size > TRANSACTION_BYTES and decoded.batch.positions is not None:
+            work.size += decoded.batch.table.nbytes
+            if work.size > TRANSACTION_BYTES and decoded.batch.positions is not None:
                 work.end = int(decoded.batch.positions[-1]) + 1
                 break
         return work

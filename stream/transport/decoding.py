@@ -18,7 +18,7 @@ from stream.transport.frames import TOO_LARGE, read_frame
 from stream.transport.registry import PREFIX_BYTES, SCHEMA_HEADER, SchemaRegistry, UnknownSchema
 from stream.transport.wire import Format, Headers
 
-_MERGED_BYTES = 16 << 20  # frames are joined into batches of about this size, to share the cost of a call
+_MERGED_BYTES = 8 << 20  # frames are joined into batches of about this size, to share the cost of a call
 MAX_KEY_BYTES = 64_000  # the key goes with each output, which must still fit a message
 _FRAME_START = b"\xff\xff\xff\xff"
 _CONTENT_TYPES = {

@@ -33,7 +33,7 @@ def encode_records(table: pa.Table, format: Format, keys: Column | None = None) 
         each_key = repeat(None) if keys is None or keys.null_count == len(keys) else keys.to_pylist()
         return list(map(tuple.__new__, repeat(Outgoing), zip(each_key, _json_values(table), repeat([]))))
     if keys is None:
-        return [Outgoing(None, frame, _ARROW_HEADERS) for frame in write_frames(table)]
+        return [Outgoing(None, frame, _ARROW_HEADERS) for frame in write_frames(table, packed=True)]
     coded = whole(keys).dictionary_encode(null_encoding="encode")
     codes = to_numpy(coded.indices)
     grouped = table.take(from_numpy(np.argsort(codes, kind="stable")))
@@ -41,7 +41,7 @@ def encode_records(table: pa.Table, format: Format, keys: Column | None = None) 
     return [
         Outgoing(key, frame, _ARROW_HEADERS)
         for key, stop, count in zip(coded.dictionary.to_pylist(), counts.cumsum(), counts, strict=True)
-        for frame in write_frames(grouped.slice(stop - count, count))
+        for frame in write_frames(grouped.slice(stop - count, count), packed=True)
     ]
 
 

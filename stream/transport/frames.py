@@ -15,6 +15,7 @@ from stream.records import MAX_DEPTH, MAX_FIELDS, MAX_RECORD_BYTES, TOO_DEEP, TO
 
 FRAME_RECORDS = 1000  # more would add latency and save little
 FRAME_BYTES = 900_000  # with its key, under a broker's default limit of 1 MB for a message
+PACKED_BYTES = 32_000  # on less, packing each column costs more than it saves
 MAX_FRAME_RECORDS = 1_000_000  # more than fit an uncompressed message under that limit
 MAX_FRAME_CELLS = MAX_RECORD_BYTES // 4  # nulls take no room in a frame, but they do as numbers
 
@@ -63,7 +64,8 @@ def _check_size(data: bytes) -> None:
         buffers = _pairs(metadata, batch, _BUFFERS)
         if _child(metadata, batch, _COMPRESSION):  # each buffer then begins with its unpacked length, or -1
             filled = (start for start, length in zip(buffers[::2], buffers[1::2], strict=True) if length)
-            size += sum(max(0, struct.unpack_from("<q", message.body, start)[0]) for start in filled)
+            body = memoryview(message.body)
+            size += sum(max(0, struct.unpack_from("<q", body, start)[0]) for start in filled)
         size += sum(map(abs, buffers[1::2]))
         if size > MAX_RECORD_BYTES or cells > MAX_FRAME_CELLS:
             raise RecordError(TOO_LARGE)
@@ -152,15 +154,21 @@ def _plain(column: pa.Array) -> pa.Array:
     return column if _stays(column.type) else as_text(column)
 
 
-def write_frames(table: pa.Table, records: int = FRAME_RECORDS) -> Iterator[bytes]:
-    """The table as frames that a broker accepts, unless a single record is too large."""
+def write_frames(table: pa.Table, records: int = FRAME_RECORDS, packed: bool = False) -> Iterator[bytes]:
+    """The table as frames that a broker accepts, unless a single record is too large.
+
+    Kafka's client copies a message many times before it compresses it, so `packed` frames are far cheaper
+    to send. Not every Arrow library reads them.
+    """
+    packed = packed and table.nbytes >= PACKED_BYTES
+    options = pa.ipc.IpcWriteOptions(compression="lz4" if packed else None, use_threads=False)
     for start in range(0, table.num_rows, records):
         part = table.slice(start, records)
         sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, part.schema) as writer:
+        with pa.ipc.new_stream(sink, part.schema, options=options) as writer:
             writer.write_table(part)
         if sink.tell() > FRAME_BYTES and part.num_rows > 1:
             fitting = int(0.9 * part.num_rows * FRAME_BYTES / sink.tell())  # records differ in size
-            yield from write_frames(part, max(1, fitting))
+            yield from write_frames(part, max(1, fitting), packed)
         else:
             yield sink.getvalue().to_pybytes()

@@ -26,7 +26,7 @@ HEARTBEAT_MS = 1000
 METADATA_MS = 5000  # added partitions are noticed within this time
 JOIN_SECONDS = 3  # the client discards a join that ends between two polls, so it is polled without a break
 LINGER_SECONDS = 0.02  # a trickle is gathered for this long, since a commit costs as much as 100 messages
-GATHER_BYTES = 8 << 20  # learning from them takes several times as much memory
+GATHER_BYTES = 8 << 20  # as they arrive, however many are asked for
 FIRST_POLL_MESSAGES = 16  # until their size is known
 LEAVE_MS = 2000
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future
-from itertools import accumulate, takewhile
+from itertools import accumulate, repeat, takewhile
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +13,13 @@ from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, erro
 
 from stream.errors import UserError
 from stream.transport.client import drop
+from stream.transport.sending import Message, send_all
 from stream.transport.topics import MissingAcl
 
 if TYPE_CHECKING:
     from stream.transport.checkpoints import Entry
     from stream.transport.client import Connection
 
-Message = tuple[bytes | None, bytes | None, list[tuple[str, bytes]] | None]  # key, value, headers
 FLUSH_BYTES = 8 << 20  # the client's queue has no bound, and would hold a second copy of a large state
 TRANSACTION_SECONDS = 60  # the longest that a dead worker holds up readers, if none takes over
 
@@ -51,9 +51,8 @@ class Writer:
         self._producer.begin_transaction()
 
     def send(self, topic: str, partition: int, messages: Iterable[Message]) -> None:
-        send, now = self._producer.send, int(time.time() * 1000)
         try:
-            receipts = [send(topic, value, key, headers, partition, now) for key, value, headers in messages]
+            receipts = send_all(self._producer, topic, repeat(partition), messages)
         except errors.MessageSizeTooLargeError:
             raise _too_large(topic) from None
         self._sent.append((topic, receipts))
@@ -105,7 +104,7 @@ def _take_some(state: list[Entry]) -> list[Message]:
     sizes = accumulate(len(value or b"") for _, value in state)
     count = 1 + sum(1 for _ in takewhile(lambda size: size < FLUSH_BYTES, sizes))
     taken, state[:count] = state[:count], []
-    return [(key, value, None) for key, value in taken]
+    return [(key, value, []) for key, value in taken]
 
 
 def _check(topic: str, receipts: list[Any]) -> None:

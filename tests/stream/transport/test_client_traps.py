@@ -27,7 +27,7 @@ from tests.broker.messages import create, read_all, send, wait_until
 
 pytestmark = pytest.mark.kafka
 
-MESSAGE = (b"key", b"value", None)
+MESSAGE = (b"key", b"value", [])
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_a_transaction_commits_without_a_message_that_was_too_large(connection, 
             producer.send(topic, bytes(2 << 20), partition=0)
         producer.commit_transaction()
     with writer(connection, topic) as ours, pytest.raises(UserError, match="nothing was committed"):
-        ours.send(topic, 0, [MESSAGE, (None, bytes(2 << 20), None)])
+        ours.send(topic, 0, [MESSAGE, (None, bytes(2 << 20), [])])
 
     with writer(connection, topic):
         assert [message.value for message in read_all(connection, topic)] == [b"small"]
