@@ -23,7 +23,7 @@ from stream.errors import UserError
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".arff"}
 TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".ods", ".data"}
 VAGUE_SUFFIXES = {".txt", ".dat", ".log", ".zip", ""}  # read only where nothing is plainly a table
-DEEPEST_ARCHIVE = 3  # archives in archives
+DEEPEST_ARCHIVE = 3  # archives in a folder or in archives
 
 _ARFF = re.compile(rb"(?:\s*%[^\n]*\n)*+\s*@relation\b", re.IGNORECASE)
 # The second form is a log whose first line is cut off, or is a banner.
@@ -48,7 +48,7 @@ def read_path(path: Path, options: SourceOptions) -> Iterator[Batch]:
         with path.open("rb") as file:
             yield from read_stream(file, str(path), options)
         return
-    yield from _read_members(in_folder(path), str(path), options, 0)
+    yield from _read_members(in_folder(path), str(path), options, 1)
 
 
 def linked_tables(folder: Path) -> list[Path]:
@@ -75,7 +75,7 @@ def _read(content: Content, options: SourceOptions, depth: int) -> Iterator[Batc
         with content.seekable() as file, tarfile.open(fileobj=file) as tar:
             yield from _read_members(in_tar(tar), content.name, options, depth + 1)
     else:
-        yield from _read_text(content, options)
+        yield from _read_text(content, options, alone=not depth)
 
 
 def _read_zip_or_workbook(
@@ -104,7 +104,7 @@ def _read_members(
                 yield replace(batch, files=np.broadcast_to(np.array(path, object), batch.size))
 
 
-def _read_text(content: Content, options: SourceOptions) -> Iterator[Batch]:
+def _read_text(content: Content, options: SourceOptions, alone: bool) -> Iterator[Batch]:
     blocks = content.text_blocks(options.encoding)
     first = next((block for block in blocks if block), b"")
     blocks = chain([first], blocks)
@@ -116,7 +116,7 @@ def _read_text(content: Content, options: SourceOptions) -> Iterator[Batch]:
     if suffix in {".json", ".jsonl", ".ndjson"} or _JSON.match(first):
         from producers.readers.json_lines import read_json
 
-        return read_json(blocks, content.name)
+        return read_json(blocks, content.name, alone)
     from producers.readers.delimited import read_delimited
 
     return read_delimited(blocks, content.name, options)

@@ -120,12 +120,13 @@ def _delimiter(lines: list[str], given: str | None) -> str:
         return " " if spaced else max(";,\t|", key=lines[0].count)  # in one column, a comma is decimal
     if present == [","] and "," not in lines[0] and all(is_number(line.strip()) for line in lines[1:]):
         return ";"  # one named column, with decimal commas
+    # A mark that alone parts all lines evenly is the surer answer, and saves an import of 0.2 s.
     sample = lines[:DETECTION_LINES]
     even = [mark for mark in present if len({len(row) for row in csv.reader(sample, delimiter=mark)}) == 1]
     if len(even or present) == 1:
         return (even or present)[0]
 
-    from clevercsv import Detector  # slow to import, and needed only where marks compete
+    from clevercsv import Detector
 
     found = Detector().detect("\n".join(lines[-DETECTION_LINES:]), delimiters=even or present)
     return found.delimiter if found and found.delimiter else (even or present)[0]

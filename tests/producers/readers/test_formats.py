@@ -244,3 +244,19 @@ def test_several_sheets_need_a_choice(tmp_path):
     with pytest.raises(UserError, match=r"May, June.*--sheet"):
         rows(path)
     assert rows(path, sheet="june") == [{"a": 2}]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("orient", ["columns", "split", "table"])
+def test_a_table_inside_one_json_object_is_read(tmp_path, orient, indent):
+    records = [{"a": number / 2, "b": "x"} for number in range(30)]
+    index = {} if orient == "columns" else {"index": False}
+    pd.DataFrame(records).to_json(tmp_path / "t.json", orient=orient, indent=indent, **index)
+    assert rows(tmp_path / "t.json") == records
+
+
+@pytest.mark.parametrize(("source", "copies"), [("orders.json", 2), (".", 1)])
+def test_an_order_with_many_items_is_one_record_among_others(tmp_path, source, copies):
+    order = json.dumps({"total": 5, "items": [{"price": 1}] * 30})
+    (tmp_path / "orders.json").write_text(f"{order}\n" * copies)
+    assert [row["total"] for row in rows(tmp_path / source)] == [5] * copies
