@@ -12,7 +12,10 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
+from numba.core.types.misc import unliteral
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +28,33 @@ def cached(kernel: Any) -> Any:
         except RuntimeError:
             _tell("No folder can hold compiled code, so every start compiles it anew: set NUMBA_CACHE_DIR.")
     return kernel
+
+
+class LinkOnlyCompiler(Compiler):  # type: ignore[misc]
+    """Leaves optimisation and machine code to the kernels that call a function. numba would do both twice."""
+
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _LinkedOnly(target.codegen(), "helper"), *rest)
+        self.state.targetctx.get_executable = lambda *_: [].copy  # any new built-in: it is only a key
+
+
+class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def by_plain_types(helper: Any) -> Any:
+    """Or numba would compile a helper once more for each constant that it is given."""
+    if hasattr(helper, "py_func"):
+        template = helper.get_call_template
+        helper.get_call_template = lambda types, named: template(tuple(map(unliteral, types)), named)
+    return helper
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]

@@ -7,30 +7,37 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.compiling import cached
+from stream.compiling import LinkOnlyCompiler, by_plain_types, cached
 
 F = TypeVar("F", bound=Callable[..., Any])
 RandomState = NDArray[np.uint64]
 
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
 
-def kernel(function: F) -> F:
-    """Compile a function that Python calls, or that allocates arrays."""
-    return cast(F, cached(numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)))
+
+def kernel(function: F, **options: Any) -> F:
+    """Compile a function that Python calls. It may be a `routine`, which Python could not call otherwise."""
+    jit = numba.njit(**_OPTIONS, **options)
+    return cast(F, cached(jit(getattr(function, "py_func", function))))
 
 
 def hot_kernel(function: F) -> F:
-    """Compile a per-record function that Python calls. It may not allocate, so it counts no references."""
-    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(F, cached(numba.njit(**options)(function)))
+    """Compile a function that Python calls and that does not allocate, so it counts no references."""
+    return kernel(function, _nrt=False)
+
+
+def routine(function: F, **options: Any) -> F:
+    """Compile a function that only compiled code calls."""
+    jit = numba.njit(pipeline_class=LinkOnlyCompiler, no_cpython_wrapper=True, **_OPTIONS, **options)
+    return cast(F, by_plain_types(jit(function)))
 
 
 def helper(function: F, inline: bool = False) -> F:
-    """Compile a function that only kernels call. It may not allocate or return an array.
+    """A routine that neither allocates nor returns an array.
 
     Sums may be reordered so that they vectorise; the order is fixed once compiled.
     """
-    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
-    return cast(F, numba.njit(fastmath={"reassoc", "contract"}, forceinline=inline, **options)(function))
+    return routine(function, _nrt=False, fastmath={"reassoc", "contract"}, forceinline=inline)
 
 
 def inlined(function: F) -> F:

@@ -14,7 +14,15 @@ import msgspec
 import numpy as np
 from river import base
 
-from idestream.estimators.fields import Opening, Record, RecordsInput, in_fixed_order, number, table_input
+from idestream.estimators.fields import (
+    Opening,
+    Record,
+    RecordsInput,
+    in_fixed_order,
+    number,
+    plain_fields,
+    table_input,
+)
 from stream import state
 from stream.arrays import Floats, Ints
 from stream.clustering.base import WARM_UP, Assignments, Clusterer
@@ -209,6 +217,9 @@ class StreamClusterer(base.Clusterer):
         table = table_input(data, self.features)
         out = Assignments.empty(len(table))
         start = 0
+        if self._model is None and learn and not self._opening.rows and (names := plain_fields(table)):
+            self.features = names
+            self._build(frozenset(self.features))
         if self._model is None:
             _leave_unassigned(out)
             for record in table.records() if learn else ():

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.clustering.base import WARM_UP
+
 Record = Mapping[Any, Any]
 _NUMERIC = "biuf"  # numpy's letters for booleans, integers and floats
 _GAPS = frozenset({"", "?", "na", "n/a", "<na>", "nan", "nat", "none", "null"})
@@ -176,3 +178,10 @@ def table_input(data: Any, features: Sequence[Hashable]) -> ArrayInput | Records
     if isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping)):
         return RecordsInput(data)
     return FrameInput(data) if hasattr(data, "columns") else ArrayInput(data, features)
+
+
+def plain_fields(table: ArrayInput | RecordsInput | FrameInput) -> tuple[Hashable, ...]:
+    """The fields of an array that fills the warm-up with no gap, since that needs no look at each value."""
+    if not isinstance(table, ArrayInput) or len(table) < WARM_UP:
+        return ()
+    return tuple(table.names) if np.isfinite(table.values(table.names)[:WARM_UP]).all() else ()

@@ -135,7 +135,8 @@ class Merger:
             found = _nearest(aligned, leaders[group], range(len(active), len(aligned.weights)), JOIN)
             if found is not None:
                 returning[group] = self.ids[dormant[found]]
-        ids, events = self._lineage.hand_down(previous, groups, self._row, returning=returning)
+        flows = Counter(zip(previous.tolist(), groups.tolist(), strict=True))
+        ids, events = self._lineage.hand_down(flows, self._row, returning)
         successors = {
             event.cluster: event.related[0] for event in events if event.type == "merged" and event.related
         }
@@ -144,7 +145,7 @@ class Merger:
             if successors
             else {}
         )
-        wanted |= {local: ids[group] for local, group in zip(active, groups, strict=True)}
+        wanted |= {local: ids[group] for local, group in zip(active, groups.tolist(), strict=True)}
         return {local: new for local, new in wanted.items() if self.ids.get(local) != new}, events
 
     def _align(self, locals_: Sequence[Local]) -> _Aligned:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.arrays import Floats, Singles
+from stream.features import scaling
 from stream.features.scaling import Scale, observe
 from stream.kernels import helper, inlined, kernel
 
@@ -58,9 +59,10 @@ def follow(frame: Frame, scale: Scale, x: Floats, separately: bool) -> bool:
     """Let the units learn from a record, and say whether the frame has moved."""
     stale = observe(scale, x, separately)
     for j in range(len(x)):
-        stale |= math.isnan(frame[ORIGIN, j]) and scale[j].count > 0
+        stale |= math.isnan(frame[ORIGIN, j]) and scale[scaling.COUNT, j] > 0
     for j in range(len(x) if stale else 0):
-        unit, origin = scale[j].unit, scale[j].mean if scale[j].count > 0 else np.nan
+        unit = scale[scaling.UNIT, j]
+        origin = scale[scaling.MEAN, j] if scale[scaling.COUNT, j] > 0 else np.nan
         gain = 1.0 / unit if unit > 0 else 0.0
         shift = (frame[ORIGIN, j] - origin) * gain
         frame[STRETCH, j] = _bounded(frame[UNIT, j] * gain)

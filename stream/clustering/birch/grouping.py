@@ -7,7 +7,7 @@ import numpy as np
 from stream.arrays import Flags, Floats, Ints, Singles
 from stream.clustering.birch.macro import squared_distances
 from stream.clustering.birch.tree import MEAN, NONE, VARIANCE
-from stream.clustering.search import Search
+from stream.clustering.search import Search, find_groups
 from stream.clustering.search.borders import LEAST_SIZE
 from stream.clustering.search.cleaning import zoom
 from stream.clustering.search.evolution import evolve
@@ -19,6 +19,8 @@ SUSPECT_POINTS = 320  # drawn from a cluster that is searched: enough to show a 
 BYSTANDER_POINTS = 64  # ... and from one next to strays, which may be no more than its tail
 LEAST_GAP = 1e-9  # more than a mean is rounded by, so that identical leaves are not cut apart
 GENERATIONS = 6  # of an evolution at fixed k, which gets no second look
+
+_zoom, _evolve = kernel(zoom), kernel(evolve)
 
 
 class Leaves(NamedTuple):
@@ -80,17 +82,18 @@ def partition(leaves: Leaves, k: int | None, rng: RandomState, eager: bool = Fal
     if k == 1 or len(points) < 2:
         return np.zeros(len(quotas), np.int64)
     if k is None:
-        search = Search(points, rng)
-        groups = search.partition()
+        groups = find_groups(points, rng)
         if eager and groups.max() == 0 and len(points) >= SUSPECT_POINTS:
             usual = np.flatnonzero(groups == 0)
-            groups[usual] = evolve(points[usual], 2, True, GENERATIONS, rng)[0]
-            search.consolidate(groups, 2)
+            groups[usual] = _evolve(points[usual], 2, True, GENERATIONS, rng)[0]
+            halves = Search(points, groups, 2, rng)
+            halves.consolidate(2)
+            groups = halves.groups
         return _vote(groups, sources, len(quotas))
-    _, usual = zoom(points, np.arange(len(points)))
+    _, usual = _zoom(points, np.arange(len(points)))
     if len(points) - len(usual) < LEAST_SIZE <= len(usual) - k:  # too few to deserve one of the k
         points, sources = points[usual], sources[usual]
-    groups = _vote(evolve(points, min(k, len(points)), True, GENERATIONS, rng)[0], sources, len(quotas))
+    groups = _vote(_evolve(points, min(k, len(points)), True, GENERATIONS, rng)[0], sources, len(quotas))
     return _top_up(leaves, groups, k)
 
 
@@ -121,21 +124,16 @@ def revise(leaves: Leaves, centres: Singles, suspects: Flags, rng: RandomState) 
     points, sources = _stand_ins(leaves, quotas, rng)
     if len(points) < LEAST_SIZE:
         return owners
-    search, before = Search(points, rng), owners[sources]
-    groups, count = before.copy(), known
-    for owner in [*np.flatnonzero(suspects).tolist(), NONE]:
-        members = np.flatnonzero(before == owner)
-        parts = search.split(members)
-        if owner == NONE or len(parts) > 1:
-            groups[members] = NONE
-            for part in parts:
-                groups[part], count = count, count + 1
-    if count > known:
-        search.dissolve_haze(groups, known, 0)
+    before = owners[sources]
+    search = Search(points, before, known, rng)
+    for owner in [*np.flatnonzero(suspects).tolist(), -1]:
+        search.split(owner)
+    search.dissolve_haze(known)
+    groups, count = search.groups, search.count
     # A cluster that was not split keeps all its leaves, whether or not points were drawn from them.
     is_whole = np.ones(known + 1, np.bool_)
     is_whole[before[groups != before]] = is_whole[NONE] = False
-    search.consolidate(groups, known)
+    search.consolidate(known)
     successors = np.full(known + 1, NONE)
     successors[before] = groups
     unseen = np.flatnonzero(is_whole & (successors == NONE))

@@ -53,7 +53,8 @@ class BirchModel(Clusterer):
 
     def __init__(self, parameters: BirchParameters, setup: Setup) -> None:
         super().__init__(parameters, setup)
-        self.parameters, dims = parameters, len(setup.features)
+        self.parameters = parameters
+        dims = self._dims = len(setup.features)
         self._heads = np.zeros(1, loop.HEAD)
         head = self._head = self._heads[0]
         head["separately"], head["trim"] = setup.scale, parameters.trim
@@ -123,9 +124,7 @@ class BirchModel(Clusterer):
         pool = np.flatnonzero(((owners != NONE) | is_news) & (weights >= FADED))
         suspects = timing.suspects(self._roster.live.table, due)
         if len(pool):
-            leaves = Leaves(
-                weights[pool], tree.moments[:, :, : len(self._scale)].take(pool, axis=0), owners[pool]
-            )
+            leaves = Leaves(weights[pool], tree.moments[:, :, : self._dims].take(pool, axis=0), owners[pool])
             groups = np.full(len(owners), NONE)
             groups[pool], searched = self._group(leaves, suspects)
             if groups.max() != NONE:
@@ -138,7 +137,7 @@ class BirchModel(Clusterer):
         """Each leaf's group or NONE, and which of the clusters were looked into."""
         if self.parameters.n_clusters or not len(suspects):
             return grouping.partition(leaves, self.parameters.n_clusters, self._rng), np.ones_like(suspects)
-        centres = self._roster.live.moments[:, MEAN, : len(self._scale)].copy()
+        centres = self._roster.live.moments[:, MEAN, : self._dims].copy()
         return grouping.revise(leaves, centres, suspects, self._rng), suspects
 
     @property
@@ -151,7 +150,7 @@ class BirchModel(Clusterer):
     def leaves(self) -> tuple[Floats, Floats, Floats]:
         """The leaves' weights, and their means and variances in the user's units."""
         tree = self._tree.used()
-        variances = tree.moments[:, VARIANCE, : len(self._scale)] * np.square(self._frame[UNIT])
+        variances = tree.moments[:, VARIANCE, : self._dims] * np.square(self._frame[UNIT])
         return tree.leaves["weight"].copy(), to_raw(self._frame, tree.moments[:, MEAN]), variances
 
     def snapshot(self) -> Snapshot:

@@ -9,7 +9,7 @@ from stream.clustering.birch.dormant import Dormant
 from stream.clustering.birch.macro import LEAST_PULSE, Clusters, tidy
 from stream.clustering.birch.rebuild import FADED
 from stream.clustering.birch.tree import NONE, Records, Tree
-from stream.clustering.lineage import Lineage
+from stream.clustering.lineage import Lineage, flows_between
 from stream.events import Event
 from stream.features.frame import Frame
 from stream.kernels import hot_kernel
@@ -41,14 +41,17 @@ class Roster:
         if np.array_equal(groups, leaves["cluster"]):
             _carry_over(old.copy(), searched, old, old["id"].copy())
             return
-        previous = np.append(old["id"], NONE)[leaves["cluster"]]
+        previous, old_ids = leaves["cluster"].copy(), [*old["id"].tolist(), -1]
         is_used = np.bincount(groups + 1)[1:] > 0
         leaves["cluster"] = groups = _renumbered(groups, is_used)
         new = Clusters.empty(int(is_used.sum()), tree)
         tidy(tree, new, trim)
 
         returning = self._dormant.resembling(new)
-        ids, events = self.lineage.hand_down(previous, groups, row, leaves["weight"], returning)
+        flows = flows_between(previous, groups, len(new.table), leaves["weight"])
+        by_id = {(old_ids[index], group): weight for (index, group), weight in flows.items()}
+        given, events = self.lineage.hand_down(by_id, row, returning)
+        ids = list(given.values())
         self._events.extend(events)
         self._dormant.forget(ids)
         accounted = {*ids, *(event.cluster for event in events)}

@@ -1,10 +1,12 @@
 """Which changes are drift: new clusters that last, a cluster's step aside, and shifts in levels."""
 
+from bisect import bisect_left
+
 import msgspec
 import numpy as np
 
 from stream.arrays import Floats, Ints, indices
-from stream.clustering.ide.explanation import around_arrival, explain, mean_at, or_zero
+from stream.clustering.ide.explanation import around_arrival, explain, mean_of, or_zero
 from stream.clustering.ide.memory import (
     AGE,
     ANCHOR,
@@ -14,7 +16,8 @@ from stream.clustering.ide.memory import (
     PRECISION,
     Memory,
     count_live,
-    latest_places,
+    records_of,
+    row_of,
 )
 from stream.clustering.ide.shifts import Turn, is_routine, take_shift
 from stream.clustering.ide.summaries import REFRESH
@@ -52,7 +55,7 @@ class DriftWatch(msgspec.Struct):
     def note_clusters(self, memory: Memory, events: list[Event], k_before: int) -> None:
         """Take note of the clusters that a search has just made."""
         clock = memory.clock[0]
-        seen, places = int(clock["seen"]), latest_places(memory, NEVER)
+        seen = int(clock["seen"])
         for event in events:
             if event.type not in ("born", "split") or seen - self.last_drift < EPISODE:
                 continue
@@ -60,16 +63,16 @@ class DriftWatch(msgspec.Struct):
             if self.candidate and self.candidate.before is None:
                 self.candidate.ids.append(event.cluster)
                 continue
-            mine = _records_of(memory, places, [event.cluster])
-            if not len(mine):
+            mine = records_of(memory, event.cluster, NEVER).tolist()
+            if not mine:
                 continue
             strays = len(mine) // 3  # early members may be noise, or a neighbour's tail
-            density = len(mine) / (len(places) - mine[strays])
-            first = int(mine[(mine >= mine[strays] - 2 * strays / density).argmax()])
-            start = seen - len(places) + first
-            sudden = density * mine[strays] - 2 * strays > UNSEEN and start > LASTING
+            density = len(mine) / (seen - mine[strays])
+            start = mine[bisect_left(mine, mine[strays] - 2 * strays / density)]
+            in_view = mine[strays] - max(seen - len(memory.owners), 0)
+            sudden = density * in_view - 2 * strays > UNSEEN and start > LASTING
             if sudden or (seen > MATURE and set(event.related or ()) <= set(self.swollen)):
-                self.candidate = Candidate([event.cluster], start, int(memory.rows[places[first]]), k_before)
+                self.candidate = Candidate([event.cluster], start, row_of(memory, start), k_before)
                 clock["confirm_at"] = max(start + LASTING, seen + RECHECK)
 
     def note_swelling(self, memory: Memory, slot: int) -> None:
@@ -78,16 +81,14 @@ class DriftWatch(msgspec.Struct):
     def note_jolt(self, memory: Memory, slot: int) -> None:
         """A cluster at rest has begun to move, or its records have."""
         clock, vectors = memory.clock[0], memory.vectors[slot]
-        seen, places = int(clock["seen"]), latest_places(memory, NEVER)
-        ids = [int(memory.clusters[slot]["id"])]
-        mine = _records_of(memory, places, ids)
-        earlier, mine = mine[: -2 * REFRESH], mine[-REFRESH:]
-        if len(mine) and not self.candidate and seen - self.last_drift >= EPISODE:
-            start, start_row = seen - len(places) + int(mine[0]), int(memory.rows[places[mine[0]]])
+        seen, cluster = int(clock["seen"]), int(memory.clusters[slot]["id"])
+        is_free = not self.candidate and seen - self.last_drift >= EPISODE
+        if is_free and len(mine := records_of(memory, cluster, NEVER)):
+            start, earlier = int(mine[-REFRESH:][0]), mine[: -2 * REFRESH]
             # The centre has already set off, so its earlier records say better where it was.
-            rest = mean_at(memory, places[earlier]) if len(earlier) >= 2 * REFRESH else vectors[ANCHOR]
-            before, precision = rest.tolist(), vectors[PRECISION].tolist()
-            self.candidate = Candidate(ids, start, start_row, count_live(memory), before, precision)
+            rest = mean_of(memory, earlier) if len(earlier) >= 2 * REFRESH else vectors[ANCHOR]
+            before, precision, k = rest.tolist(), vectors[PRECISION].tolist(), count_live(memory)
+            self.candidate = Candidate([cluster], start, row_of(memory, start), k, before, precision)
             clock["confirm_at"] = seen + min(STEP_WAIT * (seen - start), EPISODE)
         vectors[ANCHOR] = vectors[CENTRE]
 
@@ -124,11 +125,10 @@ class DriftWatch(msgspec.Struct):
 
     def _confirm_step(self, memory: Memory, event: Event, step: Candidate) -> Event | None:
         self._drop_candidate(memory)
-        places = latest_places(memory, (memory.clock[0]["seen"] - step.start) // 2)
-        places = places[_records_of(memory, places, step.ids)]
-        before, after = np.array(step.before), mean_at(memory, places)
+        since = records_of(memory, step.ids[0], int(memory.clock[0]["seen"] - step.start) // 2)
+        before, after = np.array(step.before), mean_of(memory, since)
         moved = or_zero((after - before) ** 2 * step.precision).sum()
-        if moved < STEP**2 + 2 * len(before) / max(len(places), 1):  # the latter is twice what chance gives
+        if moved < STEP**2 + 2 * len(before) / max(len(since), 1):  # the latter is twice what chance gives
             return None
         memory.levels[:, AGE] = -1
         if is_routine(self.turns, memory, after - before):
@@ -147,8 +147,3 @@ class DriftWatch(msgspec.Struct):
 def _slots(memory: Memory, ids: list[int]) -> Ints:
     clusters = memory.clusters
     return indices((clusters["id"][:, None] == ids).any(axis=1) & (clusters["status"] != FREE))
-
-
-def _records_of(memory: Memory, places: Ints, ids: list[int]) -> Ints:
-    """Which of the records at `places` belong to these clusters."""
-    return indices((memory.owners[places, None] == _slots(memory, ids)).any(axis=1))

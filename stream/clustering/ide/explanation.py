@@ -3,8 +3,10 @@
 import numpy as np
 
 from stream.arrays import Floats, Ints, indices
-from stream.clustering.ide.memory import CENTRE, FREE, LIVE, NEVER, Memory, divisors, latest_places
+from stream.clustering.ide.memory import CENTRE, FREE, LIVE, Memory, divisors, latest
+from stream.direct import direct
 from stream.events import Event, FeatureChange
+from stream.kernels import kernel
 
 MOST_FEATURES, MINOR = 8, 0.1  # features named, down to this share of the largest change
 UPHEAVAL = 0.6  # share of the records that new clusters take when the whole stream has moved
@@ -28,9 +30,10 @@ def explain(event: Event, memory: Memory, names: tuple[str, ...], before: Floats
 
 def around_arrival(memory: Memory, slots: Ints, age: int) -> tuple[Floats, Floats]:
     """Before and after: the whole stream's means if it all moved, else a new cluster and its neighbour."""
-    places = latest_places(memory, NEVER)
-    owners, start = memory.owners[places], max(len(places) - age, 0)
-    taken = (owners[start:, None] == slots).sum() / ((owners[start:] >= 0).sum() or 1)
+    numbers = latest(memory)
+    start = max(len(numbers) - age, 0)
+    owners = memory.owners[numbers[start:] % len(memory.owners)]
+    taken = np.count_nonzero(owners[:, None] == slots) / (np.count_nonzero(owners >= 0) or 1)
     known = memory.clusters["status"] != FREE
     known[slots] = False
     old = indices(known)
@@ -38,15 +41,26 @@ def around_arrival(memory: Memory, slots: Ints, age: int) -> tuple[Floats, Float
         new = memory.vectors[slots[memory.clusters["count"][slots].argmax()], CENTRE]
         gaps = (memory.vectors[old, CENTRE] - new) / divisors(memory)
         return memory.vectors[old[(gaps**2).sum(axis=1).argmin()], CENTRE], new
-    return mean_at(memory, places[:start]), mean_at(memory, places[start:])
+    return mean_of(memory, numbers[:start]), mean_of(memory, numbers[start:])
 
 
-def mean_at(memory: Memory, places: Ints) -> Floats:
-    """Of the window's records at `places`, without the misfits; NaN for a feature that has no value."""
-    values = memory.window[places[memory.owners[places] >= 0]]
-    with np.errstate(invalid="ignore"):
-        offset: Floats = or_zero(values).sum(axis=0, dtype=np.float64) / np.isfinite(values).sum(axis=0)
-    return memory.origin + offset
+@direct
+@kernel
+def mean_of(memory: Memory, numbers: Ints) -> Floats:
+    """Of these records in the window, without the misfits; NaN for a feature that has no value."""
+    width = len(memory.origin)
+    mean, counts = np.empty(width), np.empty(width)
+    for j in range(width):
+        mean[j] = counts[j] = 0.0
+    for number in numbers:
+        place = number % len(memory.owners)
+        for j in range(width if memory.owners[place] >= 0 else 0):
+            value = memory.window[place, j]
+            mean[j] += value if value == value else 0.0
+            counts[j] += value == value
+    for j in range(width):
+        mean[j] = memory.origin[j] + mean[j] / counts[j]
+    return mean
 
 
 def or_zero(values: np.ndarray) -> Floats:

@@ -6,10 +6,10 @@ are compared with five earlier ones, so no period needs to be known.
 
 import math
 
-from stream.arrays import Floats
+from stream.arrays import Singles
 from stream.clustering.ide.memory import AGE, BUMP, HISTORY, SAMPLES, SCALES, TYPICAL, Memory
-from stream.direct import direct
-from stream.kernels import helper, hot_kernel
+from stream.features.scaling import UNIT
+from stream.kernels import helper, inlined
 
 BLOCK = 256
 EARLIER = 5  # blocks that give the level before; one more is skipped, as the change may lie inside it
@@ -22,64 +22,75 @@ SHARE_MARGIN = 0.03  # shares are compared as log odds; this keeps 0 and 1 finit
 LEAST_SAMPLES, MOST_SAMPLES = 6, 256  # differences behind the typical one
 
 
-@helper
+@inlined
 def _stretch(value: float, is_share: bool) -> float:
     return math.log((value + SHARE_MARGIN) / (1.0 - value + SHARE_MARGIN)) if is_share else value
 
 
-@helper
-def _before(memory: Memory, scale: int, channel: int) -> float:
+@inlined
+def level_before(levels: Singles, channel: int) -> float:
     """The mean of the earlier blocks since the channel's last change; NaN if they are too few."""
-    levels = memory.levels[scale]
     total = count = 0.0
-    for block in range(max(HISTORY - int(levels[AGE, channel]), 0), EARLIER):
-        if not math.isnan(levels[block, channel]):
-            total, count = total + levels[block, channel], count + 1
+    for block in range(EARLIER):
+        level = levels[block, channel]
+        if block + levels[AGE, channel] >= HISTORY and not math.isnan(level):
+            total, count = total + level, count + 1
     return total / count if count >= 2 else math.nan
 
 
-@helper
+@inlined
+def level_after(levels: Singles, channel: int) -> float:
+    return (float(levels[HISTORY - 2, channel]) + float(levels[HISTORY - 1, channel])) / 2
+
+
+@inlined
 def _least(memory: Memory, channel: int) -> float:
-    return LEAST_SHARE if channel >= len(memory.scale) else LEAST_LEVEL * memory.scale[channel].unit
+    return LEAST_SHARE if channel >= len(memory.origin) else LEAST_LEVEL * memory.scale[UNIT, channel]
 
 
 @helper
-def _surprise(memory: Memory, scale: int, channel: int) -> float:
-    """How far both latest blocks have moved, over the least that counts as drift."""
-    levels, before = memory.levels[scale], _before(memory, scale, channel)
+def _unusualness(levels: Singles, channel: int, before: float, is_share: bool) -> float:
     first, second = levels[HISTORY - 2, channel], levels[HISTORY - 1, channel]
     same_way = (first - before) * (second - before) > 0
     if not same_way or levels[SAMPLES, channel] < LEAST_SAMPLES:
         return 0.0
-    if abs((first + second) / 2 - before) <= _least(memory, channel):
-        return 0.0
-    is_share = channel >= len(memory.scale)
     nearer = first if abs(first - before) < abs(second - before) else second
     change = abs(_stretch(nearer, is_share) - _stretch(before, is_share))
     unusual = UNUSUAL * (1.0 + FEW_SAMPLES / levels[SAMPLES, channel])
-    return change / max(unusual * levels[TYPICAL, channel], ABOVE_BUMPS * levels[BUMP, channel], 1e-30)
+    return change / max(max(unusual * levels[TYPICAL, channel], ABOVE_BUMPS * levels[BUMP, channel]), 1e-30)
 
 
-@helper
-def _learn_variability(memory: Memory, scale: int, channel: int) -> None:
-    levels, is_share = memory.levels[scale], channel >= len(memory.scale)
+@inlined
+def surprise(memory: Memory, levels: Singles, channel: int, before: float) -> float:
+    """How far both latest blocks have moved, over the least that counts as drift."""
+    if abs(level_after(levels, channel) - before) > _least(memory, channel):
+        return _unusualness(levels, channel, before, channel >= len(memory.origin))
+    return 0.0
+
+
+@inlined
+def _learn_bumps(levels: Singles, channel: int, least: float, is_share: bool) -> None:
+    start, end = (float(levels[0, channel]) + float(levels[1, channel])) / 2, level_after(levels, channel)
+    low, high = min(levels[3, channel], levels[4, channel]), max(levels[3, channel], levels[4, channel])
+    rise, fall = low - max(start, end), min(start, end) - high
+    levels[BUMP, channel] *= BUMP_FADING
+    if rise > least / 2 or fall > least / 2:
+        peak, rim = (low, max(start, end)) if rise > 0 else (high, min(start, end))
+        bump = abs(_stretch(peak, is_share) - _stretch(rim, is_share))
+        levels[BUMP, channel] = max(levels[BUMP, channel], bump)
+
+
+@inlined
+def _learn_variability(memory: Memory, levels: Singles, channel: int, before: float) -> None:
+    least, is_share = _least(memory, channel), channel >= len(memory.origin)
     if levels[SAMPLES, channel] + levels[AGE, channel] >= HISTORY:
-        start = (levels[0, channel] + levels[1, channel]) / 2
-        end = (levels[HISTORY - 2, channel] + levels[HISTORY - 1, channel]) / 2
-        low, high = min(levels[3, channel], levels[4, channel]), max(levels[3, channel], levels[4, channel])
-        rose = low > max(start, end)
-        peak, rim = (low, max(start, end)) if rose else (high, min(start, end))
-        levels[BUMP, channel] *= BUMP_FADING
-        if (rose or high < rim) and abs(peak - rim) > _least(memory, channel) / 2:
-            bump = abs(_stretch(peak, is_share) - _stretch(rim, is_share))
-            levels[BUMP, channel] = max(levels[BUMP, channel], bump)
-    before = _before(memory, scale, channel)
+        _learn_bumps(levels, channel, least, is_share)
     if math.isnan(before + levels[EARLIER, channel]):
         return
     difference = abs(_stretch(levels[EARLIER, channel], is_share) - _stretch(before, is_share))
     typical, samples = float(levels[TYPICAL, channel]), min(levels[SAMPLES, channel] + 1, MOST_SAMPLES)
     if samples > LEAST_SAMPLES:
-        difference = min(difference, UNUSUAL * typical + _least(memory, channel))
+        difference = min(difference, UNUSUAL * typical + least)
     levels[TYPICAL, channel] = math.sqrt(typical**2 + (difference**2 - typical**2) / samples)
     levels[SAMPLES, channel] = samples
 
@@ -87,7 +98,7 @@ def _learn_variability(memory: Memory, scale: int, channel: int) -> None:
 @helper
 def _average_block(memory: Memory) -> None:
     """Put the latest records' means and shares last in the shortest scale. Misfits may be glitches."""
-    width, means = len(memory.scale), memory.levels[0, HISTORY - 1]
+    width, means = len(memory.origin), memory.levels[0, HISTORY - 1]
     for channel in range(len(means)):
         means[channel] = 0.0
     fitted, end = 0, memory.clock[0].seen % len(memory.owners)
@@ -129,21 +140,11 @@ def close_block(memory: Memory) -> int:
                     shorter[HISTORY - 2, channel] + shorter[HISTORY - 1, channel]
                 ) / 2
             levels[AGE, channel] = min(levels[AGE, channel] + 1, HISTORY)
-            slot = channel - len(memory.scale)
+            slot = channel - len(memory.origin)
             if slot >= 0 and memory.clock[0].seen - memory.clusters[slot].last > HISTORY * BLOCK << scale:
                 continue  # long gone: nothing to compare, and its absence says nothing of its variability
-            if shifted < 0 and _surprise(memory, scale, channel) > 1.0:
+            before = level_before(levels, channel)
+            if shifted < 0 and surprise(memory, levels, channel, before) > 1.0:
                 shifted = scale
-            _learn_variability(memory, scale, channel)
+            _learn_variability(memory, levels, channel, before)
     return shifted
-
-
-@direct
-@hot_kernel
-def describe_shift(memory: Memory, scale: int, surprise: Floats, before: Floats) -> None:
-    """Fill in, for each channel, how surprising its latest blocks are and where it was before."""
-    for channel in range(len(surprise)):
-        surprise[channel], before[channel] = (
-            _surprise(memory, scale, channel),
-            _before(memory, scale, channel),
-        )

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream.arrays import Flags, Floats, Ints
+from stream.arrays import Flags, Floats, Ints, Singles
 from stream.clustering.ide.entropy import DOUBTFUL, MISFIT, WARNING_SHARE, accumulate, membership_entropy
 from stream.clustering.ide.levels import BLOCK, close_block
 from stream.clustering.ide.memory import (
@@ -25,6 +25,7 @@ from stream.clustering.ide.memory import (
     WIDEST,
     Memory,
 )
+from stream.clustering.ide.shifts import is_news
 from stream.clustering.ide.states import same_state
 from stream.clustering.ide.summaries import (
     absorb,
@@ -35,7 +36,7 @@ from stream.clustering.ide.summaries import (
     squared_distance,
 )
 from stream.direct import direct
-from stream.features.scaling import CLIP, LARGEST, is_sampled, observe
+from stream.features.scaling import CHANGES, CLIP, LARGEST, MEAN, UNIT, is_sampled, observe
 from stream.kernels import helper, hot_kernel, inlined
 
 WARY = 1.5  # summed entropy; more than one stray record can raise
@@ -61,23 +62,49 @@ def _nearest(memory: Memory, x: Floats, complete: bool, status: int) -> tuple[in
         else:
             squared, volume = partial_distance(memory, slot, x)
         squared = squared if squared < LARGEST else LARGEST
-        cost = squared + volume + cluster.rarity
-        nearer = cost < least
-        second = least if nearer else cost if cost < second else second
-        best, distance, least = (slot, squared, cost) if nearer else (best, distance, least)
+        cost = squared + (volume + cluster.rarity)
+        # Which cluster wins is a toss-up to the processor, so nothing here may branch on it.
+        nearer, beaten = cost < least, cost if cost > least else least
+        best, distance = best + (slot - best) * nearer, distance * (1 - nearer) + squared * nearer
+        least, second = cost if cost < least else least, beaten if beaten < second else second
     return best, math.sqrt(distance), second - least
+
+
+@inlined
+def _is_plain(x: Floats, origin: Floats) -> bool:
+    """Whether a record has no gap, and nothing that the window must clip."""
+    plain = 0
+    for j in range(len(x)):
+        plain += abs(x[j] - origin[j]) < WIDEST
+    return plain == len(x)
+
+
+@helper
+def _count_present(x: Floats) -> int:
+    present = 0
+    for value in x:
+        present += abs(value) < LARGEST
+    return present
+
+
+@inlined
+def _keep(kept: Singles, x: Floats, origin: Floats, is_plain: bool) -> None:
+    for j in range(len(x)):
+        kept[j] = x[j] - origin[j]
+    for j in range(0 if is_plain else len(x)):
+        offset = x[j] - origin[j] if abs(x[j]) < LARGEST else math.nan
+        kept[j] = WIDEST if offset > WIDEST else -WIDEST if offset < -WIDEST else offset
 
 
 @helper
 def _follow_units(memory: Memory) -> None:
     for j in range(len(memory.origin)):
-        feature = memory.scale[j]
-        if math.isnan(memory.origin[j]) and feature.changes > 0:
+        if math.isnan(memory.origin[j]) and memory.scale[CHANGES, j] > 0:
             # A late feature starts so wide that it decides nothing until it has been learnt.
-            memory.origin[j] = feature.mean
+            memory.origin[j] = memory.scale[MEAN, j]
             for slot in range(len(memory.clusters)):
-                memory.vectors[slot, CENTRE, j] = feature.mean
-                memory.vectors[slot, VARIANCE, j] = (CLIP * feature.unit) ** 2
+                memory.vectors[slot, CENTRE, j] = memory.scale[MEAN, j]
+                memory.vectors[slot, VARIANCE, j] = (CLIP * memory.scale[UNIT, j]) ** 2
     for slot in range(len(memory.clusters)):
         sharpen(memory, slot)
 
@@ -123,7 +150,7 @@ def _tick(memory: Memory) -> None:
         clock.signals |= REUNION * (same_state(memory, clock.previous) >= 0)
     if clock.seen % BLOCK == 0:
         clock.shifted_scale = close_block(memory)
-        clock.signals |= SHIFT * (clock.shifted_scale >= 0)
+        clock.signals |= SHIFT * (clock.shifted_scale >= 0 and is_news(memory, clock.shifted_scale))
 
 
 @direct
@@ -139,9 +166,8 @@ def run(
     place = clock.seen % len(memory.owners)
     for i in range(start, len(x)):
         record = x[i]
-        present = 0
-        for j in range(width):
-            present += abs(record[j]) < LARGEST
+        is_plain = _is_plain(record, memory.origin)
+        present = width if is_plain else _count_present(record)
         complete = present == width
         slot, reach, lead = _nearest(memory, record, complete, LIVE)
         ids[i], scores[i], score = -1, 0.0, 0.0
@@ -159,10 +185,7 @@ def run(
 
         if is_sampled(clock.seen) and observe(memory.scale, record, clock.scaled != 0):
             _follow_units(memory)
-        kept = memory.window[place]
-        for j in range(width):
-            offset = record[j] - memory.origin[j] if abs(record[j]) < LARGEST else math.nan
-            kept[j] = WIDEST if offset > WIDEST else -WIDEST if offset < -WIDEST else offset
+        _keep(memory.window[place], record, memory.origin, is_plain)
         memory.rows[place] = rows[i]
         # While something is up, doubtful records go to the buffer too: they would drag their cluster along.
         fits = score < (DOUBTFUL if clock.entropy > WARY and not clock.wandering else MISFIT)

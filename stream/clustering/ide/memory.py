@@ -1,16 +1,18 @@
 """Everything that IDE-Stream remembers, as flat arrays that kernels share and a checkpoint saves."""
 
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.arrays import Flags, Floats, Ints, indices
+from stream.arrays import Floats, Ints
 from stream.direct import direct
-from stream.features.scaling import Scale, new_scale
-from stream.kernels import hot_kernel
+from stream.features.scaling import UNIT, Scale, new_scale
+from stream.kernels import helper, hot_kernel, kernel
 
 NEVER = 2**62
+GROWTH = 4  # slots are added a quarter at a time
 WIDEST = 1e33  # offsets in the window are clipped here, so that their sums stay finite in single precision
 WARNING, ALARM, REVIEW, RETIREMENT, REVIVAL, CONFIRMATION, SHIFT, JOLT, SWELLING, REUNION = (
     1 << bit for bit in range(10)
@@ -24,6 +26,7 @@ CLOCK = np.dtype(
         ("signals", "i8"),  # why the loop stopped
         ("entropy", "f8"),  # summed above its usual level
         ("usual_entropy", "f8"),
+        ("lowest_alarm", "f8"),
         ("alarm_level", "f8"),
         ("warned", "i8"),
         ("buffer_start", "i8"),
@@ -113,31 +116,55 @@ def new_memory(features: int, window: int) -> Memory:
     )
 
 
-def with_free_slots(memory: Memory, needed: int, most: int, spared: Flags) -> Memory:
-    """Grow to at most `most` slots, and past that forget the clusters that have been dormant longest."""
-    status = memory.clusters["status"]
-    lacking = needed - int(np.count_nonzero(status == FREE))
-    if lacking <= 0:
-        return memory
-    more = min(lacking, most - len(status))
-    dormant = indices((status == DORMANT) & ~spared)
-    oldest = dormant[np.argsort(memory.clusters["last"][dormant], kind="stable")]
-    status[oldest[: lacking - more]] = FREE
-    return memory._replace(
-        clusters=np.concatenate([memory.clusters, np.zeros(more, CLUSTER)], dtype=CLUSTER),
-        vectors=np.concatenate([memory.vectors, np.zeros((more, *memory.vectors.shape[1:]))]),
-        levels=np.concatenate([memory.levels, np.zeros((SCALES, AGE + 1, more), np.float32)], axis=2),
-    )
+def with_free_slots(memory: Memory, needed: int, most: int, spared: Container[int]) -> tuple[Memory, int]:
+    """Grow to at most `most` slots, and past that forget the clusters that have been dormant longest.
+
+    Also returns how many slots are free.
+    """
+    status = memory.clusters["status"].tolist()
+    slots, free = len(status), status.count(FREE)
+    more = min(max(needed - free, 0), most - slots)
+    if free + more < needed:
+        dormant = [slot for slot in range(slots) if status[slot] == DORMANT and slot not in spared]
+        oldest = sorted(dormant, key=memory.clusters["last"].tolist().__getitem__)[: needed - free - more]
+        memory.clusters["status"][oldest] = FREE
+        free += len(oldest)
+    if more:
+        more = min(max(more, slots // GROWTH), most - slots)
+        memory = memory._replace(
+            clusters=np.frombuffer(bytearray(memory.clusters) + bytes(more * CLUSTER.itemsize), CLUSTER),
+            vectors=np.concatenate([memory.vectors, np.zeros((more, *memory.vectors.shape[1:]))]),
+            levels=np.concatenate([memory.levels, np.zeros((SCALES, AGE + 1, more), np.float32)], axis=2),
+        )
+    return memory, free + more
 
 
-def latest_places(memory: Memory, count: int) -> Ints:
-    """Where the window holds its latest `count` records, or as many as it has, oldest first."""
-    seen, capacity = int(memory.clock[0]["seen"]), len(memory.owners)
-    return np.arange(seen - min(count, seen, capacity), seen) % capacity
+def latest(memory: Memory, count: int = NEVER) -> Ints:
+    """The numbers of the latest `count` records, or of as many as the window has."""
+    seen = int(memory.clock[0]["seen"])
+    return np.arange(seen - min(count, seen, len(memory.owners)), seen)
+
+
+def row_of(memory: Memory, number: int) -> int:
+    return int(memory.rows[number % len(memory.rows)])
 
 
 @direct
-@hot_kernel
+@kernel
+def records_of(memory: Memory, cluster_id: int, span: int) -> Ints:
+    """The numbers of a cluster's records, among the latest `span`."""
+    seen, capacity, own = memory.clock[0].seen, len(memory.owners), NEVER
+    for slot in range(len(memory.clusters)):
+        if memory.clusters[slot].id == cluster_id and memory.clusters[slot].status != FREE:
+            own = slot
+    numbers, count = np.empty(capacity + 1, np.int64), 0
+    for number in range(seen - min(span, min(seen, capacity)), seen):
+        numbers[count] = number
+        count += memory.owners[number % capacity] == own
+    return numbers[:count]
+
+
+@helper
 def link_live(memory: Memory) -> None:
     """Chain the live slots, so that the loop need not step over the many dormant ones."""
     following = len(memory.clusters)
@@ -147,11 +174,15 @@ def link_live(memory: Memory) -> None:
     memory.clock[0].first_live = following
 
 
+relink = direct(hot_kernel(link_live))
+
+
 def count_live(memory: Memory) -> int:
-    return int(np.count_nonzero(memory.clusters["status"] == LIVE))
+    live: int = memory.clusters["status"].tolist().count(LIVE)
+    return live
 
 
 def divisors(memory: Memory) -> Floats:
     """The units, to divide by: a feature that has never changed counts for nothing."""
-    unit = memory.scale["unit"]
+    unit = memory.scale[UNIT]
     return np.where(unit > 0, unit, np.inf)

@@ -19,7 +19,6 @@ from stream.clustering.ide.memory import (
     CENTRE,
     CONFIRMATION,
     DORMANT,
-    FREE,
     JOLT,
     LIVE,
     NEVER,
@@ -35,23 +34,22 @@ from stream.clustering.ide.memory import (
     Memory,
     count_live,
     divisors,
-    latest_places,
     link_live,
     new_memory,
-    with_free_slots,
+    relink,
+    row_of,
 )
-from stream.clustering.ide.recent import Recent, independence, recall, straighten
-from stream.clustering.ide.regrouping import Regrouping
+from stream.clustering.ide.recent import recall
+from stream.clustering.ide.regrouping import regroup
 from stream.clustering.ide.revision import Revision
 from stream.clustering.ide.states import take_stock
-from stream.clustering.ide.summaries import LONG_RUN
 from stream.clustering.lineage import Lineage
-from stream.clustering.search import Search
-from stream.clustering.search.borders import WITNESSES
-from stream.clustering.search.geometry import simplified_silhouette
+from stream.clustering.search import Search, find_groups
+from stream.clustering.search.geometry import Points, simplified_silhouette
+from stream.direct import direct
 from stream.events import Event
-from stream.features.scaling import LARGEST
-from stream.kernels import random_state
+from stream.features.scaling import LARGEST, UNIT
+from stream.kernels import kernel, random_state
 from stream.model import Parameters, Setup
 from stream.snapshot import ClusterView, Snapshot
 from stream.state import State
@@ -68,6 +66,16 @@ class IDEParameters(Parameters, frozen=True):
     generations: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 3  # of each evolution
 
 
+@direct
+@kernel
+def _conclude(memory: Memory, points: Points, groups: Ints, count: int, alarm: bool, changed: bool) -> None:
+    take_stock(memory)
+    link_live(memory)
+    if not alarm:
+        memory.clock[0].silhouette = simplified_silhouette(points, groups, count)
+    schedule.plan_next(memory.clock[0], alarm, changed)
+
+
 class IDEModel(Clusterer):
     name = "ide"
     parameter_type = IDEParameters
@@ -77,7 +85,8 @@ class IDEModel(Clusterer):
         self.parameters = parameters
         self.memory = new_memory(len(setup.features), parameters.window)
         clock = self.memory.clock[0]
-        clock["scaled"], clock["fade"], clock["alarm_level"] = setup.scale, parameters.fade, parameters.alarm
+        clock["scaled"], clock["fade"] = setup.scale, parameters.fade
+        clock["lowest_alarm"] = clock["alarm_level"] = parameters.alarm
         clock["review_at"], clock["review_gap"], clock["confirm_at"] = WARM_UP, WARM_UP, NEVER
         self.opening: Floats | None = np.zeros((WARM_UP, len(setup.features)))  # until there is an origin
         self.rng = random_state(setup.seed)
@@ -106,7 +115,7 @@ class IDEModel(Clusterer):
         if clock["seen"]:
             self.memory.clusters["searched"] = 0.0
             clock["review_gap"] = max(clock["review_gap"], self.parameters.window)
-            self._search(int(self.memory.rows[latest_places(self.memory, 1)[0]]), alarm=False)
+            self._search(row_of(self.memory, clock["seen"] - 1), alarm=False)
 
     def _answer(self, row: int) -> None:
         memory, clock = self.memory, self.memory.clock[0]
@@ -135,7 +144,7 @@ class IDEModel(Clusterer):
             if signals & REUNION:
                 revision.rejoin_states()
             self.events.extend(revision.events)
-            link_live(memory)
+            relink(memory)
         if signals & SHIFT and (drift := self.watch.confirm_shift(memory, row)):
             self.events.append(drift)
         if signals & (ALARM | REVIEW):
@@ -146,39 +155,29 @@ class IDEModel(Clusterer):
             self.events.append(drift)
 
     def _search(self, row: int, alarm: bool) -> None:
-        clock, slots = self.memory.clock[0], len(self.memory.clusters)
-        k_before = count_live(self.memory)
+        clock, slots, k_before = self.memory.clock[0], len(self.memory.clusters), count_live(self.memory)
         if self.opening is not None:
             self._fix_origin(self.opening[: clock["seen"]])
-        recent = recall(self.memory, schedule.search_span(self.memory, alarm))
-        search = Search(recent.points, self.rng, self.parameters.generations)
-        steps = np.zeros((slots, len(recent.unit)))
+        recent, suspects = recall(self.memory, alarm)
         if slots:
-            self._gauge_independence(recent)
-            if not clock["wandering"]:  # a wanderer's past says as much about it as its present
-                steps = straighten(recent.points, recent.owner, slots)
-            since = max(len(recent.owner) - (clock["seen"] - clock["buffer_start"]), 0) if alarm else 0
-            suspects = schedule.pick_suspects(self.memory, alarm)
-            groups = Regrouping(self.memory, recent, search).regroup(suspects, since)
+            search = Search(recent.points, recent.owner, slots, self.rng, self.parameters.generations)
+            since = max(len(recent.owner) - int(clock["seen"] - clock["buffer_start"]), 0) if alarm else 0
+            regroup(self.memory, recent, search, suspects, since)
+            groups, count = search.groups, search.count
         else:
-            groups = search.partition()
+            groups = find_groups(recent.points, self.rng, self.parameters.generations)
+            count = int(groups.max()) + 1
 
-        changed = bool((groups != recent.owner).any())
-        if changed:
-            self._make_room(recent, groups, slots)
         revision = Revision(self.memory, self.lineage, row)
-        if changed:
-            revision.adopt(recent, groups, steps)
-        if clock["wandering"]:
+        if groups.tobytes() != recent.owner.tobytes():
+            revision.adopt(recent, groups, count, self.parameters.max_clusters)
+            self.memory = revision.memory
+        if revision.wandering:
             revision.rejoin_states()
-        take_stock(self.memory)
-        link_live(self.memory)
-        if not alarm:
-            clock["silhouette"] = simplified_silhouette(recent.points, groups, int(groups.max()) + 1)
+        _conclude(self.memory, recent.points, groups, count, alarm, bool(revision.events))
         if revision.events and slots:
             self.watch.note_clusters(self.memory, revision.events, k_before)
         self.events.extend(revision.events)
-        schedule.plan_next(clock, self.parameters.alarm, alarm, bool(revision.events))
 
     def _fix_origin(self, opening: Floats) -> None:
         """The median of the first records: unlike the very first, it cannot be a glitch."""
@@ -188,23 +187,9 @@ class IDEModel(Clusterer):
             self.memory.window[: len(opening)] = (opening - self.memory.origin).clip(-WIDEST, WIDEST)
         self.opening = None
 
-    def _gauge_independence(self, recent: Recent) -> None:
-        clusters = self.memory.clusters
-        held, independent = independence(recent.points, recent.owner, len(clusters))
-        pace = np.minimum(held / np.clip(clusters["count"], 1.0, LONG_RUN), 0.5) * (held >= WITNESSES)
-        clusters["independence"] += pace * (independent - clusters["independence"])
-
-    def _make_room(self, recent: Recent, groups: Ints, slots: int) -> None:
-        """Find a slot for each new group. Those beyond `max_clusters` stay where they were."""
-        sizes = np.bincount(groups + 1, minlength=slots + 1)[1:]
-        new = slots + np.argsort(-sizes[slots:], kind="stable")[: np.count_nonzero(sizes[slots:])]
-        self.memory = with_free_slots(self.memory, len(new), self.parameters.max_clusters, sizes[:slots] > 0)
-        for group in new[np.count_nonzero(self.memory.clusters["status"] == FREE) :]:
-            np.copyto(groups, recent.owner, where=groups == group)
-
     def snapshot(self) -> Snapshot:
         clock, clusters, vectors = self.memory.clock[0], self.memory.clusters, self.memory.vectors
-        live, unit = indices(clusters["status"] == LIVE), self.memory.scale["unit"].copy()
+        live, unit = indices(clusters["status"] == LIVE), self.memory.scale[UNIT].copy()
         live = live[np.argsort(clusters["id"][live])]
         weights, spreads = clusters["weight"][live], np.sqrt(vectors[live, VARIANCE])
         radii = np.sqrt(((spreads / divisors(self.memory)) ** 2).sum(axis=1))

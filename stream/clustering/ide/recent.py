@@ -5,17 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from stream.arrays import Floats, Ints
-from stream.clustering.ide.memory import NO_OWNER, Memory, latest_places
+from stream.clustering.ide.memory import NO_OWNER, Memory
+from stream.clustering.ide.schedule import pick_suspects, search_span
+from stream.clustering.ide.summaries import LONG_RUN
+from stream.clustering.search.borders import WITNESSES
 from stream.clustering.search.cleaning import dither, fill_gaps
 from stream.clustering.search.dip import FINEST
 from stream.clustering.search.geometry import Moments, Points, moments, squared_distance
-from stream.kernels import kernel
+from stream.direct import direct
+from stream.features.scaling import MEAN, UNIT
+from stream.kernels import helper, kernel, routine
 
 FARTHEST = 1e3  # stream units; beyond this a value is only "very far"
 LAG = 4  # records; short enough that a travelling cluster has hardly moved
-INDEPENDENT = (
-    0.7  # squared distances at lags 1 and 4 are equal for independent records, 1 to 4 for a random walk
-)
+INDEPENDENT = 0.7  # squared distances at lags 1 and 4: equal for independent records, 1 to 4 for a walk
 LEAST_TREND = 16  # records needed to fit a trend
 TREND_BY_CHANCE = 6.0  # times what a line explains of pure noise
 
@@ -24,36 +27,38 @@ class Recent(NamedTuple):
     points: Points  # oldest first, in stream units from the stream's mean
     places: Ints  # in the window
     owner: Ints  # slot, or -1
-    unit: Floats
-    zero: Floats  # the user's value at point 0
-
-    def in_user_units(self, groups: Ints, count: int) -> Moments:
-        size, mean, variance = moments(self.points, groups, count)
-        return Moments(size, self.zero + mean * self.unit, variance * self.unit**2)
+    steps: Floats  # by slot, the motion per record that was taken out of its points
 
 
-@kernel
-def _unroll(window: Points, places: Ints, shift: Floats, unit: Floats) -> tuple[Points, bool]:
-    width = window.shape[1]
-    points = np.empty((len(places), width), np.float32)
-    offset, factor = np.empty(width, np.float32), np.empty(width, np.float32)
-    for j in range(width):
-        offset[j], factor[j] = shift[j], 1.0 / unit[j] if unit[j] > 0 else 0.0
-    gaps, limit = 0, np.float32(FARTHEST)
-    for i in range(len(places)):
-        values, point = window[places[i]], points[i]
-        for j in range(width):
-            value = (values[j] + offset[j]) * factor[j] if factor[j] > 0 else np.float32(0.0)
-            gaps += value != value
+@helper
+def _unroll(memory: Memory, recent: Recent, offset: Points, factor: Points) -> bool:
+    """Fill `recent` from the window, and say whether it has gaps."""
+    for j in range(len(offset)):
+        unit = memory.scale[UNIT, j]
+        offset[j], factor[j] = memory.origin[j] - memory.scale[MEAN, j], 1.0 / unit if unit > 0 else 0.0
+    gaps, limit = np.int32(0), np.float32(FARTHEST)
+    place = (memory.clock[0].seen - len(recent.points)) % len(memory.owners)
+    for i in range(len(recent.points)):
+        recent.places[i], recent.owner[i] = place, max(memory.owners[place], NO_OWNER)
+        values, point = memory.window[place], recent.points[i]
+        for j in range(len(point)):
+            value = (values[j] + offset[j]) * factor[j]
+            value = value if factor[j] > 0 else np.float32(0.0)
+            gaps |= value != value
             point[j] = limit if value > limit else -limit if value < -limit else value
-    return points, gaps > 0
+        place = place + 1 if place + 1 < len(memory.owners) else 0
+    return bool(gaps)
 
 
-@kernel
+@routine
 def independence(points: Points, groups: Ints, count: int) -> tuple[Floats, Floats]:
     """Each group's size, and 1 if a record of it is about as far from the one before as from earlier ones."""
-    latest, sums = np.empty((count, LAG), np.int64), np.empty((3, count))
-    size, near, far = sums[0], sums[1], sums[2]
+    latest, size, near, far = (
+        np.empty((count, LAG), np.int64),
+        np.empty(count),
+        np.empty(count),
+        np.empty(count),
+    )
     for group in range(count):
         size[group] = near[group] = far[group] = 0.0
     for i in range(len(points)):
@@ -70,50 +75,80 @@ def independence(points: Points, groups: Ints, count: int) -> tuple[Floats, Floa
     return size, near
 
 
-@kernel
-def straighten(points: Points, groups: Ints, count: int) -> Floats:
-    """Move each travelling group's records to where it is now. Returns its step per record of its own."""
-    size, width = points.shape
-    found = moments(points, groups, count)
-    slope, rank = np.empty((count, width)), np.empty(count)
-    for group in range(count):
+@helper
+def _fit_trends(points: Points, groups: Ints, found: Moments, slope: Floats, rank: Floats) -> None:
+    """Set each group's `slope`, and its `rank` to its size if it travels or else to 0."""
+    width = points.shape[1]
+    for group in range(len(rank)):
         rank[group] = (1.0 - found.count[group]) / 2
-        for j in range(width):
+        for j in range(width if found.count[group] else 0):
             slope[group, j] = 0.0
-    for i in range(size):
+    for i in range(len(points)):
         group = groups[i]
         if group >= 0:
-            point, sums, time = points[i], slope[group], rank[group]
+            time = rank[group]
             for j in range(width):
-                sums[j] += time * point[j]
+                slope[group, j] += time * points[i, j]
             rank[group] += 1
-    for group in range(count):
+    for group in range(len(rank)):
         records = found.count[group]
         span = max(records * (records * records - 1) / 12, 1.0)
         scatter = trend = 0.0
-        for j in range(width):
+        for j in range(width if records else 0):
             scatter += found.variance[group, j]
-            trend += slope[group, j] ** 2 / span
-        travels = records >= LEAST_TREND and trend > TREND_BY_CHANCE * scatter
+            trend += slope[group, j] ** 2
+        travels = records >= LEAST_TREND and trend > TREND_BY_CHANCE * scatter * span
         rank[group] = records * travels
-        for j in range(width):
+        for j in range(width if records else 0):
             slope[group, j] *= travels / span
-    for i in range(size):
+
+
+@routine
+def straighten(points: Points, groups: Ints, count: int) -> Floats:
+    """Move each travelling group's records to where it is now. Returns its step per record of its own."""
+    slope, rank = np.empty((count, points.shape[1])), np.empty(count)
+    _fit_trends(points, groups, moments(points, groups, count), slope, rank)
+    for i in range(len(points)):
         group = groups[i]
         if group >= 0 and rank[group] > 0:
             rank[group] -= 1
-            for j in range(width):
+            for j in range(points.shape[1]):
                 points[i, j] += slope[group, j] * rank[group]
     return slope
 
 
-def recall(memory: Memory, span: int) -> Recent:
-    """The latest `span` records."""
-    places = latest_places(memory, span)
-    unit, zero = memory.scale["unit"].copy(), memory.scale["mean"].copy()
-    points, has_gaps = _unroll(memory.window, places, memory.origin - zero, unit)
-    owner = np.maximum(memory.owners[places], NO_OWNER, dtype=np.int64)
-    if has_gaps:
+@routine
+def in_user_units(memory: Memory, points: Points, groups: Ints, count: int) -> Moments:
+    found = moments(points, groups, count)
+    for group in range(count):
+        for j in range(points.shape[1] if found.count[group] else 0):
+            unit = memory.scale[UNIT, j]
+            found.mean[group, j] = memory.scale[MEAN, j] + found.mean[group, j] * unit
+            found.variance[group, j] *= unit * unit
+    return found
+
+
+@direct
+@kernel
+def recall(memory: Memory, alarm: bool) -> tuple[Recent, Ints]:
+    """The records that a search should see, and the slots to search inside."""
+    size, width, clusters = search_span(memory, alarm), len(memory.origin), memory.clusters
+    points, places, owner = (
+        np.empty((size, width), np.float32),
+        np.empty(size, np.int64),
+        np.empty(size, np.int64),
+    )
+    recent = Recent(points, places, owner, np.empty((0, width)))
+    if _unroll(memory, recent, np.empty(width, np.float32), np.empty(width, np.float32)):
         fill_gaps(points, owner)
     dither(points)
-    return Recent(points, places, owner, unit, zero)
+
+    held, independent = independence(points, owner, len(clusters))
+    for slot in range(len(clusters)):
+        if held[slot] >= WITNESSES:
+            pace = min(held[slot] / min(max(clusters[slot].count, 1.0), LONG_RUN), 0.5)
+            clusters[slot].independence += pace * (independent[slot] - clusters[slot].independence)
+    if not memory.clock[0].wandering:  # a wanderer's past says as much about it as its present
+        recent = Recent(points, places, owner, straighten(points, owner, len(clusters)))
+    suspects = np.empty(len(clusters), np.int64)
+    return recent, suspects[: pick_suspects(memory, alarm, suspects)]

@@ -1,108 +1,149 @@
-"""The search as IDE-Stream uses it: inside the clusters in doubt, and among the buffer's misfits."""
+"""The search as IDE-Stream uses it: inside the clusters in doubt, and among the buffer's misfits.
+
+Its groups give each recent record a slot, a number beyond the slots for a new group, or -1.
+"""
+
+import math
 
 import numpy as np
 
-from stream.arrays import Flags, Ints, indices
+from stream.arrays import Floats, Ints
 from stream.clustering.ide.entropy import MISFIT
-from stream.clustering.ide.memory import CENTRE, FREE, PRECISION, STRANGER, Memory
-from stream.clustering.ide.recent import Recent
+from stream.clustering.ide.memory import FREE, PRECISION, STRANGER, Memory
+from stream.clustering.ide.recent import Recent, in_user_units
 from stream.clustering.ide.states import known_state, rules_inside
+from stream.clustering.ide.summaries import squared_distance
 from stream.clustering.search import Search
-from stream.clustering.search.borders import LEAST_SIZE
+from stream.clustering.search.borders import STEADY
+from stream.clustering.search.geometry import Moments
+from stream.direct import direct
+from stream.kernels import helper, hot_kernel, kernel
 
 ABSENT = 0.2  # share of its usual records below which a cluster has gone since the misfits began
 
 
-class Regrouping:
-    """`groups` gives each recent record a slot, a number from `slots` on for a new group, or -1."""
-
-    def __init__(self, memory: Memory, recent: Recent, search: Search) -> None:
-        self.memory, self.recent, self.search = memory, recent, search
-        self.wandering = bool(memory.clock[0]["wandering"])
-        self.groups = recent.owner.copy()
-        self.slots = self.count = len(memory.clusters)
-
-    def regroup(self, suspects: Ints, since: int) -> Ints:
-        """Search inside `suspects`, then among the misfits from record `since` on."""
-        for slot in suspects.tolist():
-            self._search_inside(slot)
-        first_newcomer = self.count
-        misfits = since + indices(self.recent.owner[since:] < 0)
-        if len(misfits) >= LEAST_SIZE:
-            parts = self._split(misfits, None)
-            self._add(parts if self.wandering else [self.search.core(part) for part in parts])
-            self.search.dissolve_haze(self.groups, first_newcomer, since)
-        if not self.wandering:
-            self._check_borders(first_newcomer, self._place_returns(first_newcomer))
-        elif self.count > self.slots:
-            self._place_states()
-        return self.groups
-
-    def _split(self, members: Ints, slot: int | None) -> list[Ints]:
-        if self.wandering:
-            self.search.wandering = rules_inside(self.memory, slot)
-        return self.search.split(members)
-
-    def _add(self, parts: list[Ints]) -> None:
-        for members in parts:
-            self.groups[members] = self.count
-            self.count += 1
-
-    def _search_inside(self, slot: int) -> None:
-        members = indices(self.recent.owner == slot)
-        if len(members) < 2 * LEAST_SIZE or len(parts := self._split(members, slot)) < 2:
-            return
-        self.groups[members] = -1
-        first = self.count
-        self._add(parts)
-        # The id stays with the part that the cluster has stood for.
-        centres, summary = self.recent.in_user_units(self.groups, self.count).mean, self.memory.vectors[slot]
-        heir = ((centres[first:] - summary[CENTRE]) ** 2 * summary[PRECISION]).sum(axis=1).argmin()
-        self.groups[parts[heir]] = slot
-
-    def _place_states(self) -> None:
-        """Hand each new group to the known state that it is, if there is one."""
-        owner, found = self.recent.owner, self.recent.in_user_units(self.groups, self.count)
-        for group in self.slots + indices(found.count[self.slots :]):
-            members = self.groups == group
-            parent = int(owner[members.argmax()])
-            if parent >= 0 and not is_young(self.memory, parent, int((owner == parent).sum())):
-                parent = -1
-            if (slot := known_state(self.memory, found.mean[group], parent)) >= 0:
-                self.groups[members] = slot
-
-    def _place_returns(self, first_newcomer: int) -> Flags:
-        """Hand new groups to the absent clusters that they fit. Returns which groups are absent ones."""
-        clusters, vectors, owner = self.memory.clusters, self.memory.vectors, self.recent.owner
-        absent = np.zeros(self.count + 1, np.bool_)
-        newcomers = indices(self.groups >= first_newcomer)
-        if not len(newcomers):
-            return absent
-        start = newcomers[len(newcomers) // 4]
-        before = np.bincount(owner[:start] + 1, minlength=self.slots + 1)[1:]
-        after = np.bincount(owner[start:] + 1, minlength=self.slots + 1)[1:]
-        absent[: self.slots] = after * start <= ABSENT * before * (len(owner) - start)
-        slots = indices(absent[: self.slots] & (clusters["status"] != FREE))
-        if len(slots):
-            size, mean, variance = self.recent.in_user_units(self.groups, self.count)
-            for group in first_newcomer + indices(size[first_newcomer:]):
-                squares = (mean[group] - vectors[slots, CENTRE]) ** 2 + variance[group]
-                reach = np.sqrt((squares * vectors[slots, PRECISION]).sum(axis=1))
-                score = (reach - clusters["reach"][slots]) * clusters["strictness"][slots]
-                if score.min() < MISFIT:
-                    self.groups[self.groups == group] = slots[score.argmin()]
-        return absent
-
-    def _check_borders(self, first_newcomer: int, absent: Flags) -> None:
-        """Join the groups that no dip parts. A cluster that has gone can take in nothing."""
-        groups, hidden = self.groups, absent[self.groups]
-        joined = np.where(hidden, -1, groups)
-        self.search.consolidate(joined, first_newcomer)
-        strangers = self.memory.owners[self.recent.places] == STRANGER
-        joined[strangers & (joined < first_newcomer)] = -1
-        np.copyto(groups, joined, where=~hidden)
+def regroup(memory: Memory, recent: Recent, search: Search, suspects: Ints, since: int) -> None:
+    """Search inside `suspects`, then among the misfits from record `since` on."""
+    wandering, groups = memory.clock[0]["wandering"], search.groups
+    for slot in suspects.tolist():
+        if parts := search.split(slot, 0, rules_inside(memory, slot) if wandering else STEADY):
+            _leave_to_heir(memory, recent, groups, slot, parts.start, parts.stop)
+    newcomers = search.split(-1, since, rules_inside(memory, -1) if wandering else STEADY)
+    for group in () if wandering else newcomers:
+        search.trim_to_core(group)
+    search.dissolve_haze(newcomers.start, since)
+    if wandering:
+        if search.count > len(memory.clusters):
+            _place_states(memory, recent, groups, search.count)
+        return
+    # Join the groups that no dip parts. A cluster that has gone can take in nothing.
+    hidden = _hide_absent(memory, recent, groups, newcomers.start, search.count)
+    search.consolidate(newcomers.start)
+    _unhide(memory, recent, groups, hidden, newcomers.start)
 
 
-def is_young(memory: Memory, slot: int, recent_records: int) -> bool:
+@helper
+def is_young(memory: Memory, slot: int, recent_records: float) -> bool:
     """Whether a cluster's summary is mostly made of its recent records."""
-    return bool(memory.clusters[slot]["count"] < 2 * recent_records)
+    return bool(memory.clusters[slot].count < 2 * recent_records)
+
+
+@helper
+def _renumber(groups: Ints, old: int, new: int) -> None:
+    for i in range(len(groups)):
+        groups[i] += (new - old) * (groups[i] == old)
+
+
+@direct
+@kernel
+def _leave_to_heir(memory: Memory, recent: Recent, groups: Ints, slot: int, first: int, count: int) -> None:
+    """The slot stays with the part that its cluster has stood for."""
+    centres, heir, least = in_user_units(memory, recent.points, groups, count).mean, first, np.inf
+    for part in range(first, count):
+        square = squared_distance(memory.vectors, slot, centres[part])
+        if square < least:
+            heir, least = part, square
+    _renumber(groups, heir, slot)
+
+
+@direct
+@kernel
+def _place_states(memory: Memory, recent: Recent, groups: Ints, count: int) -> None:
+    """Hand each new group to the known state that it is, if there is one."""
+    found = in_user_units(memory, recent.points, groups, count)
+    for group in range(len(memory.clusters), count):
+        if found.count[group] == 0:
+            continue
+        parent, held = -1, 0.0
+        for i in range(len(groups)):
+            parent = recent.owner[i] if groups[i] == group else parent
+        for owner in recent.owner:
+            held += owner == parent
+        excluded = parent if parent >= 0 and is_young(memory, parent, held) else -1
+        slot = known_state(memory, found.mean[group], excluded)
+        if slot >= 0:
+            _renumber(groups, group, slot)
+
+
+@helper
+def _misfit(memory: Memory, found: Moments, group: int, slot: int) -> float:
+    """The score that the group's records would have in a cluster."""
+    square = squared_distance(memory.vectors, slot, found.mean[group])
+    for j in range(len(memory.origin)):
+        square += found.variance[group, j] * memory.vectors[slot, PRECISION, j]
+    return float((math.sqrt(square) - memory.clusters[slot].reach) * memory.clusters[slot].strictness)
+
+
+@helper
+def _mark_absent(owner: Ints, groups: Ints, first_newcomer: int, absent: Floats) -> bool:
+    """Set to 1 the slots whose records ceased when the newcomers began, if there are any of those."""
+    newcomers = start = 0
+    for group in groups:
+        newcomers += group >= first_newcomer
+    for slot in range(len(absent)):
+        absent[slot] = 0.0
+    if newcomers == 0:
+        return False
+    waiting = newcomers // 4
+    while waiting or groups[start] < first_newcomer:
+        waiting -= groups[start] >= first_newcomer
+        start += 1
+    for i in range(len(owner)):
+        if owner[i] >= 0:  # its rate before, times the share, less its rate since
+            absent[owner[i]] += ABSENT * (len(owner) - start) if i < start else -start
+    for slot in range(len(absent)):
+        absent[slot] = absent[slot] >= 0
+    return True
+
+
+@direct
+@kernel
+def _hide_absent(memory: Memory, recent: Recent, groups: Ints, first_newcomer: int, count: int) -> Ints:
+    """Hand new groups to the absent clusters that they fit. Then move all of those out of `groups`."""
+    slots = len(memory.clusters)
+    absent, hidden = np.empty(slots), np.empty(len(groups), np.int64)
+    if _mark_absent(recent.owner, groups, first_newcomer, absent):
+        found = in_user_units(memory, recent.points, groups, count)
+        for group in range(first_newcomer, count):
+            best, least = group, MISFIT
+            for slot in range(slots if found.count[group] else 0):
+                if absent[slot] and memory.clusters[slot].status != FREE:
+                    score = _misfit(memory, found, group, slot)
+                    best, least = (slot, score) if score < least else (best, least)
+            _renumber(groups, group, best)
+    for i in range(len(groups)):
+        hidden[i] = -1
+        if 0 <= groups[i] < slots and absent[groups[i]]:
+            hidden[i], groups[i] = groups[i], -1
+    return hidden
+
+
+@direct
+@hot_kernel
+def _unhide(memory: Memory, recent: Recent, groups: Ints, hidden: Ints, first_newcomer: int) -> None:
+    """A stranger may found a cluster, but not join one that is known."""
+    for i in range(len(groups)):
+        if hidden[i] >= 0:
+            groups[i] = hidden[i]
+        elif memory.owners[recent.places[i]] == STRANGER and groups[i] < first_newcomer:
+            groups[i] = -1

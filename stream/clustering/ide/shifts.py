@@ -1,5 +1,6 @@
 """Whether a shift in levels is news: not chance, not a known state's return, not part of a routine."""
 
+import math
 from typing import NamedTuple
 
 import msgspec
@@ -7,8 +8,10 @@ import numpy as np
 
 from stream.arrays import Floats
 from stream.clustering.ide.explanation import or_zero
-from stream.clustering.ide.levels import BLOCK, EARLIER, LEAST_SHARE, describe_shift
-from stream.clustering.ide.memory import AGE, FREE, HISTORY, NEVER, Memory, divisors, latest_places
+from stream.clustering.ide.levels import BLOCK, EARLIER, LEAST_SHARE, level_after, level_before, surprise
+from stream.clustering.ide.memory import AGE, FREE, HISTORY, SCALES, Memory, divisors, latest, row_of
+from stream.direct import direct
+from stream.kernels import helper, hot_kernel
 
 BY_CHANCE = 6.0  # standard errors of a block of independent records that a level must move
 INVOLVED = 0.6  # share of the drift threshold at which a level counts as part of a shift
@@ -39,59 +42,111 @@ class Turn(msgspec.Struct):
     longest: int = 0  # records between two of those
 
 
+@helper
+def _earlier_share(memory: Memory, scale: int, slot: int) -> float:
+    total = 0.0
+    for block in range(EARLIER):
+        total += memory.levels[scale, block, len(memory.origin) + slot]
+    return total / EARLIER
+
+
+@helper
+def _is_takeover(memory: Memory, scale: int) -> bool:
+    """Whether new clusters, or ones that often return, account for the shift."""
+    clock, taken = memory.clock[0], 0.0
+    for slot in range(len(memory.clusters)):
+        cluster = memory.clusters[slot]
+        if cluster.born > clock.seen - HISTORY * (BLOCK << scale) / 2 or cluster.patience >= REGULAR:
+            share = level_after(memory.levels[scale], len(memory.origin) + slot)
+            taken += max(share - _earlier_share(memory, scale, slot), 0.0)
+    return bool(taken > TAKEOVER * (1 + clock.wandering))
+
+
+@helper
+def _variance(memory: Memory, channel: int, level: float) -> float:
+    """From record to record, now: the stream may be more varied than its history says."""
+    if channel >= len(memory.origin):
+        return level * (1 - level)
+    squares, count, end = 0.0, 0, memory.clock[0].seen % len(memory.owners)
+    for place in range(end - BLOCK, end):
+        if memory.owners[place] >= 0:
+            square = (memory.window[place, channel] - level) ** 2
+            squares, count = squares + (square if math.isfinite(square) else 0.0), count + 1
+    return squares / max(count, 1)
+
+
+@helper
+def _start_afresh(memory: Memory, scale: int) -> None:
+    """One cause makes one event. But states are never still, so their other levels stay under watch."""
+    levels = memory.levels[scale]
+    for channel in range(levels.shape[1]):
+        involved = surprise(memory, levels, channel, level_before(levels, channel)) > INVOLVED
+        for other in range(SCALES if involved or not memory.clock[0].wandering else 0):
+            memory.levels[other, AGE, channel] = -1
+
+
+@helper
+def is_news(memory: Memory, scale: int) -> bool:
+    """Whether a shift at this scale is beyond chance, and not just clusters coming back or being born."""
+    if _is_takeover(memory, scale):
+        _start_afresh(memory, scale)
+        return False
+    levels = memory.levels[scale]
+    for channel in range(levels.shape[1]):
+        before, after = level_before(levels, channel), level_after(levels, channel)
+        if surprise(memory, levels, channel, before) > 1:
+            chance = BY_CHANCE**2 * _variance(memory, channel, after) / (BLOCK << scale)
+            if (after - before) ** 2 > chance:
+                return True
+    return False
+
+
+@direct
+@hot_kernel
+def _take(memory: Memory, scale: int, before: Floats, after: Floats, shares: Floats) -> int:
+    """Fill in the channels' levels and the slots' earlier shares. Returns the most surprising channel."""
+    levels, leader, most = memory.levels[scale], 0, 0.0
+    for channel in range(len(before)):
+        before[channel], after[channel] = level_before(levels, channel), level_after(levels, channel)
+        found = surprise(memory, levels, channel, before[channel])
+        leader, most = (channel, found) if found > most else (leader, most)
+    for slot in range(len(shares)):
+        shares[slot] = _earlier_share(memory, scale, slot)
+    _start_afresh(memory, scale)
+    return leader
+
+
 def take_shift(memory: Memory, row: int, turns: list[Turn]) -> Shift | None:
-    """The shift that the loop has signalled, if it is news. Either way it is not signalled again."""
-    clock, clusters, width = memory.clock[0], memory.clusters, len(memory.scale)
-    scale = int(clock["shifted_scale"])
+    """The shift that the loop has signalled, unless it is the last one again. It is not signalled twice."""
+    scale, clusters, width = int(memory.clock[0]["shifted_scale"]), memory.clusters, len(memory.origin)
     blocks, length = memory.levels[scale], BLOCK << scale
-    surprise, before = np.empty((2, blocks.shape[1]))
-    describe_shift(memory, scale, surprise, before)
-    after = (blocks[HISTORY - 2].astype(np.float64) + blocks[HISTORY - 1]) / 2
+    (before, after), shares_before = np.empty((2, blocks.shape[1])), np.empty(len(clusters))
+    leader = _take(memory, scale, before, after, shares_before)
     change = or_zero(after - before)
-    shares_before = blocks[:EARLIER, width:].sum(axis=0) / EARLIER
-    expected = (clusters["born"] > clock["seen"] - HISTORY * length / 2) | (clusters["patience"] >= REGULAR)
-    taken = np.maximum(after[width:] - shares_before, 0.0)[expected].sum()
-    accounted = taken > TAKEOVER * (1 + bool(clock["wandering"]))
-    if not accounted:
-        beyond_chance = change**2 * length > BY_CHANCE**2 * _variance(memory, after)
-        if not (beyond_chance & (surprise > 1)).any():
-            return None
-    # One cause makes one event. But states are never still, so their other levels stay under watch.
-    memory.levels[:, AGE, (surprise > INVOLVED) | (not clock["wandering"])] = -1
-    if accounted:
-        return None
-    if turns and turns[-1].at > clock["seen"] - 3 * length:
+    if turns and turns[-1].at > memory.clock[0]["seen"] - 3 * length:
         now, then = change[:width] / divisors(memory), turns[-1].change / divisors(memory)
         if (now * then).sum() > SAME_WAY * np.sqrt((now**2).sum() * (then**2).sum()):
-            return None  # the last shift again, seen in other features at a longer scale
+            return None  # seen in other features, at a longer scale
 
     # A block in which the change began lies that much of the way to the new level.
-    leader, latest = surprise.argmax(), blocks[HISTORY - 1].astype(np.float64)
-    parts = or_zero(blocks[EARLIER : HISTORY - 1, leader] - before[leader]) / (
-        latest[leader] - before[leader]
+    last = blocks[HISTORY - 1].astype(np.float64)
+    parts = or_zero(
+        (blocks[EARLIER : HISTORY - 1, leader] - before[leader]) / (last[leader] - before[leader])
     )
-    rows = memory.rows[latest_places(memory, NEVER)]
-    elapsed = (1 + parts.clip(0.0, 1.0).sum()) * length * (rows[-1] - rows[0]) / (len(rows) - 1)
+    numbers = latest(memory)
+    pace = (row - row_of(memory, numbers[0])) / (len(numbers) - 1)  # rows per record
     if parts[1] < WHOLE:
-        after = latest
+        after = last
     moved = np.abs(change[width:]) > LEAST_SHARE
     concerned = (moved if moved.any() else after[width:] > LEAST_SHARE) & (clusters["status"] != FREE)
     return Shift(
         memory.origin + before[:width],
         memory.origin + after[:width],
-        max(int(row - elapsed), 0),
+        max(int(row - (1 + parts.clip(0.0, 1.0).sum()) * length * pace), 0),
         int(np.count_nonzero(shares_before >= COUNTED)),
         int(np.count_nonzero(after[width:] >= COUNTED)),
         clusters["id"][concerned].tolist(),
     )
-
-
-def _variance(memory: Memory, level: Floats) -> Floats:
-    """Of each channel from record to record, now: the stream may be more varied than its history says."""
-    width, latest = len(memory.scale), latest_places(memory, BLOCK)
-    values = memory.window[latest[memory.owners[latest] >= 0]]
-    squares = or_zero((values - level[:width]) ** 2).sum(axis=0) / max(len(values), 1)
-    return np.concatenate([squares, level[width:] * (1 - level[width:])])
 
 
 def is_routine(turns: list[Turn], memory: Memory, change: Floats) -> bool:

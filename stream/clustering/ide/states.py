@@ -9,11 +9,12 @@ import math
 import numpy as np
 
 from stream.arrays import Floats
-from stream.clustering.ide.memory import ANCHOR, CENTRE, FREE, LIVE, PRECISION, VARIANCE, Memory, divisors
+from stream.clustering.ide.memory import ANCHOR, CENTRE, FREE, LIVE, PRECISION, VARIANCE, Memory
 from stream.clustering.ide.summaries import CHI_VARIANCE, LONG_RUN, REFRESH, SLOWEST, sharpen
 from stream.clustering.search.borders import STEADIEST, Wandering
 from stream.direct import direct
-from stream.kernels import helper, hot_kernel
+from stream.features import scaling
+from stream.kernels import helper, hot_kernel, kernel
 
 STICKY = 0.2  # share of the possible excess of records that stay in their predecessor's cluster
 STICKY_PRIOR = 1000.0  # records of evidence against, so that one abrupt change does not make runs
@@ -35,8 +36,7 @@ def _mass(memory: Memory, slot: int) -> float:
     return min(cluster.count, LONG_RUN) if cluster.status != FREE else 0.0
 
 
-@direct
-@hot_kernel
+@helper
 def take_stock(memory: Memory) -> None:
     """After a search: derive what depends on all clusters, then calibrate those with `pending` at 0."""
     clock, clusters, vectors, usual = memory.clock[0], memory.clusters, memory.vectors, memory.usual
@@ -46,14 +46,14 @@ def take_stock(memory: Memory) -> None:
     for slot in range(len(clusters)):
         mass = _mass(memory, slot)
         total, independent = total + mass, independent + mass * clusters[slot].independence
-        for j in range(len(usual)):
+        for j in range(len(usual) if mass else 0):
             usual[j] += mass * vectors[slot, VARIANCE, j]
     for j in range(len(usual)):
         usual[j] /= total
-        feature = memory.scale[j]
-        if feature.unit > 0:
-            between += max(feature.variance - usual[j], 0.0) / feature.unit**2
-            within += min(usual[j], feature.variance) / feature.unit**2
+        unit, variance = memory.scale[scaling.UNIT, j], memory.scale[scaling.VARIANCE, j]
+        if unit > 0:
+            between += max(variance - usual[j], 0.0) / unit**2
+            within += min(usual[j], variance) / unit**2
     clock.wandering = 2 * independent < total or clock.stays > STICKY * (clock.chances + STICKY_PRIOR)
     radius = math.sqrt(between)
     clock.far = max(FAR, FAR_RADII * math.sqrt(max(between, within)))
@@ -87,11 +87,10 @@ def _remoteness(memory: Memory, centre: Floats, slot: int) -> float:
     clock = memory.clock[0]
     distance = wander = 0.0
     for j in range(len(centre)):
-        unit = memory.scale[j].unit ** 2
-        if unit > 0:
-            gap = (centre[j] - memory.vectors[slot, CENTRE, j]) ** 2
-            distance += gap / unit
-            wander += gap / (memory.usual[j] + STEADIEST**2 * unit)
+        unit, gap = memory.scale[scaling.UNIT, j] ** 2, (centre[j] - memory.vectors[slot, CENTRE, j]) ** 2
+        usual = memory.usual[j] + STEADIEST**2 * unit
+        distance += gap / unit if unit > 0 else 0.0
+        wander += gap / usual if unit > 0 else 0.0
     wander, nearness = wander / clock.wander**2, distance / clock.near**2
     return max(distance / clock.far**2, min(wander, nearness), min(wander / CRISP**2, nearness * CRISP**2))  # type: ignore[no-any-return]
 
@@ -129,25 +128,23 @@ def next_reunion(memory: Memory, start: int) -> tuple[int, int]:
     return -1, -1
 
 
-@direct
-@hot_kernel
+@helper
 def known_state(memory: Memory, centre: Floats, excluded: int) -> int:
     """The slot of the state that a group at `centre` is, or -1 if it is a new one."""
     remoteness, slot = _nearest(memory, centre, excluded)
     return slot if remoteness < 1.0 else -1
 
 
-def rules_inside(memory: Memory, slot: int | None) -> Wandering:
-    """What makes two states among the records of one cluster, or among misfits."""
-    clock, share, others = memory.clock[0], 0.0, memory.usual
-    if slot is not None:
-        masses = np.minimum(memory.clusters["count"], LONG_RUN) * (memory.clusters["status"] != FREE)
-        share = float(masses[slot] / masses.sum())
-        others = np.maximum(others - share * memory.vectors[slot, VARIANCE], 0.0)
-    return Wandering(
-        others / divisors(memory) ** 2,
-        share,
-        float(clock["near"] / CRISP),
-        float(clock["far"]),
-        float(clock["wander"]),
-    )
+@direct
+@kernel
+def rules_inside(memory: Memory, slot: int) -> Wandering:
+    """What makes two states among the records of one cluster, or among misfits if `slot` is -1."""
+    clock, total, others = memory.clock[0], 0.0, np.empty(len(memory.usual))
+    for other in range(len(memory.clusters)):
+        total += _mass(memory, other)
+    share = _mass(memory, slot) / total if slot >= 0 else 0.0
+    for j in range(len(others)):
+        unit, usual = memory.scale[scaling.UNIT, j], memory.usual[j]
+        usual -= share * memory.vectors[slot, VARIANCE, j] if share else 0.0
+        others[j] = max(usual, 0.0) / unit**2 if unit > 0 else 0.0
+    return Wandering(others, share, clock.near / CRISP, clock.far, clock.wander)

@@ -14,7 +14,7 @@ from stream.clustering.ide.memory import (
     VELOCITY,
     Memory,
 )
-from stream.features.scaling import LARGEST
+from stream.features.scaling import LARGEST, UNIT
 from stream.kernels import helper, inlined
 
 REFRESH = 32  # records between two updates of a cluster's precision and rate
@@ -30,6 +30,7 @@ AT_REST = 1 / 64  # the rate of a centre that is not travelling
 JOLTED = 0.35  # standard deviations that it moves in one refresh after a step of 1.5
 SWOLLEN = 0.3  # growth in log volume, per root of the features, that chance does not give
 WILD = 4.0  # standard deviations from which one feature counts little more for being further off
+FACTORS, LEAST_FACTOR = 32, 1e-9  # so many precisions, none below this, multiply safely before a log
 RETIRING_WEIGHT = 0.1  # as in the paper
 STRAYS = 0.003  # share at which only other clusters' tails keep a cluster alive
 RAREST = 0.02  # share below which a cluster's records are not held to be any less likely
@@ -53,7 +54,7 @@ def partial_distance(memory: Memory, slot: int, x: Floats) -> tuple[float, float
         precision = memory.vectors[slot, PRECISION, j]
         if abs(x[j]) < LARGEST and precision > 0:
             total += (x[j] - memory.vectors[slot, CENTRE, j]) ** 2 * precision
-            volume -= math.log(precision * memory.scale[j].unit ** 2)
+            volume -= math.log(precision * memory.scale[UNIT, j] ** 2)
     return total, volume
 
 
@@ -66,7 +67,7 @@ def nearest_to_misfit(memory: Memory, x: Floats) -> int:
             total = 0.0
             for j in range(len(x)):
                 squared = (x[j] - memory.vectors[slot, CENTRE, j]) ** 2
-                wild = WILD**2 * memory.usual[j] + (0.1 * memory.scale[j].unit) ** 2
+                wild = WILD**2 * memory.usual[j] + (0.1 * memory.scale[UNIT, j]) ** 2
                 total += squared / (squared + wild) if 0 < squared < LARGEST else 0.0
             if total < least:
                 best, least = slot, total
@@ -80,15 +81,17 @@ def sharpen(memory: Memory, slot: int) -> None:
     trust = cluster.count / (cluster.count + PRIOR_RECORDS)
     if memory.clock[0].wandering:
         trust *= STATE_TRUST
-    volume, product = 0.0, 1.0
-    for j in range(vectors.shape[2]):
-        unit = memory.scale[j].unit ** 2
-        variance = trust * vectors[slot, VARIANCE, j] + (1.0 - trust + BLUR) * memory.usual[j] + finest * unit
-        vectors[slot, PRECISION, j] = 1.0 / variance if unit > 0 else 0.0
-        product *= variance / unit if unit > 0 else 1.0
-        if not 1e-100 < product < 1e100:
-            volume, product = volume + math.log(product), 1.0
-    cluster.volume = volume + math.log(product)
+    own, precision, units = vectors[slot, VARIANCE], vectors[slot, PRECISION], memory.scale[UNIT]
+    for j in range(len(units)):
+        variance = trust * own[j] + (1.0 - trust + BLUR) * memory.usual[j] + finest * units[j] ** 2
+        precision[j] = 1.0 / variance if units[j] ** 2 > 0 else 0.0
+    cluster.volume = 0.0
+    for start in range(0, len(units), FACTORS):
+        product, some, their_units = 1.0, precision[start : start + FACTORS], units[start:]
+        for j in range(len(some)):
+            factor = some[j] * their_units[j] ** 2
+            product *= factor if factor > LEAST_FACTOR else LEAST_FACTOR if factor > 0 else 1.0
+        cluster.volume -= math.log(product)
     cluster.strictness = 1.0 / math.sqrt(max(cluster.reach_variance, CHI_VARIANCE))
 
 
@@ -100,7 +103,8 @@ def _check_motion(memory: Memory, slot: int) -> None:
     for j in range(vectors.shape[2]):
         moved += (vectors[slot, CENTRE, j] - vectors[slot, ANCHOR, j]) ** 2 * vectors[slot, PRECISION, j]
         scatter += vectors[slot, VARIANCE, j] * vectors[slot, PRECISION, j]
-        vectors[slot, VELOCITY, j] *= cluster.rate > SLOWEST
+    for j in range(0 if cluster.rate > SLOWEST else vectors.shape[2]):
+        vectors[slot, VELOCITY, j] = 0.0
     rate = max(cluster.rate, 1.0 / cluster.count)
     by_chance = scatter * rate * (1.0 - (1.0 - rate) ** REFRESH)
     pace = min(max(math.sqrt(moved / (LAGGING * by_chance + 1e-12)), 0.85), 4.0)

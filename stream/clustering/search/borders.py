@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream.arrays import Floats, Ints
-from stream.clustering.search.dip import FINEST, Contrast, contrast
+from stream.clustering.search.dip import FINEST, Contrast, contrast, least_separation
 from stream.clustering.search.geometry import Moments, Points, moments
-from stream.kernels import helper, kernel
+from stream.kernels import helper, routine
 
 LEAST_SIZE = 10  # records; ten beside an empty valley give just enough evidence
 EVIDENCE = 13.0  # a dip of 3.6 standard deviations on both sides
@@ -16,6 +16,7 @@ PLAIN_SEPARATION = 7.0  # standard deviations at which a weaker dip will do
 PLAIN_EVIDENCE = 6.0
 LEAST_DISTANCE = 0.1  # stream units; closer groups are detail, however sharp
 OVERLAP = 2.9  # the halves of one Gaussian are 2.65 standard deviations apart: known clusters join here
+SURELY = 1.2  # ... and need no look at their points when their moments promise this much more
 WITNESSES = 24  # records that each of two known clusters needs before they may be joined
 NEIGHBOURS = 3  # borders checked for each group, nearest first
 STATE_SEPARATION = 6.0  # standard deviations between two states, along the line between them
@@ -30,6 +31,9 @@ class Wandering(NamedTuple):
     near: float  # stream units below which two groups are one state
     far: float  # stream units that make two states of any parted groups; 0 for independent records
     wander: float  # long-run standard deviations that do
+
+
+STEADY = Wandering(np.zeros(0), 0.0, 0.0, 0.0, 0.0)
 
 
 @helper
@@ -73,55 +77,67 @@ def _join(found: Moments, groups: Ints, a: int, b: int) -> None:
     found.count[a] += found.count[b]
     found.count[b] = 0.0
     for i in range(len(groups)):
-        if groups[i] == b:
-            groups[i] = a
+        groups[i] += (a - b) * (groups[i] == b)
 
 
-@kernel
-def consolidate(points: Points, groups: Ints, count: int, first_new: int, wandering: Wandering) -> None:
-    """Join groups in place, the closest first. A new group that is too small becomes -1.
+@helper
+def _closest_due(closeness: Floats, checked: Ints) -> tuple[int, int]:
+    """The next pair to look at, or -1 twice."""
+    lower = higher = -1
+    best = 0.0
+    for one in range(len(checked)):
+        for other in range(one):
+            if closeness[one, other] > best and min(checked[one], checked[other]) < NEIGHBOURS:
+                lower, higher, best = other, one, closeness[one, other]
+    return lower, higher
+
+
+@routine
+def consolidate(points: Points, groups: Ints, count: int, first_new: int, wandering: Wandering) -> int:
+    """Join groups in place, the closest first, and count those left. A new one that is too small becomes -1.
 
     Groups below `first_new` are known clusters: they stay apart on less evidence than it took to part
     them, and keep their number when they take in a new group.
     """
-    found = moments(points, groups, count)
-    closeness, checked = np.empty((count, count)), np.empty(count, np.int64)
-    for a in range(count):
-        checked[a] = 0
-        if found.count[a] < LEAST_SIZE and a >= first_new:
-            found.count[a] = 0.0
-        for b in range(a):
-            closeness[a, b] = _closeness(found, a, b)
+    found, present, left = moments(points, groups, count), np.empty(count, np.int64), 0
+    for group in range(count):
+        if found.count[group] < LEAST_SIZE and group >= first_new:
+            found.count[group] = 0.0
+        present[left] = group
+        left += found.count[group] > 0
+    closeness, checked = np.empty((left, left)), np.empty(left, np.int64)  # by place in `present`
+    for one in range(left):
+        checked[one] = 0
+        for other in range(one):
+            closeness[one, other] = _closeness(found, present[one], present[other])
     while True:
-        a = b = -1
-        best = 0.0
-        for one in range(count):
-            for other in range(one):
-                due = min(checked[one], checked[other]) < NEIGHBOURS and closeness[one, other] > best
-                if due and found.count[one] > 0 and found.count[other] > 0:
-                    a, b, best = other, one, closeness[one, other]
-        if a < 0:
+        one, other = _closest_due(closeness, checked)
+        if one < 0:
             break
-        least = min(found.count[a], found.count[b])
-        if b < first_new and least < WITNESSES:
-            closeness[b, a] = 0.0
+        a, b = present[one], present[other]
+        closeness[other, one] = 0.0
+        if b < first_new and min(found.count[a], found.count[b]) < WITNESSES:
             continue
-        seen = contrast(points, groups, found, a, b)
-        if b < first_new:
-            apart = seen.separation >= OVERLAP or seen.evidence >= PLAIN_EVIDENCE
-        else:
-            apart = _is_border(seen, found, a, b, wandering)
+        apart = b < first_new and least_separation(found, a, b) >= SURELY * OVERLAP
+        if not apart:
+            seen = contrast(points, groups, found, a, b)
+            if b < first_new:
+                apart = seen.separation >= OVERLAP or seen.evidence >= PLAIN_EVIDENCE
+            else:
+                apart = _is_border(seen, found, a, b, wandering)
         if apart:
-            closeness[b, a] = 0.0
-            checked[a], checked[b] = checked[a] + 1, checked[b] + 1
+            checked[one], checked[other] = checked[one] + 1, checked[other] + 1
             continue
         if b < first_new and found.count[b] > found.count[a]:
-            a, b = b, a
-        _join(found, groups, a, b)
-        checked[a] = 0
-        for other in range(count):
-            closeness[max(a, other), min(a, other)] = _closeness(found, a, other)
+            one, other = other, one
+        _join(found, groups, present[one], present[other])
+        checked[one], left = 0, left - 1
+        for third in range(len(checked)):
+            closeness[max(other, third), min(other, third)] = 0.0
+            if found.count[present[third]]:
+                closeness[max(one, third), min(one, third)] = _closeness(found, present[one], present[third])
 
     for i in range(len(groups)):
         if groups[i] >= 0 and found.count[groups[i]] == 0:
             groups[i] = -1
+    return left

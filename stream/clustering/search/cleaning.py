@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from stream.arrays import Ints
-from stream.clustering.search.geometry import Points, moments, squared_distance
-from stream.kernels import helper, kernel, uniform
+from stream.clustering.search.geometry import Points, gather, moments, squared_distance
+from stream.kernels import helper, inlined, routine, uniform
 
 DONORS = 64  # records asked for each missing value
 FEW_STATES = 24  # with no more distinct records than this, each is a state of its own and not a count
@@ -17,7 +17,7 @@ POWER_STEPS = 5
 LOCAL_FLOOR = 0.01  # in squared stream units: zooming in further would only magnify rounding
 
 
-@kernel
+@routine
 def fill_gaps(points: Points, groups: Ints) -> None:
     """Copy each missing value from the most similar record, of its group if possible.
 
@@ -60,7 +60,7 @@ def _has_few_states(points: Points, states: Ints) -> bool:
     return True
 
 
-@kernel
+@routine
 def dither(points: Points) -> None:
     """Spread counts and flags over their step, or the gaps between whole numbers would pass for dips."""
     size, width = points.shape
@@ -144,15 +144,21 @@ def _stress_axis(points: Points, axis: Points, turned: Points) -> None:
                 point[j] += stretch * shadow * axis[j]
 
 
-@kernel
+@inlined
+def _zoomed_square(point: Points, centre: Points, zooming: Points) -> float:
+    square = np.float32(0.0)
+    for j in range(len(point)):
+        square += ((point[j] - centre[j]) * zooming[j]) ** 2
+    return float(square)
+
+
+@routine
 def zoom(points: Points, members: Ints) -> tuple[Points, Ints]:
     """Drop the outliers among `members`. Returns the rest in their own units, and which they are."""
     size, width = len(members), points.shape[1]
-    local, kept = np.empty((size, width), np.float32), np.empty(size, np.int64)
+    local, kept = gather(points, members), np.empty(size, np.int64)
     for i in range(size):
         kept[i] = 0
-        for j in range(width):
-            local[i, j] = points[members[i], j]
     centre, zooming, reach = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(size)
     for _ in range(3):
         found = moments(local, kept, 1)
@@ -160,9 +166,7 @@ def zoom(points: Points, members: Ints) -> tuple[Points, Ints]:
             centre[j], zooming[j] = found.mean[0, j], 1.0 / math.sqrt(found.variance[0, j] + LOCAL_FLOOR)
         total = squares = 0.0
         for i in range(size):
-            distance = np.float32(0.0)
-            for j in range(width):
-                distance += ((local[i, j] - centre[j]) * zooming[j]) ** 2
+            distance = _zoomed_square(local[i], centre, zooming)
             reach[i] = math.sqrt(distance)
             total, squares = total + (kept[i] == 0) * reach[i], squares + (kept[i] == 0) * distance
         mean = total / found.count[0]

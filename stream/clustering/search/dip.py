@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Floats, Ints
+from stream.arrays import Floats, Ints, Singles
 from stream.clustering.search.geometry import Moments, Points
-from stream.kernels import helper, kernel
+from stream.kernels import helper, routine
 
 STEPS = 12  # histogram bins from one centre to the other
 MARGIN = 6  # bins beyond each centre
@@ -25,7 +25,6 @@ class Contrast(NamedTuple):
     evidence: float  # likelihood-ratio statistic of the dip, about a squared z-score
     separation: float  # distance between the centres in standard deviations along that line
     distance: float  # the same in the stream's units
-    mixing: float  # 1 when the two groups' records alternate at random, near 0 when they come in runs
     dependence: float  # correlation between consecutive records of one group, along the line
 
 
@@ -65,59 +64,107 @@ def _dip(below: Floats) -> float:
             if count < lowest:
                 place, lowest = first, count
         valley = below[place + width] - below[place]
-        left, right = _side(below, 0, place, valley, width), _side(below, place + width, BINS, valley, width)
-        best = max(best, min(left, right))
+        left = _side(below, 0, place, valley, width)
+        if left > best:
+            best = max(best, min(left, _side(below, place + width, BINS, valley, width)))
     return best
 
 
-@kernel
-def contrast(points: Points, groups: Ints, found: Moments, a: int, b: int) -> Contrast:
-    """Compare groups `a` and `b`, whose points are in stream order, along Fisher's diagonal discriminant."""
-    count, mean, variance = found
-    width, both = points.shape[1], count[a] + count[b]
-    weight, below = np.empty(width), np.empty(BINS + 1)
-    length = distance = 0.0
-    for j in range(width):
-        weight[j] = 1.0 / ((count[a] * variance[a, j] + count[b] * variance[b, j]) / both + FINEST)
-        length += weight[j] * (mean[b, j] - mean[a, j]) ** 2
-        distance += (mean[b, j] - mean[a, j]) ** 2
-    if length == 0:
-        return Contrast(0.0, 0.0, 0.0, 1.0, 0.0)
+class Line(NamedTuple):
+    """From the centre of one group to that of another, by Fisher's diagonal discriminant."""
 
-    for step in range(BINS + 1):
+    centres: Points
+    weight: Singles  # 1 / variance within the groups
+    direction: Singles
+    length: float  # squared, in standard deviations
+    distance: float  # squared, in stream units
+
+
+@routine
+def _line(found: Moments, a: int, b: int) -> Line:
+    count, mean, variance = found
+    vectors, both = np.empty((4, mean.shape[1]), np.float32), count[a] + count[b]
+    length = distance = 0.0
+    for j in range(mean.shape[1]):
+        weight = both / (count[a] * variance[a, j] + count[b] * variance[b, j] + both * FINEST)
+        gap = mean[b, j] - mean[a, j]
+        vectors[0, j], vectors[1, j], vectors[2, j], vectors[3, j] = (
+            mean[a, j],
+            mean[b, j],
+            weight,
+            weight * gap,
+        )
+        length, distance = length + weight * gap * gap, distance + gap * gap
+    return Line(vectors[:2], vectors[2], vectors[3], length, distance)
+
+
+@helper
+def least_separation(found: Moments, a: int, b: int) -> float:
+    """What two groups' `separation` would be if all their features were fully correlated."""
+    count, mean, variance = found
+    both, squares, sizes = count[a] + count[b], 0.0, 1e-30
+    for j in range(mean.shape[1]):
+        within = count[a] * variance[a, j] + count[b] * variance[b, j] + both * FINEST
+        square = both * (mean[b, j] - mean[a, j]) ** 2 / within
+        squares, sizes = squares + square, sizes + math.sqrt(square)
+    return squares / sizes
+
+
+@helper
+def _project(
+    points: Points, members: Ints, sides: Ints, line: Line, counts: tuple[float, float], offsets: Floats
+) -> None:
+    """Each member's offset from its own group's centre, where the other centre is at 1 or -1."""
+    # Without its own pull on the centre, or in many dimensions any handful of points stands apart.
+    pull_a, pull_b = 1.0 / max(counts[0] - 1.0, 1.0), -1.0 / max(counts[1] - 1.0, 1.0)
+    for i in range(len(offsets)):
+        point, centre = points[members[i]], line.centres[sides[i]]
+        along = itself = np.float32(0.0)
+        for j in range(len(point)):
+            gap = point[j] - centre[j]
+            along += line.direction[j] * gap
+            itself += line.weight[j] * gap * gap
+        offsets[i] = (along + itself * (pull_a + sides[i] * (pull_b - pull_a))) / line.length
+
+
+@helper
+def _judge(
+    offsets: Floats, sides: Ints, distance: float, counts: tuple[float, float], below: Floats
+) -> Contrast:
+    for step in range(len(below)):
         below[step] = 0.0
-    sum_a = sum_b = squares = jitter = last_a = last_b = switches = 0.0
-    previous = -1
-    for i in range(len(points)):
-        own = groups[i]
-        if own != a and own != b:
-            continue
-        along = itself = 0.0
-        for j in range(width):
-            gap = points[i, j] - mean[own, j]
-            along += weight[j] * gap * (mean[b, j] - mean[a, j])
-            itself += weight[j] * gap * gap
-        # Without its own pull on the centre, or in many dimensions any handful of points stands apart.
-        pull = itself / max(count[own] - 1.0, 1.0)
-        offset = (along + pull if own == a else along - pull) / length
-        step = math.floor(min(max((offset + (own == b)) * STEPS + MARGIN, -1.0), BINS))
-        if 0 <= step < BINS:
-            below[step + 1] += 1.0
+    sum_a = sum_b = squares = jitter = last_a = last_b = 0.0
+    for i in range(len(offsets)):
+        # The groups' records alternate at random, so this multiplies where it might branch.
+        offset, in_a, in_b = offsets[i], 1.0 - sides[i], float(sides[i])
+        below[int(min(max((offset + in_b) * STEPS + MARGIN + 1, 0.0), BINS + 1.0))] += 1.0
         squares += offset * offset
-        if own == a:
-            sum_a, jitter, last_a = sum_a + offset, jitter + (offset - last_a) ** 2, offset
-        else:
-            sum_b, jitter, last_b = sum_b + offset, jitter + (offset - last_b) ** 2, offset
-        switches += previous >= 0 and previous != own
-        previous = own
+        jitter += (offset - in_a * last_a - in_b * last_b) ** 2
+        sum_a, last_a = sum_a + in_a * offset, in_a * offset + in_b * last_a
+        sum_b, last_b = sum_b + in_b * offset, in_b * offset + in_a * last_b
+    below[0] = 0.0  # what fell before the first bin
     for step in range(BINS):
         below[step + 1] += below[step]
-
-    scatter = max(squares - sum_a**2 / count[a] - sum_b**2 / count[b], 0.0) + both * FINEST / distance
+    floor = len(offsets) * FINEST / distance
+    scatter = max(squares - sum_a**2 / counts[0] - sum_b**2 / counts[1], 0.0) + floor
     return Contrast(
         _dip(below),
-        max(1.0 + sum_b / count[b] - sum_a / count[a], 0.0) / math.sqrt(scatter / both),
+        max(1.0 + sum_b / counts[1] - sum_a / counts[0], 0.0) / math.sqrt(scatter / len(offsets)),
         math.sqrt(distance),
-        switches / (2.0 * count[a] * count[b] / both),
-        max(1.0 - (jitter / 2.0 + both * FINEST / distance) / scatter, 0.0),
+        max(1.0 - (jitter / 2.0 + floor) / scatter, 0.0),
     )
+
+
+@routine
+def contrast(points: Points, groups: Ints, found: Moments, a: int, b: int) -> Contrast:
+    """Compare groups `a` and `b`, whose points are in stream order."""
+    line, counts = _line(found, a, b), (found.count[a], found.count[b])
+    if line.length == 0:
+        return Contrast(0.0, 0.0, 0.0, 0.0)
+    chosen, size = np.empty((2, int(counts[0] + counts[1]) + 1), np.int64), 0
+    for i in range(len(points)):
+        chosen[0, size], chosen[1, size] = i, groups[i] == b
+        size += (groups[i] == a) | (groups[i] == b)
+    offsets = np.empty(size)
+    _project(points, chosen[0], chosen[1], line, counts, offsets)
+    return _judge(offsets, chosen[1], line.distance, counts, np.empty(BINS + 2))

@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from stream.clustering.lineage import Lineage
-from stream.clustering.search import Search
-from stream.clustering.search.dip import contrast
-from stream.clustering.search.evolution import evolve
-from stream.clustering.search.geometry import moments, simplified_silhouette
-from stream.kernels import random_state
+from stream.clustering.lineage import Lineage, flows_between
+from stream.clustering.search import dip, evolution, find_groups, geometry, summary
+from stream.clustering.search.borders import SURELY
+from stream.kernels import kernel, random_state
 from tests.streams import generate
+
+contrast, least_separation, evolve = map(kernel, (dip.contrast, dip.least_separation, evolution.evolve))
+moments, simplified_silhouette = map(kernel, (geometry.moments, geometry.simplified_silhouette))
 
 
 def in_units(x):
@@ -30,7 +31,7 @@ def halves(x):
 @pytest.mark.parametrize("dims", [2, 30])
 def test_the_search_finds_k_and_the_partition(dims, seed):
     x, labels, _ = generate("steady", 600, dims, seed)
-    groups = Search(in_units(x), random_state(seed)).partition()
+    groups = find_groups(in_units(x), random_state(seed))
     assert groups.max() == 3
     assert_recovers(labels, groups)
 
@@ -39,7 +40,7 @@ def test_an_outlier_does_not_win_the_search():
     x, labels, _ = generate("steady", 400, 2)
     points = in_units(x)
     points[7] = 900
-    groups = Search(points, random_state(0)).partition()
+    groups = find_groups(points, random_state(0))
     assert groups[7] == -1
     assert_recovers(labels, groups)
 
@@ -67,11 +68,31 @@ def test_evidence_of_a_dip_grows_with_the_sample_and_one_cluster_gives_none():
     assert halves(rng.normal(size=(4000, 1))).separation == pytest.approx(2.65, abs=0.1)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_moments_never_promise_more_separation_than_the_points_show(seed):
+    rng = np.random.default_rng(seed)
+    dims, groups = int(rng.integers(1, 60)), np.arange(60) % 2
+    noise = rng.normal(size=(60, 1)) + rng.normal(size=(60, dims)) * rng.random()
+    points = in_units(noise + groups[:, None] * rng.uniform(4, 8, dims))
+    found = moments(points, groups, 2)
+    assert least_separation(found, 0, 1) < SURELY * contrast(points, groups, found, 0, 1).separation
+
+
+def test_a_blend_of_cells_lies_as_far_from_them_as_the_point_that_it_stands_for():
+    rng = np.random.default_rng(0)
+    points, squares = in_units(rng.normal(size=(300, 40))), np.empty(16, np.float32)
+    cells, rows, *_ = kernel(summary.summarise)(points, np.ones(300, np.float32), 8, random_state(0))
+    shares = rng.normal(size=16).astype(np.float32)
+    shares += (1 - shares.sum()) / 16
+    summary.measure_blend.py_func(shares @ rows, squares)
+    assert squares == pytest.approx(((shares @ cells - cells) ** 2).sum(axis=1), rel=1e-4)
+
+
 def test_ids_follow_the_largest_overlap_and_are_never_issued_twice():
     lineage = Lineage("m", next_id=6)
     previous, groups = np.array([4, 4, 4, 5, 5, -1, -1]), np.array([1, 1, 1, 1, 1, 0, 2])
-    ids, events = lineage.hand_down(previous, groups, 9, returning={2: 3})
-    assert ids == [6, 4, 3]
+    ids, events = lineage.hand_down(flows_between(previous, groups, 3), 9, returning={2: 3})
+    assert ids == {0: 6, 1: 4, 2: 3}
     assert [(e.type, e.cluster, e.related) for e in events] == [
         ("born", 6, []),
         ("revived", 3, []),

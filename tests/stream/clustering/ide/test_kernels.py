@@ -5,12 +5,14 @@ import pytest
 from scipy.stats import entropy
 
 from stream.clustering.base import Assignments
-from stream.clustering.ide import IDEModel, IDEParameters
+from stream.clustering.ide import IDEModel, IDEParameters, recent
 from stream.clustering.ide.entropy import DOUBTFUL, MISFIT, membership_entropy
 from stream.clustering.ide.memory import CENTRE, LIVE, PRECISION
-from stream.clustering.ide.recent import independence, straighten
+from stream.kernels import kernel
 from stream.model import Setup
 from tests.shapes import shaped, sluggish
+
+independence, straighten = kernel(recent.independence), kernel(recent.straighten)
 
 
 @pytest.mark.parametrize("lead", [0.0, 1.0, 6.0])
