@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from producers.base import SourceOptions
 from producers.readers.header import Row, holds_numbers
-from producers.readers.numerals import decimal_mark, unclear_comma, with_decimal_points, without_ornaments
+from producers.readers.numerals import decimal_mark, unclear_cells, with_decimal_points, without_ornaments
 from stream.arrays import Ints
 from stream.columnar import from_texts, whole
 from stream.errors import UserError
@@ -55,7 +55,9 @@ class Columns:
             self._marks[name] = shown[name] or common
             is_code = fold(name) in verbatim or any(map(_CODE.fullmatch, values))
             if values and self._marks[name] == common and not is_code:
-                self.types[name] = pa.int64() if all(map(_WHOLE.fullmatch, values)) else pa.float64()
+                # Beside 950, 1.234 may be a whole number too.
+                enough = any if common is None and self._commas_are_decimal else all
+                self.types[name] = pa.int64() if enough(map(_WHOLE.fullmatch, values)) else pa.float64()
 
     def finish(self, table: pa.Table, lines: Ints) -> pa.Table:
         """Trim the text columns, and write their numbers plainly."""
@@ -72,19 +74,28 @@ class Columns:
         if name not in self._marks:
             return column
         mark = self._marks[name]
+        if mark is None and self._commas_are_decimal and self.types[name] == pa.int64():
+            unclear = unclear_cells(column, ".")
+            if 0 < len(unclear) == pc.sum(pc.match_substring(column, ".")).as_py():
+                raise self._ambiguous(name, column, unclear[0].as_py(), lines)
         if mark != "," and (numbers := self._typed(name, column)) is not None:
             return numbers
         column = without_ornaments(column)
-        if mark is None and (index := unclear_comma(column)) is not None:
+        if mark is None and len(unclear := unclear_cells(column, ",")):
             if not self._commas_are_decimal:
-                raise UserError(
-                    f"{self.place}: line {lines[index]} has {column[index]} in column {name!r}. Give "
-                    "--decimal , if that comma begins a fraction, or --decimal . if it parts thousands"
-                )
+                raise self._ambiguous(name, column, unclear[0].as_py(), lines)
             column = pc.replace_substring_regex(column, r"^([-+]?[0-9]+),([0-9]{3})$", r"\1.\2")
         column = with_decimal_points(column, mark or ".")
         numbers = self._typed(name, column)
         return column if numbers is None else numbers
+
+    def _ambiguous(self, name: str, column: pa.Array, index: int, lines: Ints) -> UserError:
+        cell = column[index].as_py()
+        mark, other = (",", ".") if "," in cell else (".", ",")
+        return UserError(
+            f"{self.place}: line {lines[index]} has {cell} in column {name!r}. Give "
+            f"--decimal {mark} if that is a fraction, or --decimal {other} if it is thousands"
+        )
 
     def _typed(self, name: str, column: pa.Array) -> pa.Array | None:
         if self.types[name] == pa.string():

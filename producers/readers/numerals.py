@@ -94,10 +94,11 @@ def without_ornaments(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(bare, "|".join(_PATTERNS.values())), bare, column)
 
 
-def unclear_comma(column: pa.Array) -> int | None:
-    """The first cell such as 1,234, whose value depends on what the comma means."""
-    found = pc.indices_nonzero(pc.match_substring_regex(column, r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$"))
-    return found[0].as_py() if len(found) else None
+def unclear_cells(column: pa.Array, mark: str) -> pa.Array:
+    """The places of cells such as 1,234, whose value depends on what the mark means."""
+    return pc.indices_nonzero(
+        pc.match_substring_regex(column, rf"^[-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$")
+    )
 
 
 def with_decimal_points(column: pa.Array, mark: str) -> pa.Array:

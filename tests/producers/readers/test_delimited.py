@@ -157,7 +157,10 @@ def test_two_stray_quotes_do_not_swallow_the_records_between_them(saved):
     assert [row["a"] for row in found[2:]] == [5, 7, 9, 11]
 
 
-@pytest.mark.parametrize(("delimiter", "late"), [(",", "2.5"), (";", "2,5"), (";", "2,500"), ("\t", "2,5")])
+@pytest.mark.parametrize(
+    ("delimiter", "late"),
+    [(",", "2.5"), (",", "2.500"), (";", "2.5"), (";", "2,5"), (";", "2,500"), ("\t", "2,5")],
+)
 def test_whole_numbers_may_turn_fractional_late(saved, monkeypatch, delimiter, late):
     monkeypatch.setattr(content, "BLOCK_BYTES", 1000)
     found = rows(saved(f"a{delimiter}b\n" + f"1{delimiter}2\n" * 2000 + f"1{delimiter}{late}\n"))
@@ -173,6 +176,8 @@ def test_codes_and_named_columns_stay_as_written(saved):
     ("text", "message", "option", "value"),
     [
         ("a\tb\n1\t1,234\n2\t5\n", "line 2 has 1,234 in column 'b'.*--decimal", {"decimal": "."}, 1234),
+        ("a;b\n1;1.234\n2;950\n", "line 2 has 1.234 in column 'b'.*--decimal", {"decimal": ","}, 1234),
+        ("a;b\n" + "1;950\n" * 300 + "2;1.020\n", "line 302 has 1.020", {"decimal": ","}, 950),
         ('a,b\n1,"1,234"\n2,5\n', "--decimal", {"decimal": ","}, 1.234),
         ("é,b\n1,5\n2,6\n".encode("cp1252"), "line 1 is not UTF-8.*--encoding", {"encoding": "cp1252"}, 5),
         (
