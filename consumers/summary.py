@@ -87,10 +87,6 @@ def _table(rows: Sequence[dict[str, str]]) -> Iterator[str]:
     if not rows:
         return
     columns = [[heading, *(row[heading] for row in rows)] for heading in rows[0]]
-    aligned = []
-    for column in (column for column in columns if any(column[1:])):
-        align = str.rjust if column[0] in ("cluster", "records", "share", "size") else str.ljust
-        width = max(map(len, column))
-        aligned.append([align(cell, width) for cell in column])
-    for cells in zip(*aligned, strict=True):
-        yield ("  " + "  ".join(cells)).rstrip()
+    columns = [column for column in columns if any(column[1:])]
+    numeric = [column[0] in ("cluster", "records", "share", "size") for column in columns]
+    yield from (f"  {line}" for line in words.aligned(columns, numeric, "  "))

@@ -104,6 +104,18 @@ def event_start(event: Event) -> str:
     return event_moment(event) if event.start_row is None else moment(event.start_row)
 
 
+def aligned(columns: Sequence[Sequence[str]], to_right: Sequence[bool], gap: str) -> list[str]:
+    """
+    >>> aligned([["name", "a"], ["n", "10"]], [False, True], " ")
+    ['name  n', 'a    10']
+    """
+    padded = []
+    for column, right in zip(columns, to_right, strict=True):
+        width = max(map(len, column))
+        padded.append([cell.rjust(width) if right else cell.ljust(width) for cell in column])
+    return [gap.join(cells).rstrip() for cells in zip(*padded, strict=True)]
+
+
 def describe_event(event: Event) -> str:
     """One line: when, in which model, and what happened."""
     return f"{event_moment(event)}  {event.model}: {event_sentence(event)}"

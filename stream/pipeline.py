@@ -107,26 +107,24 @@ class Pipeline:
         work.faults = dict(work.passed.faults)
         blocked = np.zeros(batch.size, np.bool_)
         blocked[list(work.faults)] = True
-        pieces, count = [], 0
+        pieces, restarted = [], False
         for start, reading in self._columns.read(batch, self.rows, devices, work.learn):
             work.add(start, reading)
             if reading.values is not None:
                 blocked[start:][[*reading.faults, *reading.waiting]] = True
                 usable = np.flatnonzero(~blocked[start : start + reading.size])
-                values = _rows(reading.values, usable)
-                self._step(work, start + usable, values)
+                self._step(work, start + usable, _rows(reading.values, usable))
+                pieces.append(reading.values)
             for index, name, change in reading.changes:
                 row, model = self.rows + start + index, self.settings.models[0]
                 work.events.append(Event("schema", row, model, field=name, change=change))
             if reading.backlog is not None:
                 self._start(reading.backlog, self.rows + start + reading.size - 1, work.learn)
-            elif reading.values is not None:
-                pieces.append(reading.values)
-            count += 1
-        if pieces and len(pieces) == count:
-            work.values = pieces[0] if count == 1 else np.concatenate(pieces)
-        elif self._columns.features and batch.size:
+                restarted = True
+        if restarted:  # the earlier pieces had other features
             work.values = self._columns.values(batch)
+        elif pieces:
+            work.values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     def _step(self, work: _Work, usable: Ints, values: NDArray[Any]) -> None:
         if len(usable) == 0:

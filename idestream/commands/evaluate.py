@@ -65,15 +65,15 @@ def _counts(records: int, rejected: dict[str, int]) -> str:
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
+    from consumers.words import aligned
+
     yield f"{_counts(report['records'], report['rejected'])}. {report['protocol']}\n"
     columns = {
         name: dict(_cells(figures)) for name, figures in (report["models"] | report["baseline"]).items()
     }
     names = list(dict.fromkeys(name for cells in columns.values() for name in cells))
-    rows = [["", *columns], *([name, *(cells.get(name, "") for cells in columns.values())] for name in names)]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for name, *cells in rows:
-        yield "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+    figures = [[model, *(cells.get(name, "") for name in names)] for model, cells in columns.items()]
+    yield from aligned([["", *names], *figures], [False, *[True] * len(figures)], "   ")
 
 
 def _cells(figures: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
