@@ -20,8 +20,8 @@ FULLY_SAMPLED = 1024
 LONGEST_STRIDE = 31
 
 GROUP_FIELDS = "id colour records outliers first_row last_row first_time last_time sampled"
-GROUP = np.dtype([(name, np.int64) for name in GROUP_FIELDS.split()])
-MOMENTS = np.dtype([("weight", np.float64), ("mean", np.float64), ("squares", np.float64)])
+GROUP = np.dtype((np.record, [(name, np.int64) for name in GROUP_FIELDS.split()]))
+MOMENTS = np.dtype((np.record, [("weight", np.float64), ("mean", np.float64), ("squares", np.float64)]))
 
 
 class Records(NamedTuple):
@@ -60,37 +60,37 @@ def count(
         if id_ < 0:
             continue
         slot = to.hints[id_ & (MAX_GROUPS - 1)]
-        if to.groups[slot]["id"] != id_:
+        if to.groups[slot].id != id_:
             slot = 0
-            while to.groups[slot]["id"] != id_:
+            while to.groups[slot].id != id_:
                 slot += 1
                 if slot == len(to.groups):
                     return i, picked
             to.hints[id_ & (MAX_GROUPS - 1)] = slot
         group = to.groups[slot]
-        if group["records"] == 0:
-            group["first_row"], group["first_time"] = row, records.times[i]
-        group["records"] += 1
-        group["last_row"], group["last_time"] = row, records.times[i]
+        if group.records == 0:
+            group.first_row, group.first_time = row, records.times[i]
+        group.records += 1
+        group.last_row, group.last_time = row, records.times[i]
         stretch = max(row - origin, 0) >> shift
         to.stretches[slot, stretch] += 1
         if records.outliers[i]:  # one glitch would swamp a mean
-            group["outliers"] += 1
+            group.outliers += 1
             to.stretch_outliers[stretch] += 1
             continue
-        weight = group["records"] - group["outliers"] - group["sampled"]
-        if weight < LONGEST_STRIDE and weight * FULLY_SAMPLED <= group["sampled"]:
+        weight = group.records - group.outliers - group.sampled
+        if weight < LONGEST_STRIDE and weight * FULLY_SAMPLED <= group.sampled:
             continue
-        group["sampled"] += weight
+        group.sampled += weight
         picks.record[picked], picks.slot[picked], picks.weight[picked] = i, slot, weight
         picked += 1
         for j in range(records.values.shape[1]):
             value, moments = records.values[i, j], to.moments[slot, j]
             if np.isfinite(value):
-                moments["weight"] += weight
-                step = value - moments["mean"]
-                moments["mean"] += step * weight / moments["weight"]
-                moments["squares"] += weight * step * (value - moments["mean"])
+                moments.weight += weight
+                step = value - moments.mean
+                moments.mean += step * weight / moments.weight
+                moments.squares += weight * step * (value - moments.mean)
     return len(records.ids), picked
 
 
