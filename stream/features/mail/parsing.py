@@ -27,6 +27,7 @@ CAPTION = 40  # characters before a written-out address that serve as its text
 _URL = re.compile(rf"(https?://[^\s<>\"')\]]{{1,{MAX_TARGET}}})")
 _MISLABELLED_HTML = re.compile("<(?i:html|body|a href)")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
+_HEADERS = re.compile(rb"(?:(?:[\w-]++:|[ \t]).*+\n)++")
 # Routes, signatures and recipients, whose decoding would take three quarters of the parser's time.
 _UNREAD_HEADERS = re.compile(rb"\n(?!(?i:from|reply-to|subject|content-))[\w-]++: .*+(?:\n[ \t].*+)*+")
 _UNSEEN = '[style*="display:none" i], [style*="display: none" i]'
@@ -52,10 +53,10 @@ def parse_mail(data: bytes) -> Mail:
     if b"\0" in data[:16]:
         raise ValueError("it is binary data, not a mail as sent or saved to an .eml file")
     data = with_line_feeds(data.removeprefix(codecs.BOM_UTF8))
-    if blank := _BLANK_LINE.search(data, 0, MAX_HEADERS):
-        data = _UNREAD_HEADERS.sub(b"", data[: blank.start()]) + data[blank.start() :]
-    elif len(data) > MAX_HEADERS:
+    if len(data) > MAX_HEADERS and not _BLANK_LINE.search(data, 0, MAX_HEADERS):
         raise ValueError(f"its headers are longer than {MAX_HEADERS // 1024} KB")
+    if headers := _HEADERS.match(data):
+        data = _UNREAD_HEADERS.sub(b"", headers[0][:-1]) + data[headers.end() - 1 :]
     with suppress(fast_mail_parser.ParseError):
         mail = fast_mail_parser.parse_email(data, mode="lazy")
         if mail.text_html or mail.text_plain or mail.attachments:

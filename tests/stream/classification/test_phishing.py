@@ -145,6 +145,7 @@ def test_html_is_no_evidence():
         b"Content-Type: text/html\n\n<p style='display:none'>pad</p><script>pad</script><b>verify now",
         b"Content-Type: text/html\nContent-Disposition: attachment; filename=a.html\n\n<p>verify now",
         b"\n<html><body>verify now",
+        b"no blank line comes first\nPlease: verify now\n\n",
     ],
 )
 def test_the_text_is_found_in_broken_mime_wrong_charsets_and_attachments(rest):
