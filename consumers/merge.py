@@ -56,7 +56,7 @@ class Merge:
             except (KafkaError, Unreachable) as error:
                 if not self._started or isinstance(error, HOPELESS):
                     raise
-                reason = str(self.connection.explain(error) if isinstance(error, KafkaError) else error)
+                reason = str(self.connection.explain(error))
                 if self.monitor.ready or reason != setback:
                     log.warning("waiting to try again: %s", setback := reason)
             self.monitor.ready = False

@@ -16,7 +16,7 @@ from kafka.partitioner import murmur2
 from stream.errors import SettingError, UserError
 from stream.features.names import find_column
 from stream.records import MAX_RECORD_BYTES
-from stream.transport.client import drop
+from stream.transport.client import TOO_LARGE, drop
 from stream.transport.encoding import encode_records
 from stream.transport.sending import send_all
 from stream.transport.topics import Topic, ensure_topic
@@ -33,8 +33,7 @@ _MESSAGE_OVERHEAD = 500  # bytes that the client holds for each message beside i
 _CHUNK_RECORDS = {"json": 2_000, "arrow": 50_000}  # encoded at once; an Arrow chunk is shared among its keys
 _CHUNK_BYTES = 8 << 20
 _LARGEST_MESSAGE = MAX_RECORD_BYTES + (1 << 20)
-# Compressing with lz4 costs less than sending the bytes that it saves.
-CLIENT_SETTINGS = {"max_request_size": _LARGEST_MESSAGE, "compression_type": "lz4"}
+CLIENT_SETTINGS = {"max_request_size": _LARGEST_MESSAGE}
 
 
 class Destination(NamedTuple):
@@ -124,10 +123,9 @@ def open_publisher(connection: Connection, destination: Destination) -> Iterator
             raise
         publisher.finish()
     except errors.KafkaError as error:
-        too_large = isinstance(error, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError)
         cause = (
             f"a record is too large for topic {name}; see its max.message.bytes"
-            if too_large
+            if isinstance(error, TOO_LARGE)
             else connection.explain(error)
         )
         raise UserError(

@@ -212,7 +212,7 @@ class Worker:
         if isinstance(error, OFFSETS_GONE):
             for partition in self._owned.values():
                 partition.unsettled = True  # taking it again says what is missing
-        reason = str(self._group.connection.explain(error) if isinstance(error, KafkaError) else error)
+        reason = str(self._group.connection.explain(error))
         if reason != self._setback:
             log.warning("waiting to try again: %s", reason)
         self._realign()

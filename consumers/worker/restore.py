@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import shlex
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -89,4 +90,5 @@ def _check_input(group: Group, partition: int, progress: Progress) -> None:
 
 
 def _reset_command(group: Group) -> str:
-    return f"idestream reset --topic {group.layout.topic} --group {group.layout.group}"
+    options = ["--bootstrap-servers", group.connection.bootstrap_servers, *group.layout.options()]
+    return f"idestream reset {shlex.join(options)}"

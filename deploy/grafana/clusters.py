@@ -76,9 +76,12 @@ def _add_drift(board: Dashboard) -> None:
             rows="feature",
             columns="when",
         ),
-        lines("Clusters over time", "Live clusters (k).", "none", {WHICH: of("clusters", also=NO_MAP)}).min(
-            0
-        ),
+        lines(
+            "Clusters over time",
+            "Live clusters (k).",
+            "none",
+            {WHICH: of("clusters", also=NO_MAP)},
+        ).min(0),
         lines(
             "Events",
             "Events a minute, by type.",
@@ -126,9 +129,12 @@ def _add_quality(board: Dashboard) -> None:
         )
         .min(0)
         .max(1),
-        lines("BIRCH leaves", "Summaries in the tree.", "none", {WHICH: of("model_leaves")}).no_value(
-            "needs --model birch"
-        ),
+        lines(
+            "BIRCH leaves",
+            "Summaries in the tree.",
+            "none",
+            {WHICH: of("model_leaves")},
+        ).no_value("needs --model birch"),
         lines(
             "SOM errors",
             "Mean distance to the nearest node, and share of records whose two nearest are not neighbours.",

@@ -84,7 +84,7 @@ def consume(
         if port is not None:
             from consumers.server import serve
 
-            log.info("The live page is at %s", stack.enter_context(serve(monitor, host, port)))
+            log.info("Live page: %s", stack.enter_context(serve(monitor, host, port)))
         group = stack.enter_context(Group(connection, layout))
         group.prepare()
         group.begin(start)

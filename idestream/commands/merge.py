@@ -53,5 +53,5 @@ def merge(
         if port is not None:
             from consumers.server import serve
 
-            log.info("The live page is at %s", stack.enter_context(serve(monitor, host, port)))
+            log.info("Live page: %s", stack.enter_context(serve(monitor, host, port)))
         click.echo(Merge(connection, *topics, monitor, stop, until_idle).run())

@@ -58,6 +58,7 @@ _ADDRESS = re.compile(r"([\w.-]+|\[[\da-fA-F:.]+\])(:(?P<port>\d+))?")
 _UNANSWERED = (errors.KafkaTimeoutError, errors.KafkaConnectionError, errors.NodeNotReadyError)
 KafkaError = errors.KafkaError
 OFFSETS_GONE = (errors.OffsetOutOfRangeError, errors.LogTruncationError)
+TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 HOPELESS = (  # trying again cannot help
     errors.AuthorizationError,
     errors.SaslAuthenticationFailedError,
@@ -125,7 +126,10 @@ class Connection:
         except errors.KafkaError as error:
             raise self.explain(error) from error
 
-    def explain(self, error: Exception) -> UserError:
+    def explain(self, error: Exception) -> Exception:
+        """An error of the client as one that a user can act on, and any other as it is."""
+        if not isinstance(error, errors.KafkaError):
+            return error
         where = f"Kafka at {self.bootstrap_servers}"
         unanswered = isinstance(error, _UNANSWERED)
         cause = _complaint.cause if unanswered else error
@@ -140,9 +144,8 @@ class Connection:
             return Unreachable(
                 f"cannot reach {where}{detail}; check the address, client properties and advertised.listeners"
             )
-        if isinstance(error, errors.CommitFailedError) or "ProducerFencedError" in str(
-            error
-        ):  # often wrapped
+        is_fenced = "ProducerFencedError" in str(error)  # it is often wrapped
+        if is_fenced or isinstance(error, errors.CommitFailedError):
             return UserError("another process has taken over, or the transaction timed out")
         if isinstance(error, errors.InvalidSessionTimeoutError):
             return UserError(

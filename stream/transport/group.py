@@ -66,6 +66,24 @@ class Group:
         """Refuse what would lose data or disturb another application, and create what is missing."""
         patiently(self.prepare_once)
 
+    def prepare_once(self) -> None:
+        """As `prepare`, for a caller who tries again by itself."""
+        layout = self.layout
+        known, self.input = self.input, require_topic(self._admin, layout.topic, "Read", "DescribeConfigs")
+        if known.id not in ("", self.input.id):
+            raise UserError(
+                f"the topic {layout.topic} was replaced; go on with `idestream reset --keep-model`"
+            )
+        if "compact" in topic_settings(self._admin, layout.topic)["cleanup.policy"]:
+            raise UserError(
+                f"{layout.topic} is compacted, so its records cannot be replayed after a crash; "
+                "read a topic with cleanup.policy=delete"
+            )
+        self._refuse_strangers()
+        for name in (layout.assignments, layout.events, layout.rejects):
+            self._provide(name, self.input.partitions, _LOG, "Write")
+        self._provide(layout.checkpoints, self.input.partitions, COMPACTED, "Write", "Read")
+
     def begin(self, start: Start) -> None:
         """Fix where a new group begins. Partitions added later have no offset, and are read whole."""
         if start == "earliest" or self.exists():
@@ -138,24 +156,6 @@ class Group:
         if self._offset(where, OffsetSpec.LATEST) != found.end:
             raise errors.ProducerFencedError(f"another worker has written to {where.topic}")
         return found
-
-    def prepare_once(self) -> None:
-        """As `prepare`, for a caller who tries again by itself."""
-        layout = self.layout
-        known, self.input = self.input, require_topic(self._admin, layout.topic, "Read", "DescribeConfigs")
-        if known.id not in ("", self.input.id):
-            raise UserError(
-                f"the topic {layout.topic} was replaced; go on with `idestream reset --keep-model`"
-            )
-        if "compact" in topic_settings(self._admin, layout.topic)["cleanup.policy"]:
-            raise UserError(
-                f"{layout.topic} is compacted, so its records cannot be replayed after a crash; "
-                "read a topic with cleanup.policy=delete"
-            )
-        self._refuse_strangers()
-        for name in (layout.assignments, layout.events, layout.rejects):
-            self._provide(name, self.input.partitions, _LOG, "Write")
-        self._provide(layout.checkpoints, self.input.partitions, COMPACTED, "Write", "Read")
 
     def _provide(self, name: str, partitions: int, wanted: dict[str, str], *operations: str) -> None:
         topic = ensure_topic(

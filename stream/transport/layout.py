@@ -34,5 +34,16 @@ class Layout:
             )
         return cls(group, *topics)
 
+    def options(self) -> list[str]:
+        """
+        >>> Layout.of("plant", "sensors", events="alerts").options()
+        ['--topic', 'sensors', '--group', 'plant', '--events-topic', 'alerts']
+        """
+        options = ["--topic", self.topic, "--group", self.group]
+        for role in ROLES:
+            if (name := getattr(self, role)) != f"{self.group}.{role}":
+                options += [f"--{role}-topic", name]
+        return options
+
     def transactional_id(self, partition: int) -> str:
         return f"{self.group}.{self.topic}.{partition}"

@@ -18,9 +18,7 @@ from stream.batch import Fault
 from stream.errors import SettingError, UserError
 from stream.records import MAX_RECORD_BYTES, TOO_DEEP, TOO_LARGE
 
-SCHEMA_HEADER = (
-    "__value_schema_id"  # newer serializers can put the schema's id here, and not before the value
-)
+SCHEMA_HEADER = "__value_schema_id"  # where newer serializers can put the schema's id
 PREFIX_BYTES = 5  # a zero, and the id
 _TIMEOUT = 5  # seconds; well under a consumer's poll interval, so that waiting costs no partition
 _KEPT_SCHEMAS = 1024  # a topic has a handful

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, errors
 
 from stream.errors import UserError
-from stream.transport.client import drop
+from stream.transport.client import TOO_LARGE, drop
 from stream.transport.sending import Message, send_all
 from stream.transport.topics import MissingAcl
 
@@ -53,7 +53,7 @@ class Writer:
     def send(self, topic: str, partition: int, messages: Iterable[Message]) -> None:
         try:
             receipts = send_all(self._producer, topic, repeat(partition), messages)
-        except errors.MessageSizeTooLargeError:
+        except TOO_LARGE:
             raise _too_large(topic) from None
         self._sent.append((topic, receipts))
 
@@ -110,9 +110,7 @@ def _take_some(state: list[Entry]) -> list[Message]:
 def _check(topic: str, receipts: list[Any]) -> None:
     for receipt in receipts:
         if receipt.value is None:
-            if isinstance(
-                receipt.exception, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError
-            ):
+            if isinstance(receipt.exception, TOO_LARGE):
                 raise _too_large(topic)
             raise receipt.exception or errors.KafkaError(f"a message to {topic} was not acknowledged")
 

@@ -14,9 +14,7 @@ Hashes = NDArray[np.uint32]
 Sketches = NDArray[np.int8]  # bytes, so that the whole memory stays in the cache
 
 LEAST_MAILS = 3  # a word seen at most twice is dropped, as in the paper
-LEAST_LENGTH = (
-    15.0  # of a vector before scaling, about twenty words': a few words cannot speak for a whole mail
-)
+LEAST_LENGTH = 15.0  # before scaling, about twenty words': a few words cannot speak for a whole mail
 SKETCH = 256  # numbers to which a mail is folded for the network; cosines are then right to about 0.06
 
 
