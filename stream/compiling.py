@@ -11,7 +11,8 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from numba.core.caching import FunctionCache
+from llvmlite import binding as llvm
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
@@ -23,11 +24,16 @@ log = logging.getLogger(__name__)
 def cached(kernel: Any) -> Any:
     """numba keeps the code beside the source, or else in the user's cache folder."""
     if hasattr(kernel, "py_func"):  # it has none under NUMBA_DISABLE_JIT
+        kernel.get_call_template = _refuse_call
         try:
             kernel._cache = _KernelCache(kernel.py_func)
         except RuntimeError:
             _tell("No folder can hold compiled code, so every start compiles it anew: set NUMBA_CACHE_DIR.")
     return kernel
+
+
+def _refuse_call(*_: Any) -> None:
+    raise TypeError("only Python may call a kernel: make this one a routine or a helper")
 
 
 class LinkOnlyCompiler(Compiler):  # type: ignore[misc]
@@ -57,7 +63,19 @@ def by_plain_types(helper: Any) -> Any:
     return helper
 
 
+class _MachineCodeOnly(CompileResultCacheImpl):  # type: ignore[misc]
+    """No kernel is linked into another, so it is saved without its bitcode, which is slow to read."""
+
+    def reduce(self, compiled: Any) -> tuple[Any, ...]:
+        (name, kind, (machine_code, _)), *rest, environments = super().reduce(compiled)
+        entry = llvm.parse_assembly(f'define void @"{compiled.fndesc.llvm_cpython_wrapper_name}"() {{ret void}}')
+        needed = tuple(one for one in environments if one.consts)  # each of the others costs an import
+        return (name, kind, (machine_code, entry.as_bitcode())), *rest, needed
+
+
 class _KernelCache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _MachineCodeOnly
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import its whole compiler and scipy, which is most of a short run's time.
         rtsys.initialize(context)
