@@ -68,7 +68,9 @@ class _MachineCodeOnly(CompileResultCacheImpl):  # type: ignore[misc]
 
     def reduce(self, compiled: Any) -> tuple[Any, ...]:
         (name, kind, (machine_code, _)), *rest, environments = super().reduce(compiled)
-        entry = llvm.parse_assembly(f'define void @"{compiled.fndesc.llvm_cpython_wrapper_name}"() {{ret void}}')
+        entry = llvm.parse_assembly(
+            f'define void @"{compiled.fndesc.llvm_cpython_wrapper_name}"() {{ret void}}'
+        )
         needed = tuple(one for one in environments if one.consts)  # each of the others costs an import
         return (name, kind, (machine_code, entry.as_bitcode())), *rest, needed
 

@@ -1,6 +1,7 @@
 """Call a model's main loop without numba's dispatch, which costs several times as much as one record does."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,12 +14,13 @@ def direct(kernel: F) -> F:
 
     So the caller must fix each array's type and layout, as `Clusterer.assign` does. Only Python can call it.
     """
-    compiled: Any = None if hasattr(kernel, "py_func") else kernel  # it has none under NUMBA_DISABLE_JIT
+    if not hasattr(kernel, "py_func"):  # it has none under NUMBA_DISABLE_JIT
+        return kernel
 
-    def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
-            compiled = cast(Any, kernel).compile(tuple(map(numba.typeof, arguments)))
+    def first_call(*arguments: Any) -> Any:
+        compiled = cast(Any, kernel).compile(tuple(map(numba.typeof, arguments)))
+        call.__setstate__((compiled, (), {}, None))
         return compiled(*arguments)
 
+    call: Any = partial(first_call)  # unlike a function, it can pass its calls on without running any Python
     return cast(F, call)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-import math
 import operator
 import struct
 from collections.abc import Hashable
@@ -18,6 +17,7 @@ from idestream.estimators.fields import (
     Opening,
     Record,
     RecordsInput,
+    count_gaps,
     in_fixed_order,
     number,
     plain_fields,
@@ -182,9 +182,9 @@ class StreamClusterer(base.Clusterer):
         self._is_positional = self._order == tuple(range(self._width))
         # With one name, itemgetter would give a bare value instead of a tuple.
         self._pick = operator.itemgetter(*self._order) if self._width > 1 else self._pick_only
-        self._pack = struct.Struct(f"{self._width}d").pack_into
+        self._pack = struct.Struct(f"{self._width}d").pack
         self._x = np.empty((1, self._width))
-        self._bytes = self._x.data
+        self._x_values, self._x_bytes = self._x[0], self._x.data.cast("B")
         self._row = np.zeros(1, np.int64)
         self._out = Assignments.empty(1)
         self._predicted, self._as_predicted = None, {}
@@ -201,17 +201,14 @@ class StreamClusterer(base.Clusterer):
         if type(x) is not dict:  # such as a pandas row, or a defaultdict that would invent absent fields
             x = dict(x)
         try:
-            values = self._pick(x)
-            if math.isfinite(sum(values)):
-                self._pack(self._bytes, 0, *values)
-                return 0
-        except (KeyError, TypeError, OverflowError, struct.error):
-            pass
-        if self._is_positional and x and self._fields.isdisjoint(x):
-            raise ValueError("the model learnt from an array, so its features are called 0, 1, ...")
-        numbers = [number(x.get(name)) for name in self._order]
-        self._pack(self._bytes, 0, *numbers)
-        return self._width - sum(map(math.isfinite, numbers))
+            self._x_bytes[:] = self._pack(*self._pick(x))
+        except (KeyError, OverflowError, struct.error):
+            if self._is_positional and x and self._fields.isdisjoint(x):
+                raise ValueError(
+                    "the model learnt from an array, so its features are called 0, 1, ..."
+                ) from None
+            self._x[0] = [number(x.get(name)) for name in self._order]
+        return count_gaps(self._x_values)
 
     def _assign(self, data: Any, learn: bool) -> Assignments:
         table = table_input(data, self.features)
@@ -232,7 +229,8 @@ class StreamClusterer(base.Clusterer):
         values, step = table.values(self._order), max(1, _VALUES_AT_ONCE // self._width)
         for first in range(start, len(table), step):
             part = slice(first, first + step)
-            x = np.require(values[part], np.float64, ["C", "W", "A"])
+            x = np.ascontiguousarray(values[part], np.float64)
+            x = x if x.flags.carray else x.copy()
             rows = np.arange(self.rows, self.rows + len(x), dtype=np.int64)
             self._assign_rows(
                 x, rows, learn, Assignments(out.cluster[part], out.score[part], out.outlier[part])
@@ -244,11 +242,10 @@ class StreamClusterer(base.Clusterer):
 
     def _assign_rows(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
         assert self._model is not None
-        finite = np.isfinite(x)
-        gaps = finite.size - int(np.count_nonzero(finite))
+        gaps = count_gaps(x.ravel())
         if learn:
             self.missing += gaps
-        if not gaps or (usable := finite.any(axis=1)).all():
+        if not gaps or (usable := np.isfinite(x).any(axis=1)).all():
             self._model.assign(x, rows, learn, out)
             return
         assigned = Assignments.empty(int(usable.sum()))

@@ -38,8 +38,12 @@ def _bounded(value: float) -> float:
 @inlined
 def place(frame: Frame, x: Floats, point: Singles) -> int:
     """Write a record's coordinates to the start of `point`, NaN where it has a gap, and count the gaps."""
-    origin, gain, gaps = frame[ORIGIN], frame[GAIN], 0
+    origin, gain, plain, gaps = frame[ORIGIN], frame[GAIN], 0, 0
     for j in range(len(x)):
+        value = (x[j] - origin[j]) * gain[j]
+        point[j] = value
+        plain += abs(value) < FAR
+    for j in range(0 if plain == len(x) else len(x)):
         value = _bounded((x[j] - origin[j]) * gain[j]) if abs(x[j]) < np.inf else np.nan
         point[j] = value
         gaps += math.isnan(value)

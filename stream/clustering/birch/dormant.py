@@ -1,55 +1,81 @@
 """Retired clusters, remembered so that one which returns gets its id back."""
 
+import math
+
 import numpy as np
 
-from stream.arrays import Floats, Ints
-from stream.clustering.birch.macro import Clusters, squared_distances
+from stream.arrays import Floats, Ints, Singles
+from stream.clustering.birch.macro import Clusters
 from stream.clustering.birch.tree import MEAN, VARIANCE
 from stream.clustering.search.borders import LEAST_DISTANCE
-from stream.features.frame import FAR, GAIN, ORIGIN, UNIT, Frame, to_raw
+from stream.features.frame import GAIN, ORIGIN, UNIT, Frame
+from stream.kernels import helper, hot_kernel
 from stream.state import State
 
 REMEMBERED = 128  # the latest to retire
 LIKENESS = 0.5  # of the smaller mean squared radius: how far apart the centres of one cluster may be
+CENTRE, SPREAD = 0, 1
 
 
 class Dormant:
     """Centres and spreads are in the user's units, so they need not follow the frame."""
 
     def __init__(self, frame: Frame) -> None:
-        self._frame, dims = frame, frame.shape[1]
-        self.ids: Ints = np.empty(0, np.int64)
-        self.centres: Floats = np.empty((0, dims))
-        self.spreads: Floats = np.empty((0, dims))
+        self._frame = frame
+        self.ids: list[int] = []
+        self.shapes: Floats = np.empty((0, 2, frame.shape[1]))
 
-    def add(self, clusters: Clusters, which: Ints) -> None:
-        frame = self._frame
-        moments = clusters.moments[which, :, : frame.shape[1]]
-        self.ids = np.append(self.ids, clusters.table["id"][which])[-REMEMBERED:]
-        self.centres = np.vstack([self.centres, to_raw(frame, moments[:, MEAN])])[-REMEMBERED:]
-        self.spreads = np.vstack([self.spreads, np.sqrt(moments[:, VARIANCE]) * frame[UNIT]])[-REMEMBERED:]
+    def add(self, clusters: Clusters, index: int) -> None:
+        self.ids = [*self.ids[1 - REMEMBERED :], int(clusters.table[index]["id"])]
+        earlier, self.shapes = (
+            self.shapes[1 - REMEMBERED :],
+            np.empty((len(self.ids), *self.shapes.shape[1:])),
+        )
+        self.shapes[:-1] = earlier
+        _describe(self._frame, clusters.moments[index], self.shapes[-1])
 
     def resembling(self, clusters: Clusters) -> dict[int, int]:
         """By index, for each of the clusters that is like a retired one, that one's id."""
-        if not len(self.ids):
-            return {}
-        origin, gain = self._frame[ORIGIN], self._frame[GAIN]
-        centres = np.clip((self.centres - origin) * gain, -FAR, FAR).astype(np.float32)
-        gaps = squared_distances(
-            clusters.moments[:, MEAN, : len(gain)].copy(), np.where(gain > 0, centres, 0)
-        )
-        squares = np.square(self.spreads * gain).sum(axis=1)
-        gaps /= LIKENESS * np.minimum.outer(clusters.table["square"], squares) + LEAST_DISTANCE**2
-        nearest = self.ids[gaps.argmin(axis=1)]
-        return {index: int(nearest[index]) for index in np.flatnonzero(gaps.min(axis=1) <= 1.0).tolist()}
+        likest = np.empty(len(clusters.table), np.int64)
+        _match(self._frame, self.shapes, clusters.table["square"].copy(), clusters.moments, likest)
+        return {index: self.ids[found] for index, found in enumerate(likest.tolist()) if found >= 0}
 
     def forget(self, ids: list[int]) -> None:
-        if not set(ids).isdisjoint(self.ids.tolist()):
-            kept = ~np.isin(self.ids, ids)
-            self.ids, self.centres, self.spreads = self.ids[kept], self.centres[kept], self.spreads[kept]
+        kept = [index for index, cluster in enumerate(self.ids) if cluster not in ids]
+        if len(kept) < len(self.ids):
+            self.ids, self.shapes = [self.ids[index] for index in kept], self.shapes[kept]
 
     def get_state(self) -> State:
-        return {"ids": self.ids, "centres": self.centres, "spreads": self.spreads}
+        return {"ids": self.ids, "shapes": self.shapes}
 
     def set_state(self, state: State) -> None:
-        self.ids, self.centres, self.spreads = (state[name].copy() for name in ("ids", "centres", "spreads"))
+        self.ids, self.shapes = list(state["ids"]), state["shapes"].copy()
+
+
+@hot_kernel
+def _describe(frame: Frame, moments: Singles, shape: Floats) -> None:
+    for j in range(frame.shape[1]):
+        origin = 0.0 if math.isnan(frame[ORIGIN, j]) else frame[ORIGIN, j]
+        shape[CENTRE, j] = origin + moments[MEAN, j] * frame[UNIT, j]
+        shape[SPREAD, j] = math.sqrt(moments[VARIANCE, j]) * frame[UNIT, j]
+
+
+@helper
+def _unlikeness(frame: Frame, shape: Floats, square: float, mean: Singles) -> float:
+    """Up to 1 for a cluster at `mean`, of that mean squared radius, that is the retired one again."""
+    gap = own_square = 0.0
+    for j in range(frame.shape[1]):
+        place = (shape[CENTRE, j] - frame[ORIGIN, j]) * frame[GAIN, j]
+        gap += (mean[j] - (place if frame[GAIN, j] > 0 else 0.0)) ** 2
+        own_square += (shape[SPREAD, j] * frame[GAIN, j]) ** 2
+    return gap / (LIKENESS * min(square, own_square) + LEAST_DISTANCE**2)
+
+
+@hot_kernel
+def _match(frame: Frame, shapes: Floats, squares: Floats, moments: Singles, likest: Ints) -> None:
+    for index in range(len(likest)):
+        likest[index], least = -1, 1.0
+        for other in range(len(shapes)):
+            unlikeness = _unlikeness(frame, shapes[other], squares[index], moments[index, MEAN])
+            if unlikeness < least:
+                likest[index], least = other, unlikeness

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Flags, Floats, Ints, Singles
-from stream.clustering.birch.macro import squared_distances
-from stream.clustering.birch.tree import MEAN, NONE, VARIANCE
+from stream.arrays import Flags, Floats, Ints, Singles, indices
+from stream.clustering.birch.rebuild import FADED
+from stream.clustering.birch.tree import MEAN, NONE, VARIANCE, Tree
 from stream.clustering.search import Search, find_groups
 from stream.clustering.search.borders import LEAST_SIZE
 from stream.clustering.search.cleaning import zoom
 from stream.clustering.search.evolution import evolve
+from stream.clustering.search.geometry import squared_distance
+from stream.direct import direct
 from stream.kernels import RandomState, kernel, uniform
 
 MOST_POINTS = 1000  # drawn for a search of everything
@@ -27,6 +29,26 @@ class Leaves(NamedTuple):
     weights: Floats
     moments: Singles  # leaf x (MEAN, VARIANCE) x feature
     owners: Ints  # index of each one's cluster, or NONE
+
+
+@direct
+@kernel
+def searchable(tree: Tree, since: int) -> tuple[Ints, Leaves]:
+    """Which leaves a search sees, and those. Strays last visited before `since` are background noise."""
+    pool, count, dims = np.empty(tree.head[0].leaves, np.int64), 0, tree.head[0].dims
+    for index in range(len(pool)):
+        leaf, pool[count] = tree.leaves[index], index
+        count += (leaf.weight >= FADED) & ((leaf.cluster != NONE) | (leaf.visited >= since))
+    leaves = Leaves(np.empty(count), np.empty((count, 2, dims), np.float32), np.empty(count, np.int64))
+    for place in range(count):
+        leaves.weights[place], leaves.owners[place] = (
+            tree.leaves[pool[place]].weight,
+            tree.leaves[pool[place]].cluster,
+        )
+        for row in range(2):
+            for j in range(dims):
+                leaves.moments[place, row, j] = tree.moments[pool[place], row, j]
+    return pool[:count], leaves
 
 
 @kernel
@@ -59,16 +81,25 @@ def _draw(moments: Singles, quotas: Floats, order: Ints, rng: RandomState) -> tu
 
 def _stand_ins(leaves: Leaves, quotas: Floats, rng: RandomState) -> tuple[Singles, Ints]:
     # Random numbers go to the features in the order of their values, so that the columns' order is moot.
-    order = np.argsort(leaves.moments[0, MEAN], kind="stable")
+    order = leaves.moments[0, MEAN].argsort(kind="stable")
     return _draw(leaves.moments, quotas, order, rng)
 
 
+@kernel
 def _vote(groups: Ints, sources: Ints, leaves: int) -> Ints:
     """Each leaf's group: the commonest among its points, or NONE if none of them has one."""
-    count, grouped = max(int(groups.max(initial=0)), 0) + 1, groups >= 0
-    votes = np.bincount(sources[grouped] * count + groups[grouped], minlength=leaves * count)
-    votes = votes.reshape(leaves, count)
-    winners: Ints = np.where(votes.any(axis=1), votes.argmax(axis=1), NONE)
+    winners, most, votes, count = np.empty(leaves, np.int64), np.empty(leaves), np.empty(leaves), 0
+    for leaf in range(leaves):
+        winners[leaf], most[leaf], votes[leaf] = NONE, 0.0, 0.0
+    for group in groups:
+        count = max(count, group + 1)
+    for group in range(count):
+        for i in range(len(groups)):
+            votes[sources[i]] += groups[i] == group
+        for leaf in sources:
+            if votes[leaf] > most[leaf]:
+                winners[leaf], most[leaf] = group, votes[leaf]
+            votes[leaf] = 0.0
     return winners
 
 
@@ -112,30 +143,43 @@ def _top_up(leaves: Leaves, groups: Ints, k: int) -> Ints:
     return groups
 
 
+@direct
+@kernel
+def _quotas(leaves: Leaves, centres: Singles, suspects: Flags) -> Floats:
+    """Points to draw from each leaf: many from strays and suspects, and some from the strays' neighbours."""
+    known, quotas = len(suspects), np.empty(len(leaves.weights))
+    wanted, held = np.empty(known + 1), np.empty(known + 1)  # by owner; NONE is last
+    for owner in range(known):
+        wanted[owner], held[owner] = suspects[owner] * max(SUSPECT_POINTS, MOST_POINTS // max(known, 2)), 0.0
+    wanted[NONE], held[NONE] = STRAY_POINTS, 0.0
+    for leaf in range(len(quotas)):
+        held[leaves.owners[leaf]] += leaves.weights[leaf]
+        if leaves.owners[leaf] == NONE:
+            nearest, least = 0, np.inf
+            for owner in range(known):
+                square = squared_distance(leaves.moments[leaf], MEAN, centres, owner)
+                nearest, least = (owner, square) if square < least else (nearest, least)
+            wanted[nearest] = max(wanted[nearest], BYSTANDER_POINTS)
+    for leaf in range(len(quotas)):
+        owner = leaves.owners[leaf]
+        quotas[leaf] = leaves.weights[leaf] * (wanted[owner] / max(held[owner], wanted[owner] + 1e-9))
+    return quotas
+
+
 def revise(leaves: Leaves, centres: Singles, suspects: Flags, rng: RandomState) -> Ints:
     """Each leaf's group after a search among the strays and inside the `suspects`, and a check of borders."""
     owners, known = leaves.owners, len(suspects)
-    each = max(SUSPECT_POINTS, MOST_POINTS // max(known, 2))
-    wanted = np.zeros(known + 1)  # by owner; NONE is last
-    wanted[squared_distances(leaves.moments[owners == NONE, MEAN], centres).argmin(axis=1)] = BYSTANDER_POINTS
-    wanted[:known][suspects], wanted[NONE] = each, STRAY_POINTS
-    held = np.bincount(owners % (known + 1), leaves.weights, known + 1)
-    quotas = leaves.weights * (wanted / np.maximum(held, wanted + 1e-9))[owners]
-    points, sources = _stand_ins(leaves, quotas, rng)
+    points, sources = _stand_ins(leaves, _quotas(leaves, centres, suspects), rng)
     if len(points) < LEAST_SIZE:
         return owners
-    before = owners[sources]
-    search = Search(points, before, known, rng)
-    for owner in [*np.flatnonzero(suspects).tolist(), -1]:
-        search.split(owner)
+    search = Search(points, owners[sources], known, rng)
+    broken = [owner for owner in indices(suspects).tolist() if search.split(owner)]
+    search.split(-1)
     search.dissolve_haze(known)
-    groups, count = search.groups, search.count
-    # A cluster that was not split keeps all its leaves, whether or not points were drawn from them.
-    is_whole = np.ones(known + 1, np.bool_)
-    is_whole[before[groups != before]] = is_whole[NONE] = False
     search.consolidate(known)
-    successors = np.full(known + 1, NONE)
-    successors[before] = groups
-    unseen = np.flatnonzero(is_whole & (successors == NONE))
-    successors[unseen] = count + np.arange(len(unseen))
-    return np.where(is_whole[owners], successors[owners], _vote(groups, sources, len(owners)))
+    # A cluster that was not split keeps all its leaves, whether or not points were drawn from them.
+    successors = np.arange(search.count, search.count + known + 1)
+    successors[search.owners] = search.groups
+    successors[[*broken, -1]] = NONE
+    whole = successors[owners]
+    return np.where(whole == NONE, _vote(search.groups, sources, len(owners)), whole)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stream.arrays import Flags, Floats, Ints, Singles
+from stream.arrays import Floats, Singles
+from stream.clustering.base import Assignments
 from stream.clustering.birch.lanes import LANES
 from stream.clustering.birch.macro import Clusters, likeliest, reassign, summarise
 from stream.clustering.birch.probes import AHEAD, PRESENT, Probes, descend, fill_gaps, joins_run, load
@@ -46,6 +47,7 @@ HEAD = np.dtype(
         ("timing", TIMING),
     ]
 )
+Learnt = tuple[Records, Scale, Frame, Tree, Clusters, Probes]  # the first holds one HEAD
 
 
 @helper
@@ -110,21 +112,9 @@ def _insert(head: Any, tree: Tree, path: Any, fits: bool, probe: Singles, cluste
 
 @direct
 @hot_kernel
-def run(
-    heads: Records,
-    scale: Scale,
-    frame: Frame,
-    tree: Tree,
-    clusters: Clusters,
-    probes: Probes,
-    x: Floats,
-    start: int,
-    learn: bool,
-    ids: Ints,
-    score: Floats,
-    outlier: Flags,
-) -> int:
+def run(learnt: Learnt, x: Floats, start: int, learn: bool, out: Assignments) -> int:
     """Assign from `start` on. Return the index of a record after which something is due, or -1."""
+    (heads, scale, frame, tree, clusters, probes), (ids, score, outlier) = learnt, out
     head, top, table = heads[0], tree.head[0], clusters.table
     slot = loaded = descended = 0  # among the probes
     for i in range(start, len(x)):

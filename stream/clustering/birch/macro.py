@@ -11,6 +11,7 @@ import numpy as np
 from stream.arrays import Floats, Singles
 from stream.clustering.birch.tree import MEAN, NONE, VARIANCE, Records, Tree, merge
 from stream.clustering.search.geometry import squared_distance
+from stream.direct import direct
 from stream.kernels import helper, inlined, kernel
 
 PRECISION = 2  # the row of a cluster's moments that holds 1 / variance
@@ -145,6 +146,7 @@ def reassign(tree: Tree, clusters: Clusters, present: Singles, trim: bool) -> No
             table[index].scatter += 2.0 * leaf.weight * excess * excess / max(table[index].weight, 1.0)
 
 
+@direct
 @kernel
 def tidy(tree: Tree, clusters: Clusters, trim: bool) -> None:
     summarise(tree, clusters)

@@ -15,7 +15,7 @@ from stream.clustering.birch import grouping, loop, timing
 from stream.clustering.birch.grouping import Leaves
 from stream.clustering.birch.macro import tidy
 from stream.clustering.birch.probes import Probes
-from stream.clustering.birch.rebuild import FADED, rebuild
+from stream.clustering.birch.rebuild import rebuild
 from stream.clustering.birch.roster import Roster
 from stream.clustering.birch.tree import MEAN, NONE, VARIANCE, Tree
 from stream.features.frame import UNIT, new_frame, to_raw
@@ -72,8 +72,8 @@ class BirchModel(Clusterer):
     def assign(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
         start = 0 if self._held is None else self._warm_up(x, rows, learn, out)
         while True:
-            learnt = self._heads, self._scale, self._frame, self._tree, self._roster.live
-            last = loop.run(*learnt, self._probes, x, start, learn, *out)
+            learnt = self._heads, self._scale, self._frame, self._tree, self._roster.live, self._probes
+            last = loop.run(learnt, x, start, learn, out)
             if last < 0:
                 break
             self._attend(int(rows[last]))
@@ -111,21 +111,19 @@ class BirchModel(Clusterer):
         if due & timing.PRUNING or self._tree.head["leaves"][0] == self.parameters.max_leaves:
             self._tree = rebuild(self._tree, self.parameters.max_leaves)
             self._rebuilds += 1
-        self._tree = self._tree.with_room(self.parameters.max_leaves)
+        elif due & timing.ROOM:
+            self._tree = self._tree.with_room(self.parameters.max_leaves)
         if due & timing.ANY_SEARCH:
             self._search(row, due)
 
     def _search(self, row: int, due: int) -> None:
-        began, tree, trim = time.perf_counter(), self._tree.used(), self.parameters.trim
+        began, trim = time.perf_counter(), self.parameters.trim
         tidy(self._tree, self._roster.live, trim)
-        weights, owners = tree.leaves["weight"], tree.leaves["cluster"]
-        # Strays from before the present run of outliers are background noise.
-        is_news = tree.leaves["visited"] >= (self._head["timing"]["evidence_since"] if trim else 0)
-        pool = np.flatnonzero(((owners != NONE) | is_news) & (weights >= FADED))
-        suspects = timing.suspects(self._roster.live.table, due)
+        since = int(self._head["timing"]["evidence_since"]) if trim else 0
+        pool, leaves = grouping.searchable(self._tree, since)
         if len(pool):
-            leaves = Leaves(weights[pool], tree.moments[:, :, : self._dims].take(pool, axis=0), owners[pool])
-            groups = np.full(len(owners), NONE)
+            suspects = timing.suspects(self._roster.live.table, due)
+            groups = np.full(self._tree.head[0]["leaves"], NONE)
             groups[pool], searched = self._group(leaves, suspects)
             if groups.max() != NONE:
                 self._roster.adopt(self._tree, groups, searched, trim, row)

@@ -6,6 +6,7 @@ from stream.arrays import Floats, Singles
 from stream.clustering.birch.lanes import VACANT, nearest_lane
 from stream.clustering.birch.probes import PRESENT, Probes, descend
 from stream.clustering.birch.tree import MEAN, NONE, Tree, absorb, add_leaf, has_room, merge_cost, post
+from stream.direct import direct
 from stream.kernels import hot_kernel
 
 FADED = 0.1  # a leaf lighter than this is forgotten
@@ -14,6 +15,7 @@ MERGEABLE = 0.25  # share of the leaves that may merge; they go in pairs, so hal
 RETRY_GROWTH = 1.5  # of the threshold, when a rebuild freed too little
 
 
+@direct
 @hot_kernel
 def _cheapest_merges(tree: Tree, present: Singles, costs: Floats) -> None:
     """For each leaf, what merging with the nearest leaf of its node would cost."""
@@ -29,6 +31,7 @@ def _cheapest_merges(tree: Tree, present: Singles, costs: Floats) -> None:
             )
 
 
+@direct
 @hot_kernel
 def _reinsert(tree: Tree, probes: Probes, threshold: float, start: int, stop: int) -> int:
     """Insert the old leaves from `start`, which lie behind the new ones. Return where room ran out."""
@@ -67,7 +70,9 @@ def rebuild(tree: Tree, max_leaves: int) -> Tree:
             rank = int(MERGEABLE * stop)
             head["threshold"] = max(least, np.partition(costs, rank)[rank])
         head["leaves"] = head["nodes"] = head["root"] = head["in_run"] = 0
-        while (start := _reinsert(tree, probes, head["threshold"] * is_crowded, start, stop)) < stop:
+        while (
+            start := _reinsert(tree, probes, float(head["threshold"]) if is_crowded else 0.0, start, stop)
+        ) < stop:
             tree = tree.with_room(max_leaves)
         if head["leaves"] <= KEPT * max_leaves:
             return tree.with_room(max_leaves)

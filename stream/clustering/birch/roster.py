@@ -27,36 +27,36 @@ class Roster:
 
     def retire(self, tree: Tree, row: int) -> None:
         """Retire the clusters without a pulse, but never the last, and let their leaves fade at once."""
-        table, leaves = self.live.table, tree.used().leaves
-        stays = table["pulse"] >= LEAST_PULSE
-        stays[table["pulse"].argmax()] = True
-        self._bury(np.flatnonzero(~stays), row)
-        leaves["weight"][np.append(~stays, False)[leaves["cluster"]]] = FADED / 2
-        leaves["cluster"] = _renumbered(leaves["cluster"], stays)
-        self.live = Clusters(table[stays], self.live.moments[stays])
+        pulses = self.live.table["pulse"].tolist()
+        strongest = pulses.index(max(pulses))
+        stays = [index for index, pulse in enumerate(pulses) if pulse >= LEAST_PULSE or index == strongest]
+        self._bury(set(range(len(pulses))).difference(stays), row)
+        leaves = tree.used().leaves
+        _renumber(leaves, leaves["cluster"].copy(), _places(stays, len(pulses)))
+        self.live = Clusters(self.live.table.take(stays), self.live.moments.take(stays, axis=0))
 
     def adopt(self, tree: Tree, groups: Ints, searched: Flags, trim: bool, row: int) -> None:
         """Make the groups of leaves the clusters. `searched` marks the old ones that were looked into."""
         old, leaves = self.live.table, tree.used().leaves
-        if np.array_equal(groups, leaves["cluster"]):
+        previous, old_ids = leaves["cluster"].copy(), [*old["id"].tolist(), -1]
+        if groups.tobytes() == previous.tobytes():
             _carry_over(old.copy(), searched, old, old["id"].copy())
             return
-        previous, old_ids = leaves["cluster"].copy(), [*old["id"].tolist(), -1]
-        is_used = np.bincount(groups + 1)[1:] > 0
-        leaves["cluster"] = groups = _renumbered(groups, is_used)
-        new = Clusters.empty(int(is_used.sum()), tree)
+        count = int(groups.max()) + 1
+        flows = flows_between(previous, groups, count, leaves["weight"])
+        used = sorted({group for _, group in flows if group >= 0})
+        _renumber(leaves, groups, _places(used, count))
+        new = Clusters.empty(len(used), tree)
         tidy(tree, new, trim)
 
-        returning = self._dormant.resembling(new)
-        flows = flows_between(previous, groups, len(new.table), leaves["weight"])
+        returning = {used[index]: cluster for index, cluster in self._dormant.resembling(new).items()}
         by_id = {(old_ids[index], group): weight for (index, group), weight in flows.items()}
         given, events = self.lineage.hand_down(by_id, row, returning)
         ids = list(given.values())
         self._events.extend(events)
         self._dormant.forget(ids)
         accounted = {*ids, *(event.cluster for event in events)}
-        if gone := [index for index, cluster in enumerate(old["id"].tolist()) if cluster not in accounted]:
-            self._bury(np.array(gone), row)
+        self._bury({index for index, cluster in enumerate(old_ids[:-1]) if cluster not in accounted}, row)
         new.table["id"] = ids
         parents = {
             event.cluster: event.related[0] for event in events if event.type == "split" and event.related
@@ -64,10 +64,10 @@ class Roster:
         _carry_over(old, searched, new.table, np.array([parents.get(cluster, cluster) for cluster in ids]))
         self.live = new
 
-    def _bury(self, which: Ints, row: int) -> None:
-        self._dormant.add(self.live, which)
-        for cluster in self.live.table["id"][which].tolist():
-            self._events.append(self.lineage.event("retired", row, cluster))
+    def _bury(self, which: set[int], row: int) -> None:
+        for index in sorted(which):
+            self._dormant.add(self.live, index)
+            self._events.append(self.lineage.event("retired", row, self._dormant.ids[-1]))
 
     def get_state(self) -> State:
         return self.live._asdict() | {"dormant": self._dormant.get_state(), "next_id": self.lineage.next_id}
@@ -78,9 +78,19 @@ class Roster:
         self.lineage.next_id = state["next_id"]
 
 
-def _renumbered(indices: Ints, stays: Flags) -> Ints:
-    """Indices as they are once only `stays` is left. NONE picks the entry appended for it."""
-    return np.append(np.where(stays, stays.cumsum() - 1, NONE), NONE)[indices]
+def _places(staying: list[int], count: int) -> Ints:
+    """For each index below `count`, what it becomes once only `staying` are left, or NONE."""
+    places = {index: place for place, index in enumerate(staying)}
+    return np.array([places.get(index, -1) for index in range(count)], np.int64)
+
+
+@hot_kernel
+def _renumber(leaves: Records, groups: Ints, places: Ints) -> None:
+    """Put each leaf in its group's place. One whose group has none fades at once."""
+    for index in range(len(leaves)):
+        leaves[index].cluster = NONE if groups[index] == NONE else places[groups[index]]
+        if leaves[index].cluster == NONE and groups[index] != NONE:
+            leaves[index].weight = FADED / 2
 
 
 @hot_kernel

@@ -16,7 +16,7 @@ from stream.arrays import Singles, aligned_zeros
 from stream.clustering.birch.lanes import LANES, STRIDE, VACANT
 from stream.kernels import helper, inlined
 
-NONE: Any = np.int64(-1)  # not a literal, for which numba would compile each helper once more
+NONE = -1
 MEAN, VARIANCE = 0, 1  # the rows of a leaf's or a cluster's moments
 LEAST_SIDE = 2  # entries on either side of a split, which bounds the height whatever the data
 FIRST_NODES, FIRST_LEAVES = 4, 16  # arrays start this small, and double
@@ -76,7 +76,8 @@ class Tree(NamedTuple):
         """The same tree, in arrays large enough for one more leaf."""
         head = self.head[0]
         nodes, leaves = len(self.nodes), len(self.leaves)
-        if head["nodes"] + self.nodes["height"].max(initial=0) + 2 > nodes:
+        height = self.nodes[head["root"]]["height"] if nodes else 0
+        if head["nodes"] + height + 2 > nodes:
             nodes = 2 * nodes + FIRST_NODES
         if head["leaves"] == leaves:
             leaves = min(2 * leaves + FIRST_LEAVES, max_leaves)
@@ -111,7 +112,8 @@ def _new_node(tree: Tree, parent: int, height: int) -> int:
     entries = tree.entries[index]
     for lane in range(LANES):
         node.children[lane] = NONE
-        for j in range(len(entries)):
+    for j in range(len(entries)):
+        for lane in range(entries.shape[1]):
             entries[j, lane] = VACANT
     return index
 
@@ -182,20 +184,18 @@ def _summarise(tree: Tree, index: int) -> None:
 
 
 @helper
-def _gap(entries: Singles, lane: int, other: int) -> float:
-    square = np.float32(0.0)
+def _farthest(entries: Singles, origin: int, squares: Singles) -> int:
+    """Fill `squares` with each lane's distance from lane `origin`, and return the farthest other lane."""
+    for lane in range(len(squares)):
+        squares[lane] = 0.0
     for j in range(len(entries)):
-        square += (entries[j, lane] - entries[j, other]) ** 2
-    return float(square)
-
-
-@helper
-def _farthest(entries: Singles, origin: int) -> int:
+        own = entries[j, origin]
+        for lane in range(len(squares)):
+            squares[lane] += (entries[j, lane] - own) ** 2
     farthest, most = origin, -1.0
     for lane in range(LANES):
-        square = _gap(entries, lane, origin)
-        if square > most and lane != origin:
-            farthest, most = lane, square
+        if squares[lane] > most and lane != origin:
+            farthest, most = lane, squares[lane]
     return farthest
 
 
@@ -218,11 +218,14 @@ def _split(tree: Tree, index: int) -> None:
         _adopt(tree, tree.head[0].root, index)
     sibling = _new_node(tree, node.parent, node.height)
     _adopt(tree, node.parent, sibling)
-    seed = _farthest(entries, node.size - 1)
-    other = _farthest(entries, seed)
+    to_seed, to_other = tree.entries[sibling, 0], tree.entries[sibling, 1]  # borrowed while it is empty
+    seed = _farthest(entries, node.size - 1, to_seed)
+    other = _farthest(entries, seed, to_seed)
+    _farthest(entries, other, to_other)
     leaving, count = 0, 0  # a bit for each lane
     for lane in range(LANES):
-        goes = _gap(entries, lane, seed) < _gap(entries, lane, other)
+        goes = to_seed[lane] < to_other[lane]
+        to_seed[lane] = to_other[lane] = VACANT
         left_to_place = LANES - lane
         if count + left_to_place <= LEAST_SIDE or (goes and count < LANES - LEAST_SIDE):
             leaving, count = leaving | 1 << lane, count + 1
@@ -244,7 +247,7 @@ def add_leaf(tree: Tree, node: int, moments: Singles, weight: float, cluster: in
     head = tree.head[0]
     if node == NONE:
         head.nodes = 0
-        node = head.root = _new_node(tree, NONE, NONE + 1)
+        node = head.root = _new_node(tree, NONE, 0)
     index = int(head.leaves)
     head.leaves += 1
     tree.leaves[index].weight, tree.leaves[index].cluster = weight, cluster

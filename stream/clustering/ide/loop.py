@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from stream.arrays import Flags, Floats, Ints, Singles
+from stream.arrays import Floats, Ints, Singles
+from stream.clustering.base import Assignments
 from stream.clustering.ide.entropy import DOUBTFUL, MISFIT, WARNING_SHARE, accumulate, membership_entropy
 from stream.clustering.ide.levels import BLOCK, close_block
 from stream.clustering.ide.memory import (
@@ -155,14 +156,12 @@ def _tick(memory: Memory) -> None:
 
 @direct
 @hot_kernel
-def run(
-    memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, ids: Ints, scores: Floats, outliers: Flags
-) -> int:
+def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Assignments) -> int:
     """Assign, and then learn, the records from `start`.
 
     Returns 0 when all are done, or else how many are done when one of them has set a signal.
     """
-    clock, width = memory.clock[0], x.shape[1]
+    clock, width, (ids, scores, outliers) = memory.clock[0], x.shape[1], out
     place = clock.seen % len(memory.owners)
     for i in range(start, len(x)):
         record = x[i]

@@ -107,7 +107,7 @@ class IDEModel(Clusterer):
             free = self.opening[self.memory.clock[0]["seen"] :]
             free[: len(x)] = x[: len(free)]
         done = 0
-        while done := loop.run(self.memory, x, rows, done, learn, *out):
+        while done := loop.run(self.memory, x, rows, done, learn, out):
             self._answer(int(rows[done - 1]))
 
     def settle(self) -> None:

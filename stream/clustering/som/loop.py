@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.arrays import Flags, Floats, Ints, Singles
-from stream.clustering.base import WARM_UP
+from stream.arrays import Floats, Singles
+from stream.clustering.base import WARM_UP, Assignments
 from stream.clustering.som import watch
 from stream.clustering.som.lattice import Lattice, best_unit, collect, is_folded, lay_out, pull
 from stream.direct import direct
@@ -46,6 +46,8 @@ HEAD = np.dtype(
     ]
 )
 TALLY = np.dtype([("hits", "f8"), ("squares", "f8")])  # per node, faded
+# One HEAD, the units, the map, a TALLY for each node, the held records, and room for one point.
+Learnt = tuple[Records, Scale, Frame, Lattice, Records, Floats, Singles]
 
 
 @helper
@@ -104,22 +106,9 @@ def train(heads: Records, lattice: Lattice, tallies: Records, sample: Singles) -
 
 @direct
 @hot_kernel
-def run(
-    heads: Records,
-    scale: Scale,
-    frame: Frame,
-    lattice: Lattice,
-    tallies: Records,
-    held: Floats,
-    point: Singles,
-    x: Floats,
-    start: int,
-    learn: bool,
-    cluster: Ints,
-    score: Floats,
-    outlier: Flags,
-) -> int:
+def run(learnt: Learnt, x: Floats, start: int, learn: bool, out: Assignments) -> int:
     """Assign from `start` on. Return the index of a record after which the map must be laid out, or -1."""
+    (heads, scale, frame, lattice, tallies, held, point), (cluster, score, outlier) = learnt, out
     head = heads[0]
     for i in range(start, len(x)):
         if head.is_open:

@@ -60,12 +60,12 @@ class SOMModel(Clusterer):
         self._arrays = self._heads, self._scale, self._frame, self._lattice, self._tallies, self._held, point
 
     def assign(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
-        last = loop.run(*self._arrays, x, 0, learn, *out)
+        last = loop.run(self._arrays, x, 0, learn, out)
         while last >= 0:
             if self._head["is_open"]:
                 self.events.append(self._drift(int(rows[last])))
             self._open()
-            last = loop.run(*self._arrays, x, last + 1, learn, *out)
+            last = loop.run(self._arrays, x, last + 1, learn, out)
 
     def settle(self) -> None:
         """A map that still holds all its records goes over them until its radius has settled."""
