@@ -32,9 +32,8 @@ class ReviewEncoder:
 
     def encode(self, table: pa.Table) -> Encoded:
         texts, products = _joined(table, self.columns), _joined(table, self.product_columns)
-        fault = Fault(
-            "no_text", f"there is no text in {', '.join(self.columns)}; name its columns with --features"
-        )
+        hint = "; name its columns with --features" if self.columns is USUAL_COLUMNS else ""
+        fault = Fault("no_text", f"there is no text in {', '.join(self.columns)}{hint}")
         reviews = map(Review, (text[:MAX_TEXT] for text in texts), products)
         return Encoded(
             np.fromiter(reviews, object, len(texts)),
