@@ -24,15 +24,22 @@ def from_numpy(values: NDArray[Any], missing: Flags | None = None) -> pa.Array:
 
 
 def from_bytes(values: Sequence[bytes | None], kind: pa.DataType | None = None) -> pa.Array:
-    validity = None
-    present: Sequence[Any] = values
-    if None in values:
-        validity = _bits(np.array([value is not None for value in values]))
-        present = [value or b"" for value in values]
-    offsets = np.zeros(len(values) + 1, np.int32)
-    np.cumsum(np.fromiter(map(len, present), np.int32, len(values)), out=offsets[1:])
-    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(present))]
-    return pa.Array.from_buffers(kind or pa.binary(), len(values), buffers)
+    validity, present = _without_nulls(values, b"")
+    return _from_joined(b"".join(present), present, validity, kind or pa.binary())
+
+
+def _without_nulls(values: Sequence[Any], empty: object) -> tuple[pa.Buffer | None, Sequence[Any]]:
+    if None not in values:
+        return None, values
+    return _bits(np.array([value is not None for value in values])), [value or empty for value in values]
+
+
+def _from_joined(
+    data: bytes, cells: Sequence[Any], validity: pa.Buffer | None, kind: pa.DataType
+) -> pa.Array:
+    offsets = np.zeros(len(cells) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, cells), np.int32, len(cells)), out=offsets[1:])
+    return pa.Array.from_buffers(kind, len(cells), [validity, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
 def from_texts(values: Sequence[str | None]) -> pa.Array:
@@ -40,9 +47,11 @@ def from_texts(values: Sequence[str | None]) -> pa.Array:
     >>> from_texts(["é", None, ""]).to_pylist()
     ['é', None, '']
     """
-    return from_bytes(
-        [None if text is None else text.encode(errors="replace") for text in values], pa.string()
-    )
+    validity, present = _without_nulls(values, "")
+    joined = "".join(present)
+    if not joined.isascii():  # else each cell has as many bytes as characters
+        present = [text.encode(errors="replace") for text in present]
+    return _from_joined(joined.encode(errors="replace"), present, validity, pa.string())
 
 
 def may_hold(texts: pa.Array, characters: str) -> bool:

@@ -26,6 +26,8 @@ from stream.errors import SettingError, UserError
 from stream.records import MAX_FIELDS
 
 BLOCK_BYTES = 2 << 20  # large enough to hide the cost per batch, small enough to stay in the cache
+WIDE_LINE, SAMPLED_LINES = 800, 20  # bytes, about a hundred numbers; and lines that show it
+WIDE_BLOCKS = 4  # a batch has a cost for each column, so such lines are read this many blocks at a time
 HEAD_BYTES = 512  # a tar archive names its format late
 LONGEST_LINE = 64 << 20  # bytes; past this a file is taken to have no lines at all
 IDLE_SECONDS = 0.25  # a pipe that is silent for this long has said all that it has for now
@@ -112,7 +114,14 @@ class Content:
     def _chunks(self) -> Iterator[bytes]:
         if self._file is self._original and not self._file.seekable():
             return self._arriving_chunks()
-        return iter(lambda: self._file.read(BLOCK_BYTES), b"")
+        return self._stored_chunks()
+
+    def _stored_chunks(self) -> Iterator[bytes]:
+        size = BLOCK_BYTES
+        while chunk := self._file.read(size):
+            yield chunk
+            is_wide = chunk.count(b"\n", 0, SAMPLED_LINES * WIDE_LINE) < SAMPLED_LINES
+            size = BLOCK_BYTES * (WIDE_BLOCKS if is_wide else 1)
 
     def _arriving_chunks(self) -> Iterator[bytes]:
         """Whatever a pipe holds, with no wait for a full block."""

@@ -15,6 +15,7 @@ from producers.readers.splitting import Dialect, Record, record_at, split_record
 from stream.batch import Batch, Fault
 from stream.features.cells import MISSING
 
+PIECE_BYTES = 3 << 20  # Arrow goes through a piece once for each column, so it must stay in the cache
 # Words with a sign would slow down every negative number by a fifth. A block with one is read as text.
 _NULLS = [word for word in MISSING if not word.startswith(("-", "+"))]
 
@@ -115,17 +116,15 @@ class LineParser:
 
     def _parse(self, text: bytes) -> pa.Table:
         try:
-            return self._parse_as(text, self.columns.types)
-        except pa.ArrowInvalid:
-            return self._parse_as(text, dict.fromkeys(self.columns.names, pa.string()))
+            return self._parse_as(text, self.columns.types, PIECE_BYTES)
+        except pa.ArrowInvalid:  # a cell of another type, or a line longer than a piece
+            return self._parse_as(text, dict.fromkeys(self.columns.names, pa.string()), len(text) + 1)
 
-    def _parse_as(self, text: bytes, types: dict[str, pa.DataType]) -> pa.Table:
+    def _parse_as(self, text: bytes, types: dict[str, pa.DataType], piece: int) -> pa.Table:
         return arrow_csv.read_csv(
             pa.BufferReader(text),
-            arrow_csv.ReadOptions(
-                column_names=self.columns.names, use_threads=False, block_size=len(text) + 1
-            ),
-            arrow_csv.ParseOptions(delimiter=self.dialect.delimiter, newlines_in_values=True),
+            arrow_csv.ReadOptions(column_names=self.columns.names, use_threads=False, block_size=piece),
+            arrow_csv.ParseOptions(delimiter=self.dialect.delimiter, newlines_in_values=b'"' in text),
             arrow_csv.ConvertOptions(
                 column_types=types, null_values=_NULLS, decimal_point=self.columns.decimal_mark
             ),

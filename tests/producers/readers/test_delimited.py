@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from producers.readers import content
+from producers.readers import content, lines
 from stream.errors import UserError
 from tests.producers.reading import batches, rows
 
@@ -244,3 +244,9 @@ def test_junk_reads_the_same_in_any_block_size(saved, monkeypatch, junk, line):
         monkeypatch.setattr(content, "BLOCK_BYTES", block_bytes)
         readings.add(repr(rows(path)).replace("nan", "None"))
     assert len(readings) == 1
+
+
+def test_a_line_longer_than_a_piece_of_a_block_is_read(saved, monkeypatch):
+    monkeypatch.setattr(lines, "PIECE_BYTES", 100)
+    found = rows(saved("a,note\n" + "1.5,x\n" * 40 + f"2.5,{'y' * 500}\n" + "3.5,z\n" * 40))
+    assert [row["a"] for row in found] == [1.5] * 40 + [2.5] + [3.5] * 40
