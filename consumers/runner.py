@@ -17,6 +17,7 @@ from consumers.signals import on_stop
 from consumers.words import describe_event
 from stream.batch import Batch, by_reason
 from stream.errors import UserError
+from stream.pipeline import SHORT_FILE
 
 if TYPE_CHECKING:
     from consumers.monitor import Monitor
@@ -42,6 +43,7 @@ class Run:
     live: bool = False  # the source has no end, or cannot be read again
     interrupted: bool = False
     _accepted: int = 0
+    _unassigned: bool = False  # some records were in a clusterer's warm-up
     _rejects: Counter[str] = field(default_factory=Counter)
     _first_reject: str = ""
     _told_features: tuple[str, ...] | None = None
@@ -50,6 +52,10 @@ class Run:
         self._first_pass(learn, with_outputs=True)
         self.files.write_state(self.pipeline)  # before settling, so that it continues as if never stopped
         self._settle(learn)
+        if self._unassigned and learn and not self.live and self.pipeline.rows < SHORT_FILE:
+            log.info(
+                "The first records have cluster -1, since they came too early: --relabel answers them all."
+            )
 
     def relabel(self) -> None:
         """Learn from all records, and only then answer them."""
@@ -105,6 +111,8 @@ class Run:
             self._told_features = result.features
             log.info(columns)
         self._accepted += len(result.accepted)
+        if "cluster" in result.outputs.schema.names and len(result.accepted):
+            self._unassigned |= result.outputs["cluster"][0].as_py() < 0
         for reject in result.rejects:
             self._note(reject)
         for event in result.events:

@@ -171,3 +171,10 @@ def test_an_output_does_not_overwrite_a_table_that_a_folder_links_to(cli, folder
     (folder / "days").mkdir()
     (folder / "days" / "monday.csv").symlink_to(folder / "in.csv")
     assert "would overwrite an input" in cli("run", "days", "--out", "in.csv").err
+
+
+@pytest.mark.parametrize(
+    ("options", "told"), [(["--limit", 150], True), (["--limit", 150, "--relabel"], False), ([], False)]
+)
+def test_a_short_file_is_told_how_to_get_every_answer(cli, options, told):
+    assert ("--relabel" in cli("run", "in.csv", *options).err) == told
