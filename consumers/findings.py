@@ -45,8 +45,8 @@ def outcome(partition: PartitionHistory, model: ModelHistory, found: Sequence[Re
     tally, snapshot = model.tally, model.snapshot
     if model.classifies:
         parts = [f"{words.counted(len(found), 'class', 'classes')} predicted"]
-        if "accuracy" in snapshot.gauges:
-            parts.append(f"{words.percent(snapshot.gauges['accuracy'])} of recent predictions right")
+        if "accuracy" in snapshot.gauges and partition.labels.texts:  # else it is a loaded model's past
+            parts.append(f"{words.percent(snapshot.gauges['accuracy'])} right on the records last learnt")
         return ", ".join(parts)
     if partition.by_device:
         parts = [words.counted(int(snapshot.gauges.get("devices", 0)), "device")]

@@ -17,6 +17,8 @@ from consumers.signals import on_stop
 from consumers.words import describe_event
 from stream.batch import Batch, by_reason
 from stream.errors import UserError
+from stream.features.names import listed
+from stream.features.sampler import NO_FEATURES
 from stream.pipeline import SHORT_FILE
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ class Run:
     _accepted: int = 0
     _unassigned: bool = False  # some records were in a clusterer's warm-up
     _rejects: Counter[str] = field(default_factory=Counter)
+    _columns: list[str] = field(default_factory=list)  # of the first batch that has any
     _first_reject: str = ""
     _told_features: tuple[str, ...] | None = None
 
@@ -83,6 +86,7 @@ class Run:
 
     def _first_pass(self, learn: bool, with_outputs: bool) -> None:
         for batch in self._batches():
+            self._columns = self._columns or batch.table.schema.names
             self._take(self.pipeline.process(batch, learn), with_outputs)
         if not self._accepted:
             if self._rejects:
@@ -137,4 +141,9 @@ class Run:
         if not self._rejects:
             return f"{self.monitor.source} holds no records"
         counts = by_reason(self._rejects)
+        if self._rejects.keys() == {NO_FEATURES.reason} and not self._told_features and self._columns:
+            return (
+                f"{self.monitor.source} has no measurements to cluster ({counts}). Its columns are "
+                f"{listed(list(map(repr, self._columns)))}; ids and times count only if named in --features"
+            )
         return f"every record of {self.monitor.source} was rejected ({counts}); {self._first_reject}"

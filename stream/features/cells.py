@@ -18,7 +18,7 @@ from stream.columnar import Column, from_numpy, from_texts, to_numpy, whole
 NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _NUMBER_CHARACTERS = "0123456789+-.e"
 # What stands for a missing value. The first words do so anywhere; the others may be a label or a device.
-_NO_VALUE = ("", "?", "NA", "N/A", "#N/A", "<NA>", "NaN", "null")
+_NO_VALUE = ("", "?", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", r"\N")
 _NO_NUMBER = [*_NO_VALUE, "None", "-", "--", "---", "----", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"]
 _NO_NUMBER += [sign + word for sign in ("", "+", "-") for word in ("NaN", "Inf", "Infinity")]
 # For readers, which match exactly. It leaves out spellings such as "Na", which may be a column's name.

@@ -178,3 +178,19 @@ def test_an_output_does_not_overwrite_a_table_that_a_folder_links_to(cli, folder
 )
 def test_a_short_file_is_told_how_to_get_every_answer(cli, options, told):
     assert ("--relabel" in cli("run", "in.csv", *options).err) == told
+
+
+def test_a_file_with_nothing_to_measure_is_refused_with_its_columns(cli, folder):
+    (folder / "names.csv").write_text("id,name\n" + "7,Ada\n" * 5)
+    code, _, err = cli("run", "names.csv")
+    assert code == 1
+    assert "no measurements to cluster (5 no_features). Its columns are 'id', 'name'" in err
+
+
+def test_a_classifier_reports_accuracy_only_in_a_run_with_labels(cli, folder):
+    (folder / "rated.csv").write_text("text,label\n" + "lovely,5\nawful,1\n" * 20)
+    (folder / "new.csv").write_text("text\nlovely\n")
+    assert "% right" in cli("run", "rated.csv", "--model", "sentiment", "--save", "s").err
+    code, _, err = cli("run", "new.csv", "--model", "sentiment", "--load", "s", "--no-learn")
+    assert code == 0
+    assert "% right" not in err
