@@ -20,6 +20,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+def resized(array: NDArray[Any], size: int) -> NDArray[Any]:
+    """An aligned copy with `size` rows, the new ones zero."""
+    grown = aligned_zeros((size, *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown
+
+
 def indices(flags: NDArray[Any]) -> Ints:
     """`np.flatnonzero` for one dimension, at a fifth of its overhead."""
     return flags.nonzero()[0]

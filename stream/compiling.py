@@ -1,4 +1,4 @@
-"""numba's disk cache, mended for a command that is started often and upgraded in place."""
+"""numba's compiler and disk cache, mended for a command that is started often and upgraded in place."""
 
 from __future__ import annotations
 
@@ -19,16 +19,16 @@ from numba.core.runtime import rtsys
 from numba.core.types.misc import unliteral
 
 log = logging.getLogger(__name__)
+_RECIPES = __file__, str(Path(__file__).with_name("kernels.py"))  # these say how every kernel is compiled
 
 
 def cached(kernel: Any) -> Any:
     """numba keeps the code beside the source, or else in the user's cache folder."""
-    if hasattr(kernel, "py_func"):  # it has none under NUMBA_DISABLE_JIT
-        kernel.get_call_template = _refuse_call
-        try:
-            kernel._cache = _KernelCache(kernel.py_func)
-        except RuntimeError:
-            _tell("No folder can hold compiled code, so every start compiles it anew: set NUMBA_CACHE_DIR.")
+    kernel.get_call_template = _refuse_call
+    try:
+        kernel._cache = _KernelCache(kernel.py_func)
+    except RuntimeError:
+        _tell("No folder can hold compiled code, so every start compiles it anew: set NUMBA_CACHE_DIR.")
     return kernel
 
 
@@ -57,9 +57,8 @@ class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
 
 def by_plain_types(helper: Any) -> Any:
     """Or numba would compile a helper once more for each constant that it is given."""
-    if hasattr(helper, "py_func"):
-        template = helper.get_call_template
-        helper.get_call_template = lambda types, named: template(tuple(map(unliteral, types)), named)
+    template = helper.get_call_template
+    helper.get_call_template = lambda types, named: template(tuple(map(unliteral, types)), named)
     return helper
 
 
@@ -92,7 +91,8 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         # numba watches a kernel's own file only, and would run stale code after a helper changed.
-        digest = hashlib.sha256(b"".join(_ingredients(self._py_func, set()))).hexdigest()
+        sources = [*map(_source_hash, _RECIPES), *_ingredients(self._py_func, set())]
+        digest = hashlib.sha256(b"".join(sources)).hexdigest()
         return (*super()._index_key(signature, codegen), digest)
 
 

@@ -14,8 +14,6 @@ def direct(kernel: F) -> F:
 
     So the caller must fix each array's type and layout, as `Clusterer.assign` does. Only Python can call it.
     """
-    if not hasattr(kernel, "py_func"):  # it has none under NUMBA_DISABLE_JIT
-        return kernel
 
     def first_call(*arguments: Any) -> Any:
         compiled = cast(Any, kernel).compile(tuple(map(numba.typeof, arguments)))

@@ -12,7 +12,7 @@ from stream.compiling import LinkOnlyCompiler, by_plain_types, cached
 F = TypeVar("F", bound=Callable[..., Any])
 RandomState = NDArray[np.uint64]
 
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: F, **options: Any) -> F:

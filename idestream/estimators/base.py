@@ -31,7 +31,7 @@ from stream.events import Event
 from stream.model import Setup
 from stream.snapshot import Snapshot
 
-_VALUES_AT_ONCE = 2**16  # half a megabyte stays in the cache while it is converted, checked and learnt
+_VALUES_AT_ONCE = 2**17  # a megabyte stays in the cache while it is converted, checked and learnt
 _SCALES = {"auto": True, "none": False, True: True, False: False}
 
 

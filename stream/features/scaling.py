@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stream.arrays import Floats
+from stream.arrays import Floats, aligned_zeros
 from stream.kernels import helper, inlined
 
 Scale = Floats  # one row for each of the names below, one column per feature
@@ -29,7 +29,7 @@ REPUBLISH = 1.2  # units move in steps of this ratio, so that models seldom have
 
 
 def new_scale(features: int) -> Scale:
-    return np.zeros((CHANGES + 1, features))
+    return aligned_zeros((CHANGES + 1, features), np.float64)
 
 
 @helper
@@ -69,8 +69,9 @@ def _learn(scale: Scale, x: Floats) -> None:
         value = x[j] if present else last
         change = abs(value - last)
         changes, count = scale[CHANGES, j] + (1.0 if change > 0 else 0.0), scale[COUNT, j] + present
-        pace = 1.0 + 2.0 / (changes if changes < STEADY_CHANGES else STEADY_CHANGES)
-        step = step * pace if change > step else step / pace if change > 0 else step
+        pace = changes if changes < STEADY_CHANGES else STEADY_CHANGES
+        ratio = (pace + 2.0 * (change > step)) / (pace + 2.0 * (change <= step))
+        step = step * ratio if change > 0 else step
         count = count if count < HORIZON else HORIZON
         deviation, limit = value - scale[MEAN, j], CLIP * math.sqrt(_squared_unit(variance, step))
         deviation = limit if deviation > limit else -limit if deviation < -limit else deviation

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.arrays import Singles, aligned_zeros
+from stream.arrays import Singles, aligned_zeros, resized
 from stream.clustering.birch.lanes import LANES, STRIDE, VACANT
 from stream.kernels import helper, inlined
 
@@ -63,7 +63,7 @@ class Tree(NamedTuple):
 
     @classmethod
     def copied(cls, arrays: Mapping[str, Records]) -> "Tree":
-        return cls(*(_resized(arrays[name], len(arrays[name])) for name in cls._fields))
+        return cls(*(resized(arrays[name], len(arrays[name])) for name in cls._fields))
 
     def used(self) -> "Tree":
         """Views of the arrays without their spare room."""
@@ -84,14 +84,8 @@ class Tree(NamedTuple):
         sizes = nodes, nodes, leaves, leaves
         pairs = zip(self[1:], sizes, strict=True)
         return Tree(
-            self.head, *(array if size <= len(array) else _resized(array, size) for array, size in pairs)
+            self.head, *(array if size <= len(array) else resized(array, size) for array, size in pairs)
         )
-
-
-def _resized(array: Records, size: int) -> Records:
-    grown = aligned_zeros((size, *array.shape[1:]), array.dtype)
-    grown[: len(array)] = array
-    return grown
 
 
 @inlined

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.arrays import Floats, Ints
+from stream.arrays import Floats, Ints, aligned_zeros, resized
 from stream.direct import direct
 from stream.features.scaling import UNIT, Scale, new_scale
 from stream.kernels import helper, hot_kernel, kernel
@@ -108,7 +108,7 @@ def new_memory(features: int, window: int) -> Memory:
         np.zeros(0, CLUSTER),
         np.zeros((0, ANCHOR + 1, features)),
         np.zeros(features),
-        np.zeros((window, features), np.float32),
+        aligned_zeros((window, features), np.float32),
         np.zeros(window, np.int16),
         np.zeros(window, np.int64),
         np.full(features, np.nan),
@@ -132,8 +132,8 @@ def with_free_slots(memory: Memory, needed: int, most: int, spared: Container[in
     if more:
         more = min(max(more, slots // GROWTH), most - slots)
         memory = memory._replace(
-            clusters=np.frombuffer(bytearray(memory.clusters) + bytes(more * CLUSTER.itemsize), CLUSTER),
-            vectors=np.concatenate([memory.vectors, np.zeros((more, *memory.vectors.shape[1:]))]),
+            clusters=resized(memory.clusters, slots + more),
+            vectors=resized(memory.vectors, slots + more),
             levels=np.concatenate([memory.levels, np.zeros((SCALES, AGE + 1, more), np.float32)], axis=2),
         )
     return memory, free + more

@@ -60,30 +60,38 @@ def _has_few_states(points: Points, states: Ints) -> bool:
     return True
 
 
+@helper
+def _find_steps(points: Points, step: Points) -> bool:
+    """Each feature's smallest change from one point to the next. False if all are too fine to matter."""
+    for j in range(len(step)):
+        step[j] = np.inf
+    for i in range(1, len(points)):
+        coarse = np.int32(0)
+        for j in range(len(step)):
+            change = abs(points[i, j] - points[i - 1, j])
+            change = change if change > 0 else np.float32(np.inf)
+            least = change if change < step[j] else step[j]
+            step[j], coarse = least, coarse | (least * least > np.float32(LOCAL_FLOOR))
+        if not coarse:
+            return False
+    return True
+
+
 @routine
 def dither(points: Points) -> None:
     """Spread counts and flags over their step, or the gaps between whole numbers would pass for dips."""
     size, width = points.shape
-    if _has_few_states(points, np.empty(FEW_STATES, np.int64)):
+    step, rng = np.empty(width, np.float32), np.empty(1, np.uint64)
+    if _has_few_states(points, np.empty(FEW_STATES, np.int64)) or not _find_steps(points, step):
         return
-    step, steps, rng = np.empty(width, np.float32), np.empty(width, np.int32), np.empty(1, np.uint64)
     for j in range(width):
-        step[j], steps[j] = np.inf, 0
-    for i in range(1, size):
-        for j in range(width):
-            change = abs(points[i, j] - points[i - 1, j])
-            step[j] = change if 0 < change < step[j] else step[j]
-    for i in range(1, size):
-        for j in range(width):
-            change = abs(points[i, j] - points[i - 1, j])
-            steps[j] += 0 < change < np.float32(1.01) * step[j]
-    for j in range(width):
-        if steps[j] >= LATTICE_STEPS and step[j] ** 2 > LOCAL_FLOOR:
-            rng[0] = 0  # seeded by the values, so that the order of the columns does not matter
-            for i in range(1, size):
-                rng[0] += np.uint64(i * (points[i, j] > points[i - 1, j]))
-            for i in range(size):
-                points[i, j] += step[j] * (uniform(rng) - 0.5)
+        steps, rng[0] = 0, 0  # seeded by the values, so that the order of the columns does not matter
+        for i in range(1, size if LOCAL_FLOOR < step[j] ** 2 < np.inf else 0):
+            change = points[i, j] - points[i - 1, j]
+            steps += (change != 0) & (abs(change) < np.float32(1.01) * step[j])
+            rng[0] += np.uint64(i * (change > 0))
+        for i in range(size if steps >= LATTICE_STEPS else 0):
+            points[i, j] += step[j] * (uniform(rng) - 0.5)
 
 
 @helper

@@ -50,13 +50,16 @@ def open_contest(contest: Contest) -> None:
 
 @inlined
 def compete(contest: Contest, centre: int) -> None:
-    """Let the centre whose distances are in `square` take the points that it is nearest to."""
+    """Let the centre whose distances are in `square` take the points that it is nearest to.
+
+    Centres compete in rising order. A maximum then picks the winner, and is far quicker than a masked store.
+    """
     square, nearest, second, winner = contest
     for i in range(len(square)):
         new, best, next_best = square[i], nearest[i], second[i]
-        beaten = new if new > best else best
-        nearest[i], second[i] = new if new < best else best, beaten if beaten < next_best else next_best
-        winner[i] += (centre - winner[i]) * (new < best)
+        least, beaten = new if new < best else best, new if new > best else best
+        nearest[i], second[i] = least, beaten if beaten < next_best else next_best
+        winner[i] = max(winner[i], np.int32(centre if least != best else 0))
 
 
 @helper
@@ -87,8 +90,9 @@ def measure_from(centre: Singles, points: Points, squares: Singles) -> None:
 def gather(points: Points, members: Ints) -> Points:
     chosen = np.empty((len(members), points.shape[1]), np.float32)
     for i in range(len(members)):
+        member = members[i]
         for j in range(points.shape[1]):
-            chosen[i, j] = points[members[i], j]
+            chosen[i, j] = points[member, j]
     return chosen
 
 
