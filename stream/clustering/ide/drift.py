@@ -19,6 +19,7 @@ from stream.clustering.ide.memory import (
     records_of,
     row_of,
 )
+from stream.clustering.ide.novelty import has_changed
 from stream.clustering.ide.shifts import Turn, is_routine, take_shift
 from stream.clustering.ide.summaries import REFRESH
 from stream.events import Event
@@ -108,6 +109,8 @@ class DriftWatch(msgspec.Struct):
                 self._drop_candidate(memory)
             return None
         self._drop_candidate(memory)
+        if not has_changed(memory, slots, age):
+            return None
         if not clock["wandering"]:
             memory.levels[:, AGE] = -1
         event.cause, event.clusters = "clusters", memory.clusters["id"][slots].tolist()

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from stream.arrays import Floats, Ints, Singles
 from stream.clustering.base import Assignments
 from stream.clustering.ide.entropy import DOUBTFUL, MISFIT, WARNING_SHARE, accumulate, membership_entropy
@@ -31,10 +29,9 @@ from stream.clustering.ide.states import same_state
 from stream.clustering.ide.summaries import (
     absorb,
     fade,
+    likeliest,
     nearest_to_misfit,
-    partial_distance,
     sharpen,
-    squared_distance,
 )
 from stream.direct import direct
 from stream.features.scaling import CHANGES, CLIP, LARGEST, MEAN, UNIT, is_sampled, observe
@@ -46,29 +43,6 @@ REUNION_TICK = 512  # records between two looks at whether the current state has
 ASIDE, ASIDE_SAMPLE = 1.0, 8  # of the records with this score in a state, one in so many may be a return
 REVIVING_KNOCKS = 3.0  # records within a tick or two; stray noise does not wake a cluster
 RUN_EVIDENCE = 8000.0  # records over which it is judged whether clusters come in runs
-
-
-@inlined
-def _nearest(memory: Memory, x: Floats, complete: bool, status: int) -> tuple[int, float, float]:
-    """The likeliest cluster, the distance to it, and its lead over the next."""
-    best, distance, least, second = -1, 0.0, np.inf, np.inf
-    following = memory.clock[0].first_live if status == LIVE else 0
-    while following < len(memory.clusters):
-        slot, cluster = following, memory.clusters[following]
-        following = cluster.next_live if status == LIVE else slot + 1
-        if cluster.status != status:
-            continue
-        if complete:
-            squared, volume = squared_distance(memory.vectors, slot, x), cluster.volume
-        else:
-            squared, volume = partial_distance(memory, slot, x)
-        squared = squared if squared < LARGEST else LARGEST
-        cost = squared + (volume + cluster.rarity)
-        # Which cluster wins is a toss-up to the processor, so nothing here may branch on it.
-        nearer, beaten = cost < least, cost if cost > least else least
-        best, distance = best + (slot - best) * nearer, distance * (1 - nearer) + squared * nearer
-        least, second = cost if cost < least else least, beaten if beaten < second else second
-    return best, math.sqrt(distance), second - least
 
 
 @inlined
@@ -111,9 +85,22 @@ def _follow_units(memory: Memory) -> None:
 
 
 @helper
+def _sample(memory: Memory, x: Floats, place: int) -> None:
+    """Let the units learn from a record, and save for longer the one whose `place` it is about to take."""
+    clock = memory.clock[0]
+    if observe(memory.scale, x, clock.scaled != 0):
+        _follow_units(memory)
+    if clock.seen >= len(memory.window):
+        saved = memory.past[clock.past_count % len(memory.past)]
+        for j in range(len(x)):
+            saved[j] = memory.window[place, j]
+        clock.past_count += 1
+
+
+@helper
 def _knock(memory: Memory, x: Floats, complete: bool, place: int, cost: float) -> None:
     """Offer a record to the dormant clusters; it has this `cost` in the live one that it fits best."""
-    slot, reach, _ = _nearest(memory, x, complete, DORMANT)
+    slot, reach, _ = likeliest(memory, x, complete, DORMANT)
     if slot < 0 or reach * reach + memory.clusters[slot].volume >= cost:
         return
     if (reach - memory.clusters[slot].reach) * memory.clusters[slot].strictness < MISFIT:
@@ -168,7 +155,7 @@ def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Ass
         is_plain = _is_plain(record, memory.origin)
         present = width if is_plain else _count_present(record)
         complete = present == width
-        slot, reach, lead = _nearest(memory, record, complete, LIVE)
+        slot, reach, lead = likeliest(memory, record, complete, LIVE)
         ids[i], scores[i], score = -1, 0.0, 0.0
         if slot >= 0:
             cluster = memory.clusters[slot]
@@ -182,8 +169,8 @@ def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Ass
         if not learn:
             continue
 
-        if is_sampled(clock.seen) and observe(memory.scale, record, clock.scaled != 0):
-            _follow_units(memory)
+        if is_sampled(clock.seen):
+            _sample(memory, record, place)
         _keep(memory.window[place], record, memory.origin, is_plain)
         memory.rows[place] = rows[i]
         # While something is up, doubtful records go to the buffer too: they would drag their cluster along.

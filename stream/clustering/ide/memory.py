@@ -21,6 +21,7 @@ WARNING, ALARM, REVIEW, RETIREMENT, REVIVAL, CONFIRMATION, SHIFT, JOLT, SWELLING
 CLOCK = np.dtype(
     [
         ("seen", "i8"),  # records learnt; the model's only time
+        ("past_count", "i8"),
         ("scaled", "i8"),
         ("fade", "f8"),
         ("signals", "i8"),  # why the loop stopped
@@ -97,6 +98,7 @@ class Memory(NamedTuple):
     window: NDArray[np.float32]  # as offsets from `origin`, so that single precision is enough
     owners: NDArray[np.int16]  # slot of the cluster that each fitted
     rows: Ints
+    past: NDArray[np.float32]  # a ring with one in 16 of the records that have left the window
     origin: Floats  # NaN for a feature that has not been seen
     levels: NDArray[np.float32]  # [scale, row, channel]; channels are the features, then the slots
 
@@ -111,6 +113,7 @@ def new_memory(features: int, window: int) -> Memory:
         aligned_zeros((window, features), np.float32),
         np.zeros(window, np.int16),
         np.zeros(window, np.int64),
+        np.zeros((window // 2, features), np.float32),
         np.full(features, np.nan),
         np.zeros((SCALES, AGE + 1, features), np.float32),
     )

@@ -54,7 +54,8 @@ from stream.model import Parameters, Setup
 from stream.snapshot import ClusterView, Snapshot
 from stream.state import State
 
-RING = ("window", "owners", "rows")  # saved only as far as they are filled
+# Rings are saved only as far as these counts have filled them.
+RINGS = {"window": "seen", "owners": "seen", "rows": "seen", "past": "past_count"}
 TRACE_LENGTH = 256  # signals remembered for the page's entropy chart
 
 
@@ -211,9 +212,10 @@ class IDEModel(Clusterer):
         return Snapshot(self.setup.features, unit, tuple(views), gauges, counters, trace=tuple(self.trace))
 
     def get_state(self) -> State:
-        seen = self.memory.clock[0]["seen"]
+        clock = self.memory.clock[0]
+        rings = {name: getattr(self.memory, name)[: clock[count]] for name, count in RINGS.items()}
         return {
-            "memory": self.memory._asdict() | {name: getattr(self.memory, name)[:seen] for name in RING},
+            "memory": self.memory._asdict() | rings,
             "opening": self.opening,
             "rng": self.rng,
             "next_id": self.next_id,
@@ -221,7 +223,7 @@ class IDEModel(Clusterer):
         }
 
     def set_state(self, state: State) -> None:
-        rings = {name: getattr(self.memory, name) for name in RING}
+        rings = {name: getattr(self.memory, name) for name in RINGS}
         for name, ring in rings.items():
             ring[: len(state["memory"][name])] = state["memory"][name]
         self.memory = Memory(**state["memory"] | rings)

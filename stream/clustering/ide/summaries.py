@@ -58,6 +58,29 @@ def partial_distance(memory: Memory, slot: int, x: Floats) -> tuple[float, float
     return total, volume
 
 
+@inlined
+def likeliest(memory: Memory, x: Floats, complete: bool, status: int) -> tuple[int, float, float]:
+    """The likeliest cluster of this status, the distance to it, and its lead over the next."""
+    best, distance, least, second = -1, 0.0, math.inf, math.inf
+    following = memory.clock[0].first_live if status == LIVE else 0
+    while following < len(memory.clusters):
+        slot, cluster = following, memory.clusters[following]
+        following = cluster.next_live if status == LIVE else slot + 1
+        if cluster.status != status:
+            continue
+        if complete:
+            squared, volume = squared_distance(memory.vectors, slot, x), cluster.volume
+        else:
+            squared, volume = partial_distance(memory, slot, x)
+        squared = squared if squared < LARGEST else LARGEST
+        cost = squared + (volume + cluster.rarity)
+        # Which cluster wins is a toss-up to the processor, so nothing here may branch on it.
+        nearer, beaten = cost < least, cost if cost > least else least
+        best, distance = best + (slot - best) * nearer, distance * (1 - nearer) + squared * nearer
+        least, second = cost if cost < least else least, beaten if beaten < second else second
+    return best, math.sqrt(distance), second - least
+
+
 @helper
 def nearest_to_misfit(memory: Memory, x: Floats) -> int:
     """The live cluster that most features agree on, so that no single wild value decides."""
