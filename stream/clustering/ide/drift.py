@@ -133,6 +133,8 @@ class DriftWatch(msgspec.Struct):
         moved = or_zero((after - before) ** 2 * step.precision).sum()
         if moved < STEP**2 + 2 * len(before) / max(len(since), 1):  # the latter is twice what chance gives
             return None
+        if not has_changed(memory, _slots(memory, step.ids), int(memory.clock[0]["seen"] - step.start)):
+            return None
         memory.levels[:, AGE] = -1
         if is_routine(self.turns, memory, after - before):
             return None

@@ -10,6 +10,7 @@ from stream.kernels import kernel
 
 MOST_FEATURES, MINOR = 8, 0.1  # features named, down to this share of the largest change
 UPHEAVAL = 0.6  # share of the records that new clusters take when the whole stream has moved
+SWEEPING = 1.0  # stream units that its mean moves then, however few they take
 LEAST_BEFORE = 32  # records that give a mean worth reporting
 OVERDUE = 5.0  # records that a cluster has missed when it no longer counts
 
@@ -37,11 +38,16 @@ def around_arrival(memory: Memory, slots: Ints, age: int) -> tuple[Floats, Float
     known = memory.clusters["status"] != FREE
     known[slots] = False
     old = indices(known)
-    if len(old) and (taken < UPHEAVAL or start < LEAST_BEFORE):
-        new = memory.vectors[slots[memory.clusters["count"][slots].argmax()], CENTRE]
-        gaps = (memory.vectors[old, CENTRE] - new) / divisors(memory)
-        return memory.vectors[old[(gaps**2).sum(axis=1).argmin()], CENTRE], new
-    return mean_of(memory, numbers[:start]), mean_of(memory, numbers[start:])
+    whole = mean_of(memory, numbers[:start]), mean_of(memory, numbers[start:])
+    if not len(old) or (taken >= UPHEAVAL and start >= LEAST_BEFORE):
+        return whole
+    new = memory.vectors[slots[memory.clusters["count"][slots].argmax()], CENTRE]
+    squares = ((memory.vectors[old, CENTRE] - new) / divisors(memory)) ** 2
+    nearest, moved = squares.sum(axis=1).argmin(), or_zero(np.abs(whole[1] - whole[0]) / divisors(memory))
+    # A stream may also move onto clusters that it had before, with only a few new ones at its edge.
+    if start >= LEAST_BEFORE and moved.max() >= SWEEPING and moved.argmax() != squares[nearest].argmax():
+        return whole
+    return memory.vectors[old[nearest], CENTRE], new
 
 
 @direct

@@ -1,35 +1,61 @@
-"""Whether new clusters are new to the stream, or only to the model.
+"""Whether a change is new to the stream, or only to the model.
 
-Counts, prices and codes form many small clusters, which searches come upon one by one. So the records from
-before a supposed change are put to today's clusters too. If they fall as those since do, nothing drifted.
+Counts, prices and codes form many small clusters, which searches come upon, join and redraw one by one. So
+the records from before a supposed change are put to today's clusters. If they fall as those since do,
+nothing has drifted.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from stream.arrays import Floats, Ints, Singles
 from stream.clustering.ide.entropy import MISFIT
-from stream.clustering.ide.memory import LIVE, Memory
+from stream.clustering.ide.memory import CENTRE, LIVE, PRECISION, Memory
 from stream.clustering.ide.summaries import likeliest
 from stream.direct import direct
-from stream.kernels import helper, kernel
+from stream.kernels import helper, kernel, routine
 
-ARRIVAL = 4.0  # times their earlier share, for clusters too small to give evidence
-EVIDENCE = 20.0  # 4.5 standard deviations; the start was chosen to make the change look large
+ARRIVAL = 4.0  # times their earlier share, for clusters too small to give evidence, once there is some past
+EVIDENCE = 16.0  # 4 standard deviations; the start was chosen to make the change look large
+ASIDE = 1.0  # standard deviations by which the records of a cluster must have moved
+CONCERNED, ALL = -2, -1
+
+
+class Period(NamedTuple):
+    counts: Floats  # by slot; then those of the clusters concerned, and all records
+    total: Floats  # of the records of the clusters concerned
+
+
+@routine
+def _new_period(memory: Memory) -> Period:
+    period = Period(np.empty(len(memory.clusters) + 2), np.empty(len(memory.origin)))
+    for slot in range(len(period.counts)):
+        period.counts[slot] = 0.0
+    for j in range(len(period.total)):
+        period.total[j] = 0.0
+    return period
 
 
 @helper
-def _count(memory: Memory, offsets: Singles, record: Floats, tally: Floats) -> None:
-    """Add a record to its cluster's tally, if it fits one, and to the total in the last place."""
+def _count(memory: Memory, offsets: Singles, concerned: Ints, record: Floats, period: Period) -> None:
     present = 0
     for j in range(len(record)):
         record[j] = memory.origin[j] + offsets[j]
         present += not math.isnan(record[j])
     slot, reach, _ = likeliest(memory, record, present == len(record), LIVE)
-    cluster = memory.clusters[slot]
-    tally[slot] += (reach - cluster.reach) * cluster.strictness < MISFIT
-    tally[-1] += 1.0
+    period.counts[ALL] += 1.0
+    if (reach - memory.clusters[slot].reach) * memory.clusters[slot].strictness >= MISFIT:
+        return
+    period.counts[slot] += 1.0
+    for other in concerned:
+        if other == slot:
+            period.counts[CONCERNED] += 1.0
+            for j in range(len(record)):
+                centred = record[j] - memory.vectors[slot, CENTRE, j]
+                scaled = centred * math.sqrt(memory.vectors[slot, PRECISION, j])
+                period.total[j] += scaled if scaled == scaled else 0.0
 
 
 @helper
@@ -40,30 +66,30 @@ def _deviance(count: float, total: float, share: float) -> float:
 
 
 @helper
-def _differs(before: float, all_before: float, since: float, all_since: float) -> bool:
-    """The G test of two shares."""
-    share = (before + since) / (all_before + all_since)
-    return _deviance(before, all_before, share) + _deviance(since, all_since, share) >= EVIDENCE
+def _differ(before: Floats, since: Floats) -> bool:
+    """Whether the G test tells any share in one period from that in the other."""
+    for k in range(len(before) - 1):
+        share = (before[k] + since[k]) / (before[ALL] + since[ALL])
+        if _deviance(before[k], before[ALL], share) + _deviance(since[k], since[ALL], share) >= EVIDENCE:
+            return True
+    return False
 
 
 @direct
 @kernel
-def has_changed(memory: Memory, newcomers: Ints, age: int) -> bool:
-    """Whether the `newcomers` arrived `age` records ago, or some cluster's share changed then."""
-    clock, slots, record = memory.clock[0], len(memory.clusters), np.empty(len(memory.origin))
-    before, since = np.empty(slots + 1), np.empty(slots + 1)
-    for slot in range(slots + 1):
-        before[slot] = since[slot] = 0.0
+def has_changed(memory: Memory, concerned: Ints, age: int) -> bool:
+    """Whether the slots `concerned` arrived or moved `age` records ago, or any share changed then."""
+    clock, record = memory.clock[0], np.empty(len(memory.origin))
+    before, since = _new_period(memory), _new_period(memory)
     for place in range(min(clock.past_count, len(memory.past))):
-        _count(memory, memory.past[place], record, before)
+        _count(memory, memory.past[place], concerned, record, before)
     for number in range(max(clock.seen - len(memory.window), 0), clock.seen):
-        tally = before if number < clock.seen - age else since
-        _count(memory, memory.window[number % len(memory.window)], record, tally)
-    new_before = new_since = 0.0
-    for slot in newcomers:
-        new_before, new_since = new_before + before[slot], new_since + since[slot]
-    changed = new_since * before[-1] >= ARRIVAL * new_before * since[-1]
-    changed |= _differs(new_before, before[-1], new_since, since[-1])
-    for slot in range(slots):
-        changed |= _differs(before[slot], before[-1], since[slot], since[-1])
-    return bool(changed)
+        period = before if number < clock.seen - age else since
+        _count(memory, memory.window[number % len(memory.window)], concerned, record, period)
+    earlier, later, moved = before.counts[CONCERNED], since.counts[CONCERNED], 0.0
+    for j in range(len(record)):
+        moved += (since.total[j] / later - before.total[j] / earlier) ** 2
+    by_chance = (2 * len(record) + EVIDENCE) * (1 / earlier + 1 / later)
+    arrived = later / since.counts[ALL] >= ARRIVAL * (earlier + 1) / before.counts[ALL]
+    arrived &= clock.past_count >= len(memory.past) // 4
+    return bool(arrived or moved > ASIDE**2 + by_chance or _differ(before.counts, since.counts))

@@ -10,6 +10,7 @@ from stream.arrays import Floats
 from stream.clustering.ide.explanation import or_zero
 from stream.clustering.ide.levels import BLOCK, EARLIER, LEAST_SHARE, level_after, level_before, surprise
 from stream.clustering.ide.memory import AGE, FREE, HISTORY, SCALES, Memory, divisors, latest, row_of
+from stream.clustering.ide.novelty import has_changed
 from stream.direct import direct
 from stream.kernels import helper, hot_kernel
 
@@ -23,6 +24,7 @@ UNDONE = 0.6  # share of a shift that may be left over by its reversal
 SAME_WAY = 0.5  # cosine between two shifts
 COUNTED = 0.01  # share from which a cluster counts towards k
 WHOLE = 0.9  # share of the way at which a block lies wholly after the change
+IN_VIEW = 2  # windows; most of the saved past lies before a change that is no older
 REMEMBERED = 4
 
 
@@ -118,12 +120,16 @@ def _take(memory: Memory, scale: int, before: Floats, after: Floats, shares: Flo
 
 def take_shift(memory: Memory, row: int, turns: list[Turn]) -> Shift | None:
     """The shift that the loop has signalled, unless it is the last one again. It is not signalled twice."""
-    scale, clusters, width = int(memory.clock[0]["shifted_scale"]), memory.clusters, len(memory.origin)
+    clock, clusters, width = memory.clock[0], memory.clusters, len(memory.origin)
+    scale = int(clock["shifted_scale"])
     blocks, length = memory.levels[scale], BLOCK << scale
     (before, after), shares_before = np.empty((2, blocks.shape[1])), np.empty(len(clusters))
     leader = _take(memory, scale, before, after, shares_before)
+    is_in_view = leader >= width and 2 * length <= IN_VIEW * len(memory.window) and not clock["wandering"]
+    if is_in_view and not has_changed(memory, np.array([leader - width]), 2 * length):
+        return None
     change = or_zero(after - before)
-    if turns and turns[-1].at > memory.clock[0]["seen"] - 3 * length:
+    if turns and turns[-1].at > clock["seen"] - 3 * length:
         now, then = change[:width] / divisors(memory), turns[-1].change / divisors(memory)
         if (now * then).sum() > SAME_WAY * np.sqrt((now**2).sum() * (then**2).sum()):
             return None  # seen in other features, at a longer scale

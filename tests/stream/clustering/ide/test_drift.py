@@ -74,6 +74,33 @@ def test_a_stream_that_only_does_what_it_always_did_has_no_drift(name):
     assert not [event for event in events_of(shaped(name, 40_000)[0]) if event.row > 3000]
 
 
+INDEPENDENT_COUNTS = {
+    "codes and quantities": lambda rng, n: [
+        rng.choice([10, 20, 80, 90], n),
+        rng.choice([1, 2, 5, 10, 50], n),
+    ],
+    "prices": lambda rng, n: [rng.choice([5, 10, 20, 50, 199], n), rng.geometric(0.5, n)],
+    "ratings": lambda rng, n: [rng.choice(5, n, p=[0.1, 0.05, 0.1, 0.25, 0.5]), rng.geometric(0.6, n)],
+    "mostly zero": lambda rng, n: rng.lognormal(size=(4, n)) * (rng.random((4, n)) < 0.1),
+}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("name", INDEPENDENT_COUNTS)
+def test_clusters_that_were_always_there_are_no_drift_when_found_late(name, seed):
+    x = np.column_stack(INDEPENDENT_COUNTS[name](np.random.default_rng(seed), 20_000))
+    assert not events_of(x)
+
+
+@pytest.mark.parametrize("name", INDEPENDENT_COUNTS)
+def test_a_change_among_counts_is_still_drift(name):
+    x = np.column_stack(INDEPENDENT_COUNTS[name](np.random.default_rng(0), 12_000)).astype(float)
+    x[10_000:, 1] += 3 * x[:, 1].std()
+    drift = events_of(x)[0]
+    assert 10_000 < drift.row < 11_000
+    assert drift.features[0].name == "1"
+
+
 def test_going_to_and_fro_stops_being_drift():
     t = np.arange(100_000)
     x = np.random.default_rng(0).normal(size=(len(t), 4)) + 1.5 * (t // 5000 % 2)[:, None]
