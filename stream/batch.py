@@ -64,6 +64,9 @@ class Batch:
             None if self.files is None else self.files[start:stop],
         )
 
+    def position(self, index: int) -> int | None:
+        return None if self.positions is None else int(self.positions[index])
+
     def placed(self, index: int, fault: Fault) -> Fault:
         """The fault of this record, saying which of several files it is in."""
         place = "" if self.files is None else f"{self.files[index]}: "

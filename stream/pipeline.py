@@ -46,7 +46,7 @@ class _Work:
     faults: dict[int, Fault] = field(default_factory=dict)
     excused: set[int] = field(default_factory=set)
     events: list[Event] = field(default_factory=list)
-    values: Floats | None = None
+    values: Floats | None = None  # of the accepted records
     missing: int = 0
     unknown: int = 0
 
@@ -107,24 +107,24 @@ class Pipeline:
         work.faults = dict(work.passed.faults)
         blocked = np.zeros(batch.size, np.bool_)
         blocked[list(work.faults)] = True
-        pieces, restarted = [], False
+        pieces, settled = [], True  # what the models got, and whether the features were the same throughout
         for start, reading in self._columns.read(batch, self.rows, devices, work.learn):
             work.add(start, reading)
             if reading.values is not None:
                 blocked[start:][[*reading.faults, *reading.waiting]] = True
                 usable = np.flatnonzero(~blocked[start : start + reading.size])
-                self._step(work, start + usable, _rows(reading.values, usable))
-                pieces.append(reading.values)
+                pieces.append(_rows(reading.values, usable))
+                self._step(work, start + usable, pieces[-1])
             for index, name, change in reading.changes:
                 row, model = self.rows + start + index, self.settings.models[0]
                 work.events.append(Event("schema", row, model, field=name, change=change))
             if reading.backlog is not None:
                 self._start(reading.backlog, self.rows + start + reading.size - 1, work.learn)
-                restarted = True
-        if restarted:  # the earlier pieces had other features
-            work.values = self._columns.values(batch)
-        elif pieces:
+            settled &= reading.backlog is None and not reading.waiting
+        if pieces and settled and sum(map(len, pieces)) == batch.size - len(work.faults):
             work.values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        elif self._columns.features and batch.size:
+            work.values = _rows(self._columns.values(batch), _all_but(batch.size, work.faults))
 
     def _step(self, work: _Work, usable: Ints, values: NDArray[Any]) -> None:
         if len(usable) == 0:
@@ -167,12 +167,7 @@ class Pipeline:
         )
         self._passing.date(events, passed, self.rows)
         rejects = [
-            Reject(
-                self.rows + at,
-                at,
-                None if batch.positions is None else int(batch.positions[at]),
-                batch.placed(at, fault),
-            )
+            Reject(self.rows + at, at, batch.position(at), batch.placed(at, fault))
             for at, fault in sorted(work.faults.items())
         ]
         return Result(
@@ -182,7 +177,7 @@ class Pipeline:
             events,
             rejects,
             self._columns.features,
-            None if work.values is None else _rows(work.values, accepted),
+            work.values,
             work.missing,
             work.unknown,
             None if passed.times is None else passed.times.micros[index],
