@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 from zlib import crc32
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from stream.arrays import Singles
@@ -43,7 +44,7 @@ _REASONS = [cue.reason for cue in CUES.values()]
 _PHONE = re.compile(r"\d{3}\W{1,3}\d{3}\W{1,3}\d{4}")
 
 
-class Evidence(NamedTuple):
+class Evidence(Struct, frozen=True, gc=False):
     terms: NDArray[np.uint32]  # hashes of the links' hosts, and then of the words' stems
     size: int  # how many of them are in use
     cues: Singles  # the strength of each of `CUES`

@@ -2,8 +2,8 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
+from msgspec import Struct
 from publicsuffixlist import PublicSuffixList
 
 from stream.features.mail.lexicon import BRAND_OWNERS, BRANDS, SITES
@@ -17,7 +17,7 @@ _REGISTRIES_AND_HOSTERS = PublicSuffixList()
 _NUMERIC = re.compile(r"(?:(?:0x[0-9a-f]++|\d++)\.?){1,4}|\[.*")
 
 
-class Host(NamedTuple):
+class Host(Struct, frozen=True, gc=False):
     name: str
     site: str  # the part that somebody registered
     owner: str  # the site without its ending, so that example.com and example.de are one

@@ -5,8 +5,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from stream.features.mail.cues import OUTRIGHT, Found
 from stream.features.mail.hosts import ADDRESS, Host, brand_in, host
@@ -27,7 +28,7 @@ _FORWARD = re.compile(r"=https?(?::|%3a)|/amp/", re.IGNORECASE)
 _SYSTEM_FOLDER = re.compile(r"/(?:wp-(?:admin|includes|content/(?:plugins|themes))|\.\w[\w-]*)/")
 
 
-class WebLink(NamedTuple):
+class WebLink(Struct, frozen=True, gc=False):
     target: str
     place: Host
     oddities: tuple[tuple[str, str], ...]  # cues and their details, which count if it leads away
@@ -62,13 +63,14 @@ def link_cues(mail: Mail, links: list[WebLink], sender: Host, is_known: bool) ->
     tracker = _tracker(list(targets.values()))
     odd: dict[str, dict[str, str]] = defaultdict(dict)  # by cue and target
     home, away = [], []
-    for target, place, oddities in links:
+    for link in links:
+        place = link.place
         if place.owner in family and not place.free:
             home.append(place)
         elif not place.neutral and place != tracker:
             away.append(place)
-            for cue, detail in oddities:
-                odd[cue][target] = detail
+            for cue, detail in link.oddities:
+                odd[cue][link.target] = detail
     many, crowd = breadth(links), len(targets)
     is_brand = sender.owner in BRAND_OWNERS
     if is_brand:  # forgers hide their one link among copies of a brand's own
@@ -107,7 +109,7 @@ def _oddities(link: Link, place: Host, hidden: bool) -> Iterator[tuple[str, str]
         claimed = host(shown[2].lower())
         if claimed.owner != place.owner and (shown[1] or claimed.owner in BRANDS):
             yield "disguised_link", f"{claimed.name} but leads to {place.name}"
-    elif not _ACTIONS.isdisjoint(word[:STEM] for word in words(link.text)):
+    elif not _ACTIONS.isdisjoint([word[:STEM] for word in words(link.text)]):
         yield "action_away", place.name
     if place.numeric:
         yield "numeric_link", place.name

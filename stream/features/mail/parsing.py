@@ -7,9 +7,9 @@ import codecs
 import email.errors
 import re
 from contextlib import suppress
-from typing import NamedTuple
 
 import fast_mail_parser
+from msgspec import Struct
 from selectolax.lexbor import LexborHTMLParser
 
 from stream.features.files import with_line_feeds
@@ -27,18 +27,18 @@ CAPTION = 40  # characters before a written-out address that serve as its text
 _URL = re.compile(rf"(https?://[^\s<>\"')\]]{{1,{MAX_TARGET}}})")
 _MISLABELLED_HTML = re.compile("<(?i:html|body|a href)")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_HEADERS = re.compile(rb"(?:(?:[\w-]++:|[ \t]).*+\n)++")
-# Routes, signatures and recipients, whose decoding would take three quarters of the parser's time.
-_UNREAD_HEADERS = re.compile(rb"\n(?!(?i:from|reply-to|subject|content-))[\w-]++: .*+(?:\n[ \t].*+)*+")
+_HEADERS = re.compile(rb"(?:[\w-]++:.*+\n(?:[ \t].*+\n)*+)++")
+# Decoding the others, such as routes and signatures, would take three quarters of the parser's time.
+_READ_HEADERS = re.compile(rb"\n(?i:from:|reply-to:|subject:|content-).*+(?:\n[ \t].*+)*+")
 _UNSEEN = '[style*="display:none" i], [style*="display: none" i]'
 
 
-class Link(NamedTuple):
+class Link(Struct, frozen=True, gc=False):
     text: str
     target: str
 
 
-class Mail(NamedTuple):
+class Mail(Struct, frozen=True, gc=False):
     sender_name: str
     sender: str
     reply_to: str
@@ -56,7 +56,8 @@ def parse_mail(data: bytes) -> Mail:
     if len(data) > MAX_HEADERS and not _BLANK_LINE.search(data, 0, MAX_HEADERS):
         raise ValueError(f"its headers are longer than {MAX_HEADERS // 1024} KB")
     if headers := _HEADERS.match(data):
-        data = _UNREAD_HEADERS.sub(b"", headers[0][:-1]) + data[headers.end() - 1 :]
+        read = b"".join(_READ_HEADERS.findall(b"\n" + headers[0]))
+        data = b"MIME-Version: 1.0%b\n%b" % (read, data[headers.end() :])  # one header at the least
     with suppress(fast_mail_parser.ParseError):
         mail = fast_mail_parser.parse_email(data, mode="lazy")
         if mail.text_html or mail.text_plain or mail.attachments:

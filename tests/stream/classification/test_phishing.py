@@ -13,7 +13,7 @@ from benchmarks.written_mail import compose, written_mail
 from producers.documents import read_documents
 from stream.features.mail import CUES, MailEncoder
 from stream.features.mail.markup import LONG_MARKUP, tamed
-from stream.features.mail.parsing import parse_mail
+from stream.features.mail.parsing import Link, parse_mail
 from tests.needs import need_data
 from tests.stream.classification.using import accuracy, answers, pipeline_of, process
 
@@ -206,7 +206,7 @@ def test_a_tag_with_endless_attributes_keeps_only_those_that_are_read(form):
     page = f"""<!-- <p x=" --><a{crowd} HREF = 'http://x.example/"x' href=y>Sign in</a>"""
     assert tamed(page) == """<!-- <p x=" --><a href="http://x.example/&quot;x">Sign in</a>"""
     assert parse_mail(f"Content-Type: text/html\n\n{page}".encode()).links == [
-        ("Sign in", 'http://x.example/"x')
+        Link("Sign in", 'http://x.example/"x')
     ]
 
 
