@@ -55,11 +55,13 @@ def _is_plain(x: Floats, origin: Floats) -> bool:
 
 
 @helper
-def _count_present(x: Floats) -> int:
-    present = 0
-    for value in x:
-        present += abs(value) < LARGEST
-    return present
+def _survey(x: Floats, units: Floats) -> tuple[bool, float]:
+    """Whether a record is complete, and the share that it has of the features that have ever changed."""
+    gaps = missed = varying = 0
+    for j in range(len(x)):
+        is_gap, varies = not abs(x[j]) < LARGEST, units[j] > 0
+        gaps, missed, varying = gaps + is_gap, missed + (is_gap & varies), varying + varies
+    return gaps == 0, 1.0 - missed / max(varying, 1)
 
 
 @inlined
@@ -148,18 +150,17 @@ def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Ass
 
     Returns 0 when all are done, or else how many are done when one of them has set a signal.
     """
-    clock, width, (ids, scores, outliers) = memory.clock[0], x.shape[1], out
+    clock, (ids, scores, outliers) = memory.clock[0], out
     place = clock.seen % len(memory.owners)
     for i in range(start, len(x)):
         record = x[i]
         is_plain = _is_plain(record, memory.origin)
-        present = width if is_plain else _count_present(record)
-        complete = present == width
+        complete, share = (True, 1.0) if is_plain else _survey(record, memory.scale[UNIT])
         slot, reach, lead = likeliest(memory, record, complete, LIVE)
         ids[i], scores[i], score = -1, 0.0, 0.0
         if slot >= 0:
             cluster = memory.clusters[slot]
-            expected = cluster.reach if complete else cluster.reach * math.sqrt(present / width)
+            expected = cluster.reach if complete else cluster.reach * math.sqrt(share)
             ids[i], score = cluster.id, (reach - expected) * cluster.strictness
             if score >= MISFIT:
                 ids[i], scores[i] = memory.clusters[nearest_to_misfit(memory, record)].id, score
@@ -178,7 +179,7 @@ def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Ass
         memory.owners[place] = slot if fits else NO_OWNER if score < 2 * MISFIT else STRANGER
         if slot >= 0:
             if fits:
-                absorb(memory, slot, record, complete, reach)
+                absorb(memory, slot, record, complete, reach if share == 1 else math.nan)
             if score >= MISFIT:
                 _knock(memory, record, complete, place, math.inf)
             elif clock.wandering and score > ASIDE and clock.seen % ASIDE_SAMPLE == 0:

@@ -46,15 +46,33 @@ def squared_distance(vectors: Floats, slot: int, x: Floats) -> float:
     return total
 
 
-@helper
+@inlined
+def _factor(precision: float, unit: float) -> float:
+    """What a feature adds to the product of a cluster's precisions, in stream units."""
+    factor = precision * unit * unit
+    return factor if factor > LEAST_FACTOR else LEAST_FACTOR if factor > 0 else 1.0
+
+
+@inlined
 def partial_distance(memory: Memory, slot: int, x: Floats) -> tuple[float, float]:
     """The same over the features present, and the log determinant over those."""
-    total = volume = 0.0
-    for j in range(len(x)):
-        precision = memory.vectors[slot, PRECISION, j]
-        if abs(x[j]) < LARGEST and precision > 0:
-            total += (x[j] - memory.vectors[slot, CENTRE, j]) ** 2 * precision
-            volume -= math.log(precision * memory.scale[UNIT, j] ** 2)
+    total, volume = 0.0, memory.clusters[slot].volume
+    for start in range(0, len(x), FACTORS):
+        absent, values, units = 1.0, x[start : start + FACTORS], memory.scale[UNIT][start:]
+        centre, precision = memory.vectors[slot, CENTRE][start:], memory.vectors[slot, PRECISION][start:]
+        for j in range(len(values)):
+            gap, factor, is_gap = (
+                values[j] - centre[j],
+                _factor(precision[j], units[j]),
+                not abs(values[j]) < LARGEST,
+            )
+            square = gap * gap * precision[j]
+            total, absent = (
+                total + (0.0 if is_gap | (square != square) else square),
+                absent * (factor if is_gap else 1.0),
+            )
+        if absent != 1.0:
+            volume += math.log(absent)
     return total, volume
 
 
@@ -112,8 +130,7 @@ def sharpen(memory: Memory, slot: int) -> None:
     for start in range(0, len(units), FACTORS):
         product, some, their_units = 1.0, precision[start : start + FACTORS], units[start:]
         for j in range(len(some)):
-            factor = some[j] * their_units[j] ** 2
-            product *= factor if factor > LEAST_FACTOR else LEAST_FACTOR if factor > 0 else 1.0
+            product *= _factor(some[j], their_units[j])
         cluster.volume -= math.log(product)
     cluster.strictness = 1.0 / math.sqrt(max(cluster.reach_variance, CHI_VARIANCE))
 
@@ -148,7 +165,7 @@ def _check_motion(memory: Memory, slot: int) -> None:
 
 @inlined
 def absorb(memory: Memory, slot: int, x: Floats, complete: bool, reach: float) -> None:
-    """Learn a record that lies at distance `reach` from the cluster."""
+    """Learn a record that lies at distance `reach` from the cluster; NaN if its gaps leave that open."""
     cluster, vectors = memory.clusters[slot], memory.vectors
     cluster.count += 1.0
     cluster.weight += 1.0
@@ -166,12 +183,12 @@ def absorb(memory: Memory, slot: int, x: Floats, complete: bool, reach: float) -
             variance[j] += spread_rate * (gap * gap - variance[j])
     else:
         for j in range(len(x)):
-            if abs(x[j]) < LARGEST:
-                gap = x[j] - centre[j]
-                velocity[j] = velocity[j] + acceleration * gap if acceleration else 0.0
-                centre[j] += rate * gap + velocity[j]
-                variance[j] += spread_rate * (gap * gap - variance[j])
-    if complete:
+            present = 1.0 if abs(x[j]) < LARGEST else 0.0
+            gap = (x[j] if present else centre[j]) - centre[j]
+            velocity[j] = (velocity[j] + acceleration * gap) * (1.0 if acceleration else 1.0 - present)
+            centre[j] += rate * gap + velocity[j] * present
+            variance[j] += spread_rate * present * (gap * gap - variance[j])
+    if not math.isnan(reach):
         surprise = reach - cluster.reach
         cluster.reach += spread_rate * surprise
         cluster.reach_variance += spread_rate * (surprise * surprise - cluster.reach_variance)
