@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn import config_context
 from sklearn.cluster import MiniBatchKMeans
+from sklearn.preprocessing import MinMaxScaler
 
 from benchmarks._matrices import data_set
 from benchmarks.frame import Table, cpu_seconds, rate, ratio
@@ -23,6 +24,9 @@ def streams():
         size = min(size, 1_000_000)
         yield "a birth or death every 50,000", generate("births", size, dims, seed=22, phase=50_000).x
         yield "all replaced every 10,000", generate("jumps", 200_000, dims, seed=23, phase=10_000).x
+    x = generate("births", 1_000_000, 34, seed=26, phase=50_000).x
+    x[np.random.default_rng(26).random(x.shape) < 0.02] = np.nan
+    yield "births, 2% of the values missing", x
     yield "pure noise", np.random.default_rng(24).standard_cauchy((1_000_000, 34))
     yield "steady", generate("steady", 1_000, 34, seed=25).x
 
@@ -48,8 +52,8 @@ def tables():
     rows = []
     for name, x in streams():
         x = np.ascontiguousarray(x)
-        # The peer does not scale its input, so that is done for it, off the clock.
-        scaled = (x[:PEER_SIZE] - x.min(axis=0)) / np.maximum(np.ptp(x, axis=0), 1e-12)
+        # The peer neither scales its input nor takes gaps, so both are seen to off the clock.
+        scaled = np.nan_to_num(MinMaxScaler().fit(x).transform(x[:PEER_SIZE]), nan=0.5)
         searches = ours(x).snapshot().counters["searches"] * 1e6 / len(x)
         fast = len(x) / cpu_seconds(lambda x=x: ours(x), 3 if len(x) < 5e6 else 1)
         theirs = len(scaled) / cpu_seconds(lambda scaled=scaled: peer(scaled))

@@ -29,6 +29,8 @@ def streams() -> Iterator[tuple[str, np.ndarray]]:
     yield "power, first million", data_set("power", 1_000_000)
     for dims, size in ((2, 1_000_000), (34, 500_000), (256, 150_000)):
         yield f"generated, {dims} features", generate("births", size, dims, seed=23, phase=50_000).x
+    x = generate("steady", 200_000, 34, seed=24).x
+    yield "travelling, 34 features", x + np.arange(len(x))[:, None] / 1000
 
 
 def ours(estimator: type, x: np.ndarray, repeats: int = 2) -> tuple[float, float]:

@@ -18,6 +18,7 @@ from idestream.estimators.fields import (
     Record,
     RecordsInput,
     count_gaps,
+    has_empty_row,
     in_fixed_order,
     number,
     plain_fields,
@@ -245,9 +246,10 @@ class StreamClusterer(base.Clusterer):
         gaps = count_gaps(x.ravel())
         if learn:
             self.missing += gaps
-        if not gaps or (usable := np.isfinite(x).any(axis=1)).all():
+        if not gaps or not has_empty_row(x):
             self._model.assign(x, rows, learn, out)
             return
+        usable = np.isfinite(x).any(axis=1)
         assigned = Assignments.empty(int(usable.sum()))
         self._model.assign(x[usable], rows[usable], learn, assigned)
         _leave_unassigned(out)

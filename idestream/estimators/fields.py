@@ -38,6 +38,17 @@ def count_gaps(values: Floats) -> int:
     return gaps
 
 
+@hot_kernel
+def has_empty_row(x: Floats) -> bool:
+    for row in x:
+        j = 0
+        while j < len(row) and not abs(row[j]) < math.inf:
+            j += 1
+        if j == len(row):
+            return True
+    return False
+
+
 class Opening:
     """The first records, held until they have shown which fields are features."""
 

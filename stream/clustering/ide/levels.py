@@ -6,8 +6,10 @@ are compared with five earlier ones, so no period needs to be known.
 
 import math
 
+import numpy as np
+
 from stream.arrays import Singles
-from stream.clustering.ide.memory import AGE, BUMP, HISTORY, SAMPLES, SCALES, TYPICAL, Memory
+from stream.clustering.ide.memory import AGE, BUMP, COUNTS, HISTORY, SAMPLES, SCALES, TYPICAL, Memory
 from stream.features.scaling import UNIT
 from stream.kernels import helper, inlined
 
@@ -96,12 +98,27 @@ def _learn_variability(memory: Memory, levels: Singles, channel: int, before: fl
 
 
 @helper
+def _average_present(memory: Memory, means: Singles, counts: Singles) -> None:
+    for j in range(len(means)):
+        means[j] = counts[j] = 0.0
+    end = memory.clock[0].seen % len(memory.owners)
+    for place in range(end - BLOCK, end):
+        values = memory.window[place]
+        for j in range(len(means) if memory.owners[place] >= 0 else 0):
+            is_present = np.float32(values[j] == values[j])
+            means[j] += values[j] if is_present else is_present
+            counts[j] += is_present
+    for j in range(len(means)):
+        means[j] /= counts[j]
+
+
+@helper
 def _average_block(memory: Memory) -> None:
     """Put the latest records' means and shares last in the shortest scale. Misfits may be glitches."""
     width, means = len(memory.origin), memory.levels[0, HISTORY - 1]
     for channel in range(len(means)):
         means[channel] = 0.0
-    fitted, end = 0, memory.clock[0].seen % len(memory.owners)
+    fitted, gaps, end = 0, 0, memory.clock[0].seen % len(memory.owners)
     for place in range(end - BLOCK, end):
         if memory.owners[place] >= 0:
             fitted += 1
@@ -110,14 +127,10 @@ def _average_block(memory: Memory) -> None:
             for j in range(width):
                 means[j] += values[j]
     for channel in range(len(means)):
-        if channel < width and math.isnan(means[channel]):
-            total = count = 0.0
-            for place in range(end - BLOCK, end):
-                if memory.owners[place] >= 0 and not math.isnan(memory.window[place, channel]):
-                    total, count = total + memory.window[place, channel], count + 1
-            means[channel] = total / count
-        else:
-            means[channel] /= fitted
+        gaps += math.isnan(means[channel])
+        means[channel] /= fitted
+    if gaps:
+        _average_present(memory, means[:width], memory.levels[0, COUNTS])
 
 
 @helper

@@ -85,7 +85,7 @@ CENTRE, PRECISION, VARIANCE, VELOCITY, ANCHOR = range(5)
 NO_OWNER, STRANGER = -1, -2  # a misfit, and one that no widening of a cluster would explain
 
 SCALES, HISTORY = 8, 8  # time scales at which levels are watched, and the blocks kept at each
-TYPICAL, SAMPLES, BUMP, AGE = range(HISTORY, HISTORY + 4)  # rows that follow a scale's blocks
+TYPICAL, SAMPLES, BUMP, COUNTS, AGE = range(HISTORY, HISTORY + 5)  # rows that follow a scale's blocks
 
 
 class Memory(NamedTuple):

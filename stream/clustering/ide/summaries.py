@@ -182,12 +182,13 @@ def absorb(memory: Memory, slot: int, x: Floats, complete: bool, reach: float) -
             centre[j] += rate * gap
             variance[j] += spread_rate * (gap * gap - variance[j])
     else:
+        stopped = float(acceleration == 0)
         for j in range(len(x)):
-            present = 1.0 if abs(x[j]) < LARGEST else 0.0
-            gap = (x[j] if present else centre[j]) - centre[j]
-            velocity[j] = (velocity[j] + acceleration * gap) * (1.0 if acceleration else 1.0 - present)
-            centre[j] += rate * gap + velocity[j] * present
-            variance[j] += spread_rate * present * (gap * gap - variance[j])
+            gap, is_present, speed = x[j] - centre[j], abs(x[j]) < LARGEST, velocity[j]
+            gap, weight = gap if is_present else 0.0, 1.0 if is_present else 0.0
+            velocity[j] = speed = (speed + acceleration * gap) * (1.0 - weight * stopped)
+            centre[j] += rate * gap + speed * weight
+            variance[j] += spread_rate * weight * (gap * gap - variance[j])
     if not math.isnan(reach):
         surprise = reach - cluster.reach
         cluster.reach += spread_rate * surprise

@@ -17,6 +17,16 @@ POWER_STEPS = 5
 LOCAL_FLOOR = 0.01  # in squared stream units: zooming in further would only magnify rounding
 
 
+@inlined
+def _unlikeness(point: Points, donor: Points) -> float:
+    """The squared distance over the features that `point` has; one that the donor lacks counts as usual."""
+    total = np.float32(0.0)
+    for j in range(len(point)):
+        square = (point[j] - donor[j]) ** 2
+        total += square if square == square else np.float32(2.0 * (point[j] == point[j]))
+    return float(total)
+
+
 @routine
 def fill_gaps(points: Points, groups: Ints) -> None:
     """Copy each missing value from the most similar record, of its group if possible.
@@ -24,25 +34,19 @@ def fill_gaps(points: Points, groups: Ints) -> None:
     A mean would form a cluster.
     """
     size, width = points.shape
-    nearest, filling = np.empty(width), np.empty(width)
+    gaps, nearest, filling = np.empty(width, np.int64), np.empty(width), np.empty(width)
     for i in range(size):
-        gaps = 0
+        count = 0
         for j in range(width):
-            gaps += math.isnan(points[i, j])
-            nearest[j], filling[j] = np.inf, 0.0
-        if gaps == 0:
-            continue
-        for donor in range(i % (size // DONORS + 1), size, size // DONORS + 1):
-            distance = 0.0 if groups[donor] == groups[i] else 1e9
-            for j in range(width):
-                gap = points[i, j] - points[donor, j]
-                distance += (not math.isnan(points[i, j])) * 2.0 if math.isnan(gap) else gap * gap
-            for j in range(width):
-                if distance < nearest[j] and not math.isnan(points[donor, j]):
-                    nearest[j], filling[j] = distance, points[donor, j]
-        for j in range(width):
-            if math.isnan(points[i, j]):
-                points[i, j] = filling[j]
+            gaps[count], nearest[count], filling[count] = j, np.inf, 0.0
+            count += math.isnan(points[i, j])
+        for donor in range(i % (size // DONORS + 1), size if count else 0, size // DONORS + 1):
+            distance = _unlikeness(points[i], points[donor]) + 1e9 * (groups[donor] != groups[i])
+            for k in range(count):
+                if distance < nearest[k] and not math.isnan(points[donor, gaps[k]]):
+                    nearest[k], filling[k] = distance, points[donor, gaps[k]]
+        for k in range(count):
+            points[i, gaps[k]] = filling[k]
 
 
 @helper

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 from scipy.stats import entropy
 
+from idestream import IDEStream
 from stream.clustering.base import Assignments
 from stream.clustering.ide import IDEModel, IDEParameters, recent
 from stream.clustering.ide.entropy import DOUBTFUL, MISFIT, membership_entropy
 from stream.clustering.ide.memory import CENTRE, LIVE, PRECISION
+from stream.clustering.ide.summaries import partial_distance
 from stream.kernels import kernel
 from stream.model import Setup
 from tests.shapes import shaped, sluggish
+from tests.streams import generate
 
 independence, straighten = kernel(recent.independence), kernel(recent.straighten)
 
@@ -40,6 +43,29 @@ def test_a_record_goes_to_its_likeliest_cluster():
     assert np.array_equal(out.outlier, score >= MISFIT)
     assert np.allclose(out.score, score)  # the clusters are equally common
     assert np.array_equal(out.cluster[~out.outlier], clusters["id"][best][~out.outlier])
+
+
+def test_a_record_with_gaps_is_measured_on_the_features_that_it_has():
+    rng = np.random.default_rng(0)
+    x = generate("steady", 3000, 70).x
+    model = IDEModel(IDEParameters(), Setup(tuple(map(str, range(70)))))
+    model.assign(x, np.arange(len(x)), True, Assignments.empty(len(x)))
+    vectors, units = model.memory.vectors[0], model.snapshot().units
+    for record in x[:20]:
+        has = rng.random(70) < rng.random()
+        found = kernel(partial_distance)(model.memory, 0, np.where(has, record, np.nan))
+        square = ((record - vectors[CENTRE]) ** 2 * vectors[PRECISION])[has].sum()
+        assert found == pytest.approx((square, -np.log(vectors[PRECISION] * units**2)[has].sum()), abs=1e-6)
+
+
+def test_a_column_that_never_has_a_value_changes_no_score():
+    x = generate("steady", 6000, 3).x
+    scores = []
+    for values in (x, np.column_stack([x, np.full(len(x), np.nan)])):
+        model = IDEStream()
+        model.learn_many(values)
+        scores.append(model.score_many(values[:500]))
+    assert np.allclose(*scores, atol=0.05)
 
 
 def test_straightening_takes_out_a_least_squares_trend():
