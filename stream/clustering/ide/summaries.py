@@ -182,7 +182,7 @@ def absorb(memory: Memory, slot: int, x: Floats, complete: bool, reach: float) -
             centre[j] += rate * gap
             variance[j] += spread_rate * (gap * gap - variance[j])
     else:
-        stopped = float(acceleration == 0)
+        stopped = 0.0 if acceleration else 1.0
         for j in range(len(x)):
             gap, is_present, speed = x[j] - centre[j], abs(x[j]) < LARGEST, velocity[j]
             gap, weight = gap if is_present else 0.0, 1.0 if is_present else 0.0
