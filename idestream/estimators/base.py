@@ -17,13 +17,12 @@ from idestream.estimators.fields import (
     Opening,
     Record,
     RecordsInput,
-    count_gaps,
-    has_empty_row,
     in_fixed_order,
     number,
     plain_fields,
     table_input,
 )
+from idestream.estimators.gaps import count_gaps, has_empty_row
 from stream import state
 from stream.arrays import Floats, Ints
 from stream.clustering.base import WARM_UP, Assignments, Clusterer

@@ -11,10 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.arrays import Floats
 from stream.clustering.base import WARM_UP
-from stream.direct import direct
-from stream.kernels import hot_kernel
 
 Record = Mapping[Any, Any]
 _NUMERIC = "biuf"  # numpy's letters for booleans, integers and floats
@@ -27,26 +24,6 @@ def number(value: Any) -> float:
         return float(value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
-
-
-@direct
-@hot_kernel
-def count_gaps(values: Floats) -> int:
-    gaps = 0
-    for i in range(len(values)):
-        gaps += not abs(values[i]) < math.inf
-    return gaps
-
-
-@hot_kernel
-def has_empty_row(x: Floats) -> bool:
-    for row in x:
-        j = 0
-        while j < len(row) and not abs(row[j]) < math.inf:
-            j += 1
-        if j == len(row):
-            return True
-    return False
 
 
 class Opening:

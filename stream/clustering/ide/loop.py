@@ -190,9 +190,8 @@ def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Ass
         place = place + 1 if place + 1 < len(memory.owners) else 0
         if clock.seen % TICK == 0:
             _tick(memory)
-        clock.signals |= REVIEW * (clock.seen >= clock.review_at) | CONFIRMATION * (
-            clock.seen >= clock.confirm_at
-        )
+        clock.signals |= REVIEW * (clock.seen >= clock.review_at)
+        clock.signals |= CONFIRMATION * (clock.seen >= clock.confirm_at)
         if clock.signals:
             return i + 1
     return 0

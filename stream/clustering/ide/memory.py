@@ -18,39 +18,44 @@ WARNING, ALARM, REVIEW, RETIREMENT, REVIVAL, CONFIRMATION, SHIFT, JOLT, SWELLING
     1 << bit for bit in range(10)
 )
 
-CLOCK = np.dtype(
-    [
-        ("seen", "i8"),  # records learnt; the model's only time
-        ("past_count", "i8"),
-        ("scaled", "i8"),
-        ("fade", "f8"),
-        ("signals", "i8"),  # why the loop stopped
-        ("entropy", "f8"),  # summed above its usual level
-        ("usual_entropy", "f8"),
-        ("lowest_alarm", "f8"),
-        ("alarm_level", "f8"),
-        ("warned", "i8"),
-        ("buffer_start", "i8"),
-        ("review_at", "i8"),
-        ("review_gap", "i8"),
-        ("searched_at", "i8"),
-        ("searches", "i8"),
-        ("alarms", "i8"),
-        ("silhouette", "f8"),
-        ("confirm_at", "i8"),  # when to ask whether new clusters have lasted
-        ("retiring", "i8"),  # slot that has faded
-        ("shifted_scale", "i8"),  # time scale at which a level last moved
-        ("first_live", "i8"),  # slot; see `link_live`
-        ("previous", "i8"),  # slot of the latest record
-        ("stays", "f8"),  # records in the same cluster as the one before, less those expected by chance
-        ("chances", "f8"),  # the most that `stays` could be
-        ("wandering", "i8"),  # whether the records come in runs; see `states`
-        ("near", "f8"),
-        ("wander", "f8"),
-        ("far", "f8"),
-        ("finest", "f8"),  # stream units; no cluster is sharper
-    ]
-)
+_SETTINGS = [("scaled", "i8"), ("fade", "f8"), ("lowest_alarm", "f8")]
+_COUNTS = [
+    ("seen", "i8"),  # records learnt; the model's only time
+    ("past_count", "i8"),  # records ever put in `past`
+    ("first_live", "i8"),  # slot; see `link_live`
+]
+_SIGNALS = [
+    ("signals", "i8"),  # why the loop stopped
+    ("confirm_at", "i8"),  # when to ask whether new clusters have lasted
+    ("retiring", "i8"),  # slot that has faded
+    ("shifted_scale", "i8"),  # time scale at which a level last moved
+]
+_ENTROPY = [
+    ("entropy", "f8"),  # summed above its usual level
+    ("usual_entropy", "f8"),
+    ("alarm_level", "f8"),
+    ("warned", "i8"),
+    ("buffer_start", "i8"),
+]
+_SEARCHES = [
+    ("review_at", "i8"),
+    ("review_gap", "i8"),
+    ("searched_at", "i8"),
+    ("searches", "i8"),
+    ("alarms", "i8"),
+    ("silhouette", "f8"),
+]
+_STATES = [
+    ("previous", "i8"),  # slot of the latest record
+    ("stays", "f8"),  # records in the same cluster as the one before, less those expected by chance
+    ("chances", "f8"),  # the most that `stays` could be
+    ("wandering", "i8"),  # whether the records come in runs; see `states`
+    ("near", "f8"),  # this and the next two are as in `borders.Wandering`
+    ("wander", "f8"),
+    ("far", "f8"),
+    ("finest", "f8"),  # stream units; no cluster is sharper
+]
+CLOCK = np.dtype([*_SETTINGS, *_COUNTS, *_SIGNALS, *_ENTROPY, *_SEARCHES, *_STATES])
 
 FREE, LIVE, DORMANT = 0, 1, 2
 CLUSTER = np.dtype(

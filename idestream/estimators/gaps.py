@@ -1,0 +1,27 @@
+"""Values that are not finite, found in one pass and with no array of flags."""
+
+import math
+
+from stream.arrays import Floats
+from stream.direct import direct
+from stream.kernels import hot_kernel
+
+
+@direct
+@hot_kernel
+def count_gaps(values: Floats) -> int:
+    gaps = 0
+    for i in range(len(values)):
+        gaps += not abs(values[i]) < math.inf
+    return gaps
+
+
+@hot_kernel
+def has_empty_row(x: Floats) -> bool:
+    for row in x:
+        j = 0
+        while j < len(row) and not abs(row[j]) < math.inf:
+            j += 1
+        if j == len(row):
+            return True
+    return False
