@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import hashlib
 import logging
 from collections.abc import Iterator
@@ -36,23 +37,51 @@ def _refuse_call(*_: Any) -> None:
     raise TypeError("only Python may call a kernel: make this one a routine or a helper")
 
 
-class LinkOnlyCompiler(Compiler):  # type: ignore[misc]
-    """Leaves optimisation and machine code to the kernels that call a function. numba would do both twice."""
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """A function's code. That of a kernel is optimised once, together with all that it calls."""
 
-    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
-        super().__init__(typing, target, _LinkedOnly(target.codegen(), "helper"), *rest)
-        self.state.targetctx.get_executable = lambda *_: [].copy  # any new built-in: it is only a key
+    is_kernel = False
 
-
-class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
+    def add_linking_library(self, library: Any) -> None:
+        super().add_linking_library(library)
+        self._linking_libraries += library._linking_libraries if isinstance(library, _Library) else []
 
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
+        if self.is_kernel:
+            super().finalize()
         self._finalized = True
+
+    def _optimize_final_module(self) -> None:
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
+
+
+class OnePassCompiler(Compiler):  # type: ignore[misc]
+    """numba would optimise each function, and make machine code of it, again in each of its callers."""
+
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        library = _Library(target.codegen(), "idestream")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *rest)
+        library.is_kernel = not self.state.flags.no_cpython_wrapper
+        if not library.is_kernel:
+            self.state.targetctx.get_executable = lambda *_: [].copy  # any new built-in: it is only a key
+
+    def compile_extra(self, function: FunctionType) -> Any:
+        """Collecting garbage meanwhile would take a tenth of the time, and find little."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def by_plain_types(helper: Any) -> Any:

@@ -7,12 +7,12 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.compiling import LinkOnlyCompiler, by_plain_types, cached
+from stream.compiling import OnePassCompiler, by_plain_types, cached
 
 F = TypeVar("F", bound=Callable[..., Any])
 RandomState = NDArray[np.uint64]
 
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": OnePassCompiler}
 
 
 def kernel(function: F, **options: Any) -> F:
@@ -28,7 +28,7 @@ def hot_kernel(function: F) -> F:
 
 def routine(function: F, **options: Any) -> F:
     """Compile a function that only compiled code calls."""
-    jit = numba.njit(pipeline_class=LinkOnlyCompiler, no_cpython_wrapper=True, **_OPTIONS, **options)
+    jit = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)
     return cast(F, by_plain_types(jit(function)))
 
 

@@ -5,19 +5,19 @@ from bisect import bisect_left
 import msgspec
 import numpy as np
 
-from stream.arrays import Floats, Ints, indices
+from stream.arrays import Floats
 from stream.clustering.ide.explanation import around_arrival, explain, mean_of, or_zero
 from stream.clustering.ide.memory import (
     AGE,
     ANCHOR,
     CENTRE,
-    FREE,
     NEVER,
     PRECISION,
     Memory,
     count_live,
     records_of,
     row_of,
+    slots_of,
 )
 from stream.clustering.ide.novelty import has_changed
 from stream.clustering.ide.shifts import Turn, is_routine, take_shift
@@ -64,7 +64,7 @@ class DriftWatch(msgspec.Struct):
             if self.candidate and self.candidate.before is None:
                 self.candidate.ids.append(event.cluster)
                 continue
-            mine = records_of(memory, event.cluster, NEVER).tolist()
+            mine = records_of(memory, event.cluster).tolist()
             if not mine:
                 continue
             strays = len(mine) // 3  # early members may be noise, or a neighbour's tail
@@ -84,7 +84,7 @@ class DriftWatch(msgspec.Struct):
         clock, vectors = memory.clock[0], memory.vectors[slot]
         seen, cluster = int(clock["seen"]), int(memory.clusters[slot]["id"])
         is_free = not self.candidate and seen - self.last_drift >= EPISODE
-        if is_free and len(mine := records_of(memory, cluster, NEVER)):
+        if is_free and len(mine := records_of(memory, cluster)):
             start, earlier = int(mine[-REFRESH:][0]), mine[: -2 * REFRESH]
             # The centre has already set off, so its earlier records say better where it was.
             rest = mean_of(memory, earlier) if len(earlier) >= 2 * REFRESH else vectors[ANCHOR]
@@ -101,7 +101,7 @@ class DriftWatch(msgspec.Struct):
         event = Event("drift", row, self.model, start_row=candidate.start_row, k_before=candidate.k_before)
         if candidate.before is not None:
             return self._confirm_step(memory, event, candidate)
-        seen, slots = int(clock["seen"]), _slots(memory, candidate.ids)
+        seen, slots = int(clock["seen"]), slots_of(memory, candidate.ids)
         age, last = seen - candidate.start, memory.clusters["last"][slots]
         if not ((last > memory.clusters["born"][slots]) & (seen - last < age / 3)).any():
             clock["confirm_at"] = seen + max(RECHECK, age // 4)
@@ -133,7 +133,7 @@ class DriftWatch(msgspec.Struct):
         moved = or_zero((after - before) ** 2 * step.precision).sum()
         if moved < STEP**2 + 2 * len(before) / max(len(since), 1):  # the latter is twice what chance gives
             return None
-        if not has_changed(memory, _slots(memory, step.ids), int(memory.clock[0]["seen"] - step.start)):
+        if not has_changed(memory, slots_of(memory, step.ids), int(memory.clock[0]["seen"] - step.start)):
             return None
         memory.levels[:, AGE] = -1
         if is_routine(self.turns, memory, after - before):
@@ -147,8 +147,3 @@ class DriftWatch(msgspec.Struct):
     def _report(self, event: Event, memory: Memory, before: Floats, after: Floats) -> Event:
         self.last_drift = int(memory.clock[0]["seen"])
         return explain(event, memory, self.features, before, after)
-
-
-def _slots(memory: Memory, ids: list[int]) -> Ints:
-    clusters = memory.clusters
-    return indices((clusters["id"][:, None] == ids).any(axis=1) & (clusters["status"] != FREE))

@@ -6,7 +6,7 @@ from stream.arrays import Floats, Ints, indices
 from stream.clustering.ide.memory import CENTRE, FREE, LIVE, Memory, divisors, latest
 from stream.direct import direct
 from stream.events import Event, FeatureChange
-from stream.kernels import kernel
+from stream.kernels import hot_kernel
 
 MOST_FEATURES, MINOR = 8, 0.1  # features named, down to this share of the largest change
 UPHEAVAL = 0.6  # share of the records that new clusters take when the whole stream has moved
@@ -50,14 +50,17 @@ def around_arrival(memory: Memory, slots: Ints, age: int) -> tuple[Floats, Float
     return memory.vectors[old[nearest], CENTRE], new
 
 
-@direct
-@kernel
 def mean_of(memory: Memory, numbers: Ints) -> Floats:
     """Of these records in the window, without the misfits; NaN for a feature that has no value."""
-    width = len(memory.origin)
-    mean, counts = np.empty(width), np.empty(width)
-    for j in range(width):
-        mean[j] = counts[j] = 0.0
+    mean = np.zeros(len(memory.origin))
+    _average(memory, numbers, mean, mean.copy())
+    return mean
+
+
+@direct
+@hot_kernel
+def _average(memory: Memory, numbers: Ints, mean: Floats, counts: Floats) -> None:
+    width = len(mean)
     for number in numbers:
         place = number % len(memory.owners)
         for j in range(width if memory.owners[place] >= 0 else 0):
@@ -66,7 +69,6 @@ def mean_of(memory: Memory, numbers: Ints) -> Floats:
             counts[j] += value == value
     for j in range(width):
         mean[j] = memory.origin[j] + mean[j] / counts[j]
-    return mean
 
 
 def or_zero(values: np.ndarray) -> Floats:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stream.arrays import Floats, Ints, aligned_zeros, resized
 from stream.direct import direct
 from stream.features.scaling import UNIT, Scale, new_scale
-from stream.kernels import helper, hot_kernel, kernel
+from stream.kernels import helper, hot_kernel
 
 NEVER = 2**62
 GROWTH = 4  # slots are added a quarter at a time
@@ -157,19 +157,17 @@ def row_of(memory: Memory, number: int) -> int:
     return int(memory.rows[number % len(memory.rows)])
 
 
-@direct
-@kernel
-def records_of(memory: Memory, cluster_id: int, span: int) -> Ints:
+def slots_of(memory: Memory, ids: Container[int]) -> Ints:
+    clusters = zip(memory.clusters["id"].tolist(), memory.clusters["status"].tolist(), strict=True)
+    return np.array(
+        [slot for slot, (own, status) in enumerate(clusters) if status != FREE and own in ids], np.int64
+    )
+
+
+def records_of(memory: Memory, cluster_id: int, span: int = NEVER) -> Ints:
     """The numbers of a cluster's records, among the latest `span`."""
-    seen, capacity, own = memory.clock[0].seen, len(memory.owners), NEVER
-    for slot in range(len(memory.clusters)):
-        if memory.clusters[slot].id == cluster_id and memory.clusters[slot].status != FREE:
-            own = slot
-    numbers, count = np.empty(capacity + 1, np.int64), 0
-    for number in range(seen - min(span, min(seen, capacity)), seen):
-        numbers[count] = number
-        count += memory.owners[number % capacity] == own
-    return numbers[:count]
+    numbers, slots = latest(memory, span), slots_of(memory, [cluster_id]).tolist()
+    return numbers[memory.owners[numbers % len(memory.owners)] == slots[0]] if slots else numbers[:0]
 
 
 @helper

@@ -15,7 +15,7 @@ from stream.clustering.ide.entropy import MISFIT
 from stream.clustering.ide.memory import CENTRE, LIVE, PRECISION, Memory
 from stream.clustering.ide.summaries import likeliest
 from stream.direct import direct
-from stream.kernels import helper, kernel, routine
+from stream.kernels import helper, hot_kernel
 
 ARRIVAL = 4.0  # times their earlier share, for clusters too small to give evidence, once there is some past
 EVIDENCE = 16.0  # 4 standard deviations; the start was chosen to make the change look large
@@ -26,16 +26,6 @@ CONCERNED, ALL = -2, -1
 class Period(NamedTuple):
     counts: Floats  # by slot; then those of the clusters concerned, and all records
     total: Floats  # of the records of the clusters concerned
-
-
-@routine
-def _new_period(memory: Memory) -> Period:
-    period = Period(np.empty(len(memory.clusters) + 2), np.empty(len(memory.origin)))
-    for slot in range(len(period.counts)):
-        period.counts[slot] = 0.0
-    for j in range(len(period.total)):
-        period.total[j] = 0.0
-    return period
 
 
 @helper
@@ -75,12 +65,19 @@ def _differ(before: Floats, since: Floats) -> bool:
     return False
 
 
-@direct
-@kernel
 def has_changed(memory: Memory, concerned: Ints, age: int) -> bool:
     """Whether the slots `concerned` arrived or moved `age` records ago, or any share changed then."""
-    clock, record = memory.clock[0], np.empty(len(memory.origin))
-    before, since = _new_period(memory), _new_period(memory)
+    width, counts = len(memory.origin), len(memory.clusters) + 2
+    before, since = (Period(np.zeros(counts), np.zeros(width)) for _ in range(2))
+    return _compare(memory, concerned, age, before, since, np.empty(width))
+
+
+@direct
+@hot_kernel
+def _compare(
+    memory: Memory, concerned: Ints, age: int, before: Period, since: Period, record: Floats
+) -> bool:
+    clock = memory.clock[0]
     for place in range(min(clock.past_count, len(memory.past))):
         _count(memory, memory.past[place], concerned, record, before)
     for number in range(max(clock.seen - len(memory.window), 0), clock.seen):

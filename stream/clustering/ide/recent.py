@@ -13,7 +13,7 @@ from stream.clustering.search.cleaning import dither, fill_gaps
 from stream.clustering.search.dip import FINEST
 from stream.clustering.search.geometry import Moments, Points, moments, squared_distance
 from stream.direct import direct
-from stream.features.scaling import MEAN, UNIT
+from stream.features.scaling import MEAN, UNIT, Scale
 from stream.kernels import helper, kernel, routine
 
 FARTHEST = 1e3  # stream units; beyond this a value is only "very far"
@@ -117,15 +117,28 @@ def straighten(points: Points, groups: Ints, count: int) -> Floats:
     return slope
 
 
+@helper
+def _unscale(scale: Scale, found: Moments) -> None:
+    for group in range(len(found.count)):
+        for j in range(scale.shape[1] if found.count[group] else 0):
+            found.mean[group, j] = scale[MEAN, j] + found.mean[group, j] * scale[UNIT, j]
+            found.variance[group, j] *= scale[UNIT, j] ** 2
+
+
 @routine
-def in_user_units(memory: Memory, points: Points, groups: Ints, count: int) -> Moments:
+def in_user_units(scale: Scale, points: Points, groups: Ints, count: int) -> Moments:
     found = moments(points, groups, count)
-    for group in range(count):
-        for j in range(points.shape[1] if found.count[group] else 0):
-            unit = memory.scale[UNIT, j]
-            found.mean[group, j] = memory.scale[MEAN, j] + found.mean[group, j] * unit
-            found.variance[group, j] *= unit * unit
+    _unscale(scale, found)
     return found
+
+
+@helper
+def _gauge(memory: Memory, held: Floats, independent: Floats) -> None:
+    for slot in range(len(held)):
+        cluster = memory.clusters[slot]
+        if held[slot] >= WITNESSES:
+            pace = min(held[slot] / min(max(cluster.count, 1.0), LONG_RUN), 0.5)
+            cluster.independence += pace * (independent[slot] - cluster.independence)
 
 
 @direct
@@ -144,10 +157,7 @@ def recall(memory: Memory, alarm: bool) -> tuple[Recent, Ints]:
     dither(points)
 
     held, independent = independence(points, owner, len(clusters))
-    for slot in range(len(clusters)):
-        if held[slot] >= WITNESSES:
-            pace = min(held[slot] / min(max(clusters[slot].count, 1.0), LONG_RUN), 0.5)
-            clusters[slot].independence += pace * (independent[slot] - clusters[slot].independence)
+    _gauge(memory, held, independent)
     if not memory.clock[0].wandering:  # a wanderer's past says as much about it as its present
         recent = Recent(points, places, owner, straighten(points, owner, len(clusters)))
     suspects = np.empty(len(clusters), np.int64)

@@ -21,25 +21,34 @@ from stream.kernels import helper, hot_kernel, kernel
 
 ABSENT = 0.2  # share of its usual records below which a cluster has gone since the misfits began
 
+_in_user_units = direct(kernel(in_user_units))
+
 
 def regroup(memory: Memory, recent: Recent, search: Search, suspects: Ints, since: int) -> None:
     """Search inside `suspects`, then among the misfits from record `since` on."""
     wandering, groups = memory.clock[0]["wandering"], search.groups
     for slot in suspects.tolist():
         if parts := search.split(slot, 0, rules_inside(memory, slot) if wandering else STEADY):
-            _leave_to_heir(memory, recent, groups, slot, parts.start, parts.stop)
+            _leave_to_heir(memory, _measure(memory, search), groups, slot, parts.start)
     newcomers = search.split(-1, since, rules_inside(memory, -1) if wandering else STEADY)
     for group in () if wandering else newcomers:
         search.trim_to_core(group)
     search.dissolve_haze(newcomers.start, since)
     if wandering:
         if search.count > len(memory.clusters):
-            _place_states(memory, recent, groups, search.count)
+            _place_states(memory, recent, _measure(memory, search), groups)
         return
     # Join the groups that no dip parts. A cluster that has gone can take in nothing.
-    hidden = _hide_absent(memory, recent, groups, newcomers.start, search.count)
+    absent, hidden = np.zeros(len(memory.clusters)), groups.copy()
+    if newcomers:
+        _place_returns(memory, recent, _measure(memory, search), groups, newcomers.start, absent)
+    _hide(groups, absent, hidden)
     search.consolidate(newcomers.start)
     _unhide(memory, recent, groups, hidden, newcomers.start)
+
+
+def _measure(memory: Memory, search: Search) -> Moments:
+    return _in_user_units(memory.scale, search.points, search.groups, search.count)
 
 
 @helper
@@ -55,23 +64,22 @@ def _renumber(groups: Ints, old: int, new: int) -> None:
 
 
 @direct
-@kernel
-def _leave_to_heir(memory: Memory, recent: Recent, groups: Ints, slot: int, first: int, count: int) -> None:
+@hot_kernel
+def _leave_to_heir(memory: Memory, found: Moments, groups: Ints, slot: int, first: int) -> None:
     """The slot stays with the part that its cluster has stood for."""
-    centres, heir, least = in_user_units(memory, recent.points, groups, count).mean, first, np.inf
-    for part in range(first, count):
-        square = squared_distance(memory.vectors, slot, centres[part])
+    heir, least = first, np.inf
+    for part in range(first, len(found.count)):
+        square = squared_distance(memory.vectors, slot, found.mean[part])
         if square < least:
             heir, least = part, square
     _renumber(groups, heir, slot)
 
 
 @direct
-@kernel
-def _place_states(memory: Memory, recent: Recent, groups: Ints, count: int) -> None:
+@hot_kernel
+def _place_states(memory: Memory, recent: Recent, found: Moments, groups: Ints) -> None:
     """Hand each new group to the known state that it is, if there is one."""
-    found = in_user_units(memory, recent.points, groups, count)
-    for group in range(len(memory.clusters), count):
+    for group in range(len(memory.clusters), len(found.count)):
         if found.count[group] == 0:
             continue
         parent, held = -1, 0.0
@@ -95,15 +103,13 @@ def _misfit(memory: Memory, found: Moments, group: int, slot: int) -> float:
 
 
 @helper
-def _mark_absent(owner: Ints, groups: Ints, first_newcomer: int, absent: Floats) -> bool:
+def _mark_absent(owner: Ints, groups: Ints, first_newcomer: int, absent: Floats) -> None:
     """Set to 1 the slots whose records ceased when the newcomers began, if there are any of those."""
     newcomers = start = 0
     for group in groups:
         newcomers += group >= first_newcomer
-    for slot in range(len(absent)):
-        absent[slot] = 0.0
     if newcomers == 0:
-        return False
+        return
     waiting = newcomers // 4
     while waiting or groups[start] < first_newcomer:
         waiting -= groups[start] >= first_newcomer
@@ -113,29 +119,32 @@ def _mark_absent(owner: Ints, groups: Ints, first_newcomer: int, absent: Floats)
             absent[owner[i]] += ABSENT * (len(owner) - start) if i < start else -start
     for slot in range(len(absent)):
         absent[slot] = absent[slot] >= 0
-    return True
 
 
 @direct
-@kernel
-def _hide_absent(memory: Memory, recent: Recent, groups: Ints, first_newcomer: int, count: int) -> Ints:
-    """Hand new groups to the absent clusters that they fit. Then move all of those out of `groups`."""
-    slots = len(memory.clusters)
-    absent, hidden = np.empty(slots), np.empty(len(groups), np.int64)
-    if _mark_absent(recent.owner, groups, first_newcomer, absent):
-        found = in_user_units(memory, recent.points, groups, count)
-        for group in range(first_newcomer, count):
-            best, least = group, MISFIT
-            for slot in range(slots if found.count[group] else 0):
-                if absent[slot] and memory.clusters[slot].status != FREE:
-                    score = _misfit(memory, found, group, slot)
-                    best, least = (slot, score) if score < least else (best, least)
-            _renumber(groups, group, best)
+@hot_kernel
+def _place_returns(
+    memory: Memory, recent: Recent, found: Moments, groups: Ints, first_newcomer: int, absent: Floats
+) -> None:
+    """Hand new groups to the absent clusters that they fit, and mark those in `absent`."""
+    _mark_absent(recent.owner, groups, first_newcomer, absent)
+    for group in range(first_newcomer, len(found.count)):
+        best, least = group, MISFIT
+        for slot in range(len(absent) if found.count[group] else 0):
+            if absent[slot] and memory.clusters[slot].status != FREE:
+                score = _misfit(memory, found, group, slot)
+                best, least = (slot, score) if score < least else (best, least)
+        _renumber(groups, group, best)
+
+
+@direct
+@hot_kernel
+def _hide(groups: Ints, absent: Floats, hidden: Ints) -> None:
+    """Move the records of absent clusters from `groups` to `hidden`."""
     for i in range(len(groups)):
         hidden[i] = -1
-        if 0 <= groups[i] < slots and absent[groups[i]]:
+        if 0 <= groups[i] < len(absent) and absent[groups[i]]:
             hidden[i], groups[i] = groups[i], -1
-    return hidden
 
 
 @direct

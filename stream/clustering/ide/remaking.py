@@ -1,6 +1,7 @@
 """The arithmetic of a revision: summaries rewritten from records, blended and released."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,27 +69,39 @@ def _add_motion(memory: Memory, slot: int, step: Floats, times: float) -> None:
     memory.clusters[slot].rate = min(max(math.sqrt(square), SLOWEST), FASTEST)
 
 
-@direct
-@kernel
-def remake(memory: Memory, recent: Recent, groups: Ints, slots: Ints, known: int) -> None:
-    """Bring the summaries in `slots` into line with their groups, of which those from `known` on are new."""
-    points, owner, count, wandering = recent.points, recent.owner, len(slots), memory.clock[0].wandering
-    size, independent = independence(points, groups, count)
-    steps = recent.steps if wandering else straighten(points, groups, count)
-    moved, held, parent = np.empty(len(groups), np.int64), np.empty(count), np.empty(count, np.int64)
-    for group in range(count):
+class Outcome(NamedTuple):
+    """What a search has made of each group."""
+
+    found: Moments  # of its records, in the user's units
+    gained: Moments  # ... and of those that it did not have before
+    independent: Floats
+    steps: Floats
+    held: Floats  # records that it had before
+    parent: Ints  # a slot that it has records from, or -1
+
+
+@helper
+def _hand_over(
+    memory: Memory, recent: Recent, groups: Ints, slots: Ints, moved: Ints, held: Floats, parent: Ints
+) -> None:
+    """Give the records their new owners. `moved` gets the group of each that has one it had not."""
+    for group in range(len(slots)):
         held[group], parent[group] = 0.0, -1
     for i in range(len(groups)):
-        group, moved[i] = groups[i], -1
-        if owner[i] >= 0:
-            held[owner[i]] += 1
+        group, owner, moved[i] = groups[i], recent.owner[i], -1
+        if owner >= 0:
+            held[owner] += 1
         if group >= 0:
-            parent[group] = max(parent[group], owner[i])
-        if group != owner[i]:
+            parent[group] = max(parent[group], owner)
+        if group != owner:
             moved[i], memory.owners[recent.places[i]] = group, slots[group] if group >= 0 else NO_OWNER
-    found, gained = in_user_units(memory, points, groups, count), in_user_units(memory, points, moved, count)
 
-    for group in range(count):
+
+@helper
+def _update(memory: Memory, recent: Recent, outcome: Outcome, slots: Ints, known: int) -> None:
+    (found, gained, independent, steps, held, parent), wandering = outcome, memory.clock[0].wandering
+    size = found.count
+    for group in range(len(slots)):
         slot, lost = slots[group], held[group] - size[group] + gained.count[group]
         if size[group] == 0 or gained.count[group] + lost == 0:
             continue
@@ -109,6 +122,19 @@ def remake(memory: Memory, recent: Recent, groups: Ints, slots: Ints, known: int
             _blend(memory, slot, gained.count[group], gained.mean[group], gained.variance[group])
         if gained.count[group]:
             memory.clusters[slot].last = memory.clock[0].seen
+
+
+@direct
+@kernel
+def remake(memory: Memory, recent: Recent, groups: Ints, slots: Ints, known: int) -> None:
+    """Bring the summaries in `slots` into line with their groups, of which those from `known` on are new."""
+    points, count, scale = recent.points, len(slots), memory.scale
+    _, independent = independence(points, groups, count)
+    steps = recent.steps if memory.clock[0].wandering else straighten(points, groups, count)
+    moved, held, parent = np.empty(len(groups), np.int64), np.empty(count), np.empty(count, np.int64)
+    _hand_over(memory, recent, groups, slots, moved, held, parent)
+    found, gained = in_user_units(scale, points, groups, count), in_user_units(scale, points, moved, count)
+    _update(memory, recent, Outcome(found, gained, independent, steps, held, parent), slots, known)
 
 
 @direct
