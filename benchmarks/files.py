@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from benchmarks.frame import Table, ratio
+from consumers.worker.rehearsal import eventful_records
 from producers.generated import generate
 from producers.sources import open_source
 
@@ -77,6 +78,16 @@ def save(frame, path):
         frame.to_parquet(path)
 
 
+def first_uses(folder):
+    """With nothing compiled yet, on a stream that needs every kernel."""
+    source = Path(folder, "eventful.csv")
+    save(pd.DataFrame(eventful_records(), columns=["a", "b"]), source)
+    for models in ("ide", "ide,birch,som"):
+        run = [*IDESTREAM, "run", source, "--model", models, "--out", Path(folder, "first.csv")]
+        uncompiled = ["env", f"NUMBA_CACHE_DIR={Path(folder, models)}", *run]
+        yield [f"The first run of `--model {models}`, which compiles", process_seconds(uncompiled, 1)]
+
+
 def tables():
     rows = []
     with TemporaryDirectory() as folder:
@@ -87,6 +98,7 @@ def tables():
             if not rows:
                 starts = [["`idestream --help`", process_seconds([*IDESTREAM, "--help"], 5)]]
                 starts.append(["`idestream run` on 1,000 records", process_seconds(run, 4)])
+                starts += first_uses(folder)
             # Twice each, since our first run on new data may compile.
             ours, theirs = process_seconds(run, 2), process_seconds([*PEER, source, out], 2)
             features = frame.drop(columns="label", errors="ignore").select_dtypes("number").shape[1]

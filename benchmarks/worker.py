@@ -61,12 +61,6 @@ class Load:
         return (self._sizes[1] - self._sizes[0]) / (long - short)
 
 
-def compile_kernels(kafka: Cluster) -> None:
-    """Off the clock. Some are first needed late in a stream."""
-    for batches in (kdd(KDD_RECORDS), generated(4 * PHASE)):
-        kafka.drain(kafka.fill(batches, "arrow"))
-
-
 def worker(kafka: Cluster, topic: str, _size: int) -> Usage:
     return kafka.drain(topic)
 
@@ -165,7 +159,6 @@ def over_a_long_run(kafka: Cluster) -> Table:
 
 def tables() -> Iterator[Table]:
     with cluster() as kafka:
-        compile_kernels(kafka)
         yield beside_peers(kafka)
         yield from by_partitions(kafka)
         yield by_workers(kafka)

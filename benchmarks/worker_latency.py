@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks._cluster import cluster, finish
 from benchmarks.frame import Table
-from benchmarks.worker import compile_kernels, kdd
+from benchmarks.worker import kdd
 from tests.broker.messages import read_chunks
 
 ONE_CORE = False
@@ -21,7 +21,6 @@ PATIENCE_SECONDS = 60
 
 def tables() -> Iterator[Table]:
     with cluster() as kafka:
-        compile_kernels(kafka)
         topic, group = kafka.fill(kdd(RATE), "json"), kafka.name()
         finish(kafka.start("consume", topic, "--group", group, "--until-idle", 0.1))
         worker = kafka.start("consume", topic, "--group", group)

@@ -7,7 +7,8 @@ import gc
 import hashlib
 import logging
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -20,7 +21,22 @@ from numba.core.runtime import rtsys
 from numba.core.types.misc import unliteral
 
 log = logging.getLogger(__name__)
+_loading_only = ContextVar("loading_only", default=False)
 _RECIPES = __file__, str(Path(__file__).with_name("kernels.py"))  # these say how every kernel is compiled
+
+
+class NotCompiled(Exception):
+    """A kernel is not in the cache."""
+
+
+@contextmanager
+def loading_only() -> Iterator[None]:
+    """Raise `NotCompiled` where a kernel would be compiled for the cache."""
+    before = _loading_only.set(True)
+    try:
+        yield
+    finally:
+        _loading_only.reset(before)
 
 
 def cached(kernel: Any) -> Any:
@@ -111,7 +127,9 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         rtsys.initialize(context)
         found = self._load_overload(signature, context)
         if found is None:
-            _tell("Compiling for this machine. It takes up to half a minute, on first use only.")
+            if _loading_only.get():
+                raise NotCompiled
+            _tell("Compiling for this machine. It takes up to half a minute for a model, on first use only.")
         return found
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

@@ -11,8 +11,9 @@ from contextlib import closing
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from consumers.worker.garbage import paced_collector
 from consumers.worker.partition import Failing, Partition, Work
-from consumers.worker.runtime import paced_collector, rehearse
+from consumers.worker.rehearsal import rehearse
 from stream.errors import UserError
 from stream.transport.client import HOPELESS, OFFSETS_GONE, KafkaError, Unreachable
 from stream.transport.member import Member

@@ -1,4 +1,3 @@
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,12 +7,13 @@ from sklearn.metrics import pairwise_distances_argmin_min
 
 from idestream import Birch
 from stream.clustering.birch.lanes import LANES, STRIDE, nearest_lane
+from stream.kernels import kernel
 from tests.streams import generate
 
 seeds = st.integers(0, 2**16)
 
 
-@numba.njit
+@kernel
 def nearest(block, point, present):
     return nearest_lane(block, point, present)
 

@@ -1,6 +1,5 @@
 import pickle
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,10 +7,11 @@ from hypothesis import strategies as st
 
 from idestream import SOM
 from stream.clustering.som.lattice import REACH, Lattice, best_unit, collect, pull, u_matrix
+from stream.kernels import kernel
 from tests.streams import generate
 
 
-@numba.njit
+@kernel
 def one_block(lattice, x, units, radius, rate, sharpening):
     for i in range(len(x)):
         units[i] = best_unit(lattice, x[i])
