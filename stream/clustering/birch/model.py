@@ -25,6 +25,8 @@ from stream.model import Parameters, Setup
 from stream.snapshot import ClusterView, Snapshot
 from stream.state import State
 
+CHURN = 0.25  # new leaves per record, at which a lower threshold would only bring the next rebuild
+
 
 class BirchParameters(Parameters, frozen=True):
     """`max_leaves` bounds the tree. `n_clusters` fixes k, which the search otherwise finds.
@@ -109,12 +111,16 @@ class BirchModel(Clusterer):
             self._roster.retire(self._tree, row)
             due |= timing.GROWN if self.parameters.n_clusters else 0
         if due & timing.PRUNING or self._tree.head["leaves"][0] == self.parameters.max_leaves:
-            self._tree = rebuild(self._tree, self.parameters.max_leaves)
+            self._tree = rebuild(self._tree, self.parameters.max_leaves, self._is_churning())
             self._rebuilds += 1
         elif due & timing.ROOM:
             self._tree = self._tree.with_room(self.parameters.max_leaves)
         if due & timing.ANY_SEARCH:
             self._search(row, due)
+
+    def _is_churning(self) -> bool:
+        period = max(self._head["seen"] - self._head["timing"]["last_upkeep"], timing.SHORTEST_PERIOD)
+        return bool(self._head["created"] > CHURN * period)
 
     def _search(self, row: int, due: int) -> None:
         began, trim = time.perf_counter(), self.parameters.trim

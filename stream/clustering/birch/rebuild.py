@@ -58,10 +58,11 @@ def _reinsert(tree: Tree, probes: Probes, threshold: float, start: int, stop: in
     return stop
 
 
-def rebuild(tree: Tree, max_leaves: int) -> Tree:
+def rebuild(tree: Tree, max_leaves: int, keep_threshold: bool) -> Tree:
+    """With `keep_threshold`, the threshold may only rise."""
     head, probes = tree.head[0], Probes.empty(tree)
     is_crowded = np.count_nonzero(tree.used().leaves["weight"] >= FADED) > KEPT * max_leaves
-    least = 0.0
+    least = head["threshold"] if keep_threshold else 0.0
     while True:
         start, stop = 0, int(head["leaves"])
         if is_crowded:

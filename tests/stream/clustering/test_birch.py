@@ -121,3 +121,10 @@ def test_a_model_that_has_seen_little_is_small():
 def test_a_parameter_out_of_range_is_named(wrong):
     with pytest.raises(SettingError, match=next(iter(wrong))):
         Birch(**wrong)
+
+
+def test_clusters_that_keep_travelling_do_not_keep_the_tree_rebuilding():
+    stream, model = generate("steady", 30_000, 34), Birch()
+    ids = model.predict_then_learn(stream.x + np.arange(30_000)[:, None] / 1000)
+    assert model.snapshot().counters["rebuilds"] < 30
+    assert figures(stream.labels, ids)["ari_window"] > 0.9
