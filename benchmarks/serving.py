@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from itertools import chain
 from urllib.request import urlopen
 
 from benchmarks.frame import Table, rate
@@ -18,41 +15,38 @@ from stream.batch import Batch
 from stream.pipeline import Pipeline
 from stream.settings import Settings
 
-ROUNDS = 3  # the two kinds of run take turns, and the best of each counts
+SECONDS = 6  # of CPU time for the served run
 SMALL_BATCH = 500
-Batches = Callable[[], Iterable[Batch]]
 
 
-def watch(address: str, stop: threading.Event, spent: list[float]) -> None:
-    """Ask as an open page does, and scrape as often: five times as much as the compose stack.
-
-    Seconds are those of the CPU, so that a busy machine does not ask more of the same work.
-    """
-    began, due = time.thread_time(), time.process_time() + 0.5
-    while not stop.wait(0.1):
-        if time.process_time() >= due:
-            due += 1
-            for path in ("sheet", "metrics"):
-                with urlopen(address + path) as reply:
-                    reply.read()
-    spent.append(time.thread_time() - began)
+def answering_seconds(address: str) -> float:
+    """The server's time for what an open page asks and for a scrape, without this client's."""
+    began = time.process_time() - time.thread_time()
+    for path in ("sheet", "metrics"):
+        with urlopen(address + path) as reply:
+            reply.read()
+    return time.process_time() - time.thread_time() - began
 
 
-def records_per_second(batches: Batches, settings: Settings, served: bool) -> float:
-    pipeline, monitor = Pipeline(settings), Monitor("benchmark", views=served)
-    stop, clients_time = threading.Event(), list[float]()
-    with ExitStack() as stack:
-        if served:
-            address = stack.enter_context(serve(monitor, "127.0.0.1", 0))
-            client = threading.Thread(target=watch, args=(address, stop, clients_time))
-            client.start()
-            stack.callback(client.join)
-            stack.callback(stop.set)
-        began = time.process_time()
-        for batch in batches():
-            monitor.observe(pipeline, pipeline.process(batch))
-            monitor.tick()
-    return monitor.records / (time.process_time() - began - sum(clients_time))
+def rates(batches: Callable[[], Iterable[Batch]], settings: Settings) -> list[float]:
+    """Not served, and served. They take turns at each batch, as the machine's speed varies more than this."""
+    runs = [(Pipeline(settings), Monitor("benchmark", views=views)) for views in (False, True)]
+    seconds, order, due = [0.0, 0.0], [0, 1], 0.5
+    with serve(runs[1][1], "127.0.0.1", 0) as address:
+        while seconds[1] < SECONDS:
+            began = time.process_time()
+            for batch in batches():
+                reading = time.process_time() - began
+                order.reverse()  # the second finds the batch in the cache
+                for index in order:
+                    (pipeline, monitor), began = runs[index], time.process_time()
+                    monitor.observe(pipeline, pipeline.process(batch))
+                    monitor.tick()
+                    seconds[index] += reading + time.process_time() - began
+                if seconds[1] >= due:
+                    seconds[1], due = seconds[1] + answering_seconds(address), due + 1
+                began = time.process_time()
+    return [monitor.records / spent for (_, monitor), spent in zip(runs, seconds, strict=True)]
 
 
 def tables() -> Iterator[Table]:
@@ -60,14 +54,14 @@ def tables() -> Iterator[Table]:
     settings = source.complete(Settings())
     whole = list(source.batches())
     small = [batch.slice(at, at + SMALL_BATCH) for batch in whole for at in range(0, batch.size, SMALL_BATCH)]
-    cases: dict[str, Batches] = {
-        "Read from its file": lambda: chain(source.batches(), source.batches()),
-        "From memory, in large batches": lambda: whole * 4,
-        f"From memory, in batches of {SMALL_BATCH}": lambda: small * 2,
+    cases = {
+        "Read from its file": source.batches,
+        "From memory, in large batches": lambda: whole,
+        f"From memory, in batches of {SMALL_BATCH}": lambda: small,
     }
+    rates(lambda: whole, settings)  # loads the kernels and the templates
     rows = []
     for name, batches in cases.items():
-        rates = [[records_per_second(batches, settings, on) for on in (False, True)] for _ in range(ROUNDS)]
-        plain, served = map(max, zip(*rates, strict=True))
+        plain, served = rates(batches, settings)
         rows.append([name, rate(plain), rate(served), f"{plain / served - 1:+.1%}"])
     yield Table("serving", ["KDD'99", "Records/s, not served", "Served and watched", "CPU time"], rows)
