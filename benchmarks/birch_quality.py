@@ -40,7 +40,7 @@ def leaf_rows(name: str) -> Iterator[list[object]]:
 
 def agreement(estimator: type, kind: str) -> list[float]:
     found = []
-    for dims, seed in product((2, 10, 34), (31, 32)):
+    for dims, seed in product((2, 10, 34), range(31, 51)):
         stream = generate(kind, 80_000, dims, seed, phase=10_000)
         found.append(figures(stream.labels, estimator().predict_then_learn(stream.x), NOISE))
     return [float(np.mean([one[name] for one in found])) for name in ("ari_window", "ari_stream")]
