@@ -7,7 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.compiling import OnePassCompiler, by_plain_types, cached
+from stream.compiling import OnePassCompiler, by_plain_types
+from stream.kernel_cache import cached
 
 F = TypeVar("F", bound=Callable[..., Any])
 RandomState = NDArray[np.uint64]

@@ -10,7 +10,7 @@ from consumers.monitor import Monitor
 from stream.arrays import Floats
 from stream.batch import Batch
 from stream.columnar import from_numpy
-from stream.compiling import NotCompiled, loading_only
+from stream.kernel_cache import NotCompiled, loading_only
 from stream.pipeline import Pipeline
 from stream.registry import model_class
 from stream.settings import Settings

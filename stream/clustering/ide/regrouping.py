@@ -15,7 +15,7 @@ from stream.clustering.ide.states import known_state, rules_inside
 from stream.clustering.ide.summaries import squared_distance
 from stream.clustering.search import Search
 from stream.clustering.search.borders import STEADY
-from stream.clustering.search.geometry import Moments
+from stream.clustering.search.geometry import Moments, renumber
 from stream.direct import direct
 from stream.kernels import helper, hot_kernel, kernel
 
@@ -57,12 +57,6 @@ def is_young(memory: Memory, slot: int, recent_records: float) -> bool:
     return bool(memory.clusters[slot].count < 2 * recent_records)
 
 
-@helper
-def _renumber(groups: Ints, old: int, new: int) -> None:
-    for i in range(len(groups)):
-        groups[i] += (new - old) * (groups[i] == old)
-
-
 @direct
 @hot_kernel
 def _leave_to_heir(memory: Memory, found: Moments, groups: Ints, slot: int, first: int) -> None:
@@ -72,7 +66,7 @@ def _leave_to_heir(memory: Memory, found: Moments, groups: Ints, slot: int, firs
         square = squared_distance(memory.vectors, slot, found.mean[part])
         if square < least:
             heir, least = part, square
-    _renumber(groups, heir, slot)
+    renumber(groups, heir, slot)
 
 
 @direct
@@ -90,7 +84,7 @@ def _place_states(memory: Memory, recent: Recent, found: Moments, groups: Ints) 
         excluded = parent if parent >= 0 and is_young(memory, parent, held) else -1
         slot = known_state(memory, found.mean[group], excluded)
         if slot >= 0:
-            _renumber(groups, group, slot)
+            renumber(groups, group, slot)
 
 
 @helper
@@ -134,7 +128,7 @@ def _place_returns(
             if absent[slot] and memory.clusters[slot].status != FREE:
                 score = _misfit(memory, found, group, slot)
                 best, least = (slot, score) if score < least else (best, least)
-        _renumber(groups, group, best)
+        renumber(groups, group, best)
 
 
 @direct

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream.arrays import Floats, Ints
 from stream.clustering.search.dip import FINEST, Contrast, contrast, least_separation
-from stream.clustering.search.geometry import Moments, Points, moments
+from stream.clustering.search.geometry import Moments, Points, moments, renumber
 from stream.kernels import helper, routine
 
 LEAST_SIZE = 10  # records; ten beside an empty valley give just enough evidence
@@ -76,8 +76,7 @@ def _join(found: Moments, groups: Ints, a: int, b: int) -> None:
         found.variance[a, j] += share * (found.variance[b, j] - found.variance[a, j] + (1 - share) * gap**2)
     found.count[a] += found.count[b]
     found.count[b] = 0.0
-    for i in range(len(groups)):
-        groups[i] += (a - b) * (groups[i] == b)
+    renumber(groups, b, a)
 
 
 @helper

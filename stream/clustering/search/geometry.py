@@ -97,6 +97,12 @@ def gather(points: Points, members: Ints) -> Points:
 
 
 @helper
+def renumber(groups: Ints, old: int, new: int) -> None:
+    for i in range(len(groups)):
+        groups[i] += (new - old) * (groups[i] == old)
+
+
+@helper
 def _measure(points: Points, groups: Ints, out: Moments) -> None:
     count, mean, variance = out
     width = points.shape[1]

@@ -6,7 +6,7 @@ from stream.arrays import Floats, Ints, indices
 from stream.clustering.search.borders import LEAST_DISTANCE, LEAST_SIZE, STEADY, Wandering, consolidate
 from stream.clustering.search.cleaning import zoom
 from stream.clustering.search.evolution import evolve
-from stream.clustering.search.geometry import Moments, Points, gather, moments
+from stream.clustering.search.geometry import Moments, Points, gather, moments, renumber
 from stream.direct import direct
 from stream.kernels import RandomState, helper, kernel
 
@@ -165,5 +165,4 @@ def _dissolve_haze(points: Points, groups: Ints, count: int, first: int, since: 
             radius[group] += found.variance[group, j]
     for group in range(first, count):
         if 0 < found.count[group] < HAZE_SHARE * (len(groups) - since) and _is_haze(found, radius, group):
-            for i in range(len(groups)):
-                groups[i] = -1 if groups[i] == group else groups[i]
+            renumber(groups, group, -1)
