@@ -23,6 +23,12 @@ def flows_between(before: Ints, after: Ints, count: int, weights: Floats | None 
     }
 
 
+def by_id(flows: Flows, ids: Ints) -> Flows:
+    """The same flows, from each cluster's id instead of its index in `ids`."""
+    names = [*ids.tolist(), -1]
+    return {(names[index], group): weight for (index, group), weight in flows.items()}
+
+
 class Lineage:
     """Issues ids, never the same one twice.
 

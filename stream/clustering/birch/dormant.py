@@ -1,14 +1,12 @@
 """Retired clusters, remembered so that one which returns gets its id back."""
 
-import math
-
 import numpy as np
 
 from stream.arrays import Floats, Ints, Singles
 from stream.clustering.birch.macro import Clusters
 from stream.clustering.birch.tree import MEAN, VARIANCE
 from stream.clustering.search.borders import LEAST_DISTANCE
-from stream.features.frame import GAIN, ORIGIN, UNIT, Frame
+from stream.features.frame import GAIN, ORIGIN, UNIT, Frame, to_raw
 from stream.kernels import helper, hot_kernel
 from stream.state import State
 
@@ -27,12 +25,9 @@ class Dormant:
 
     def add(self, clusters: Clusters, index: int) -> None:
         self.ids = [*self.ids[1 - REMEMBERED :], int(clusters.table[index]["id"])]
-        earlier, self.shapes = (
-            self.shapes[1 - REMEMBERED :],
-            np.empty((len(self.ids), *self.shapes.shape[1:])),
-        )
-        self.shapes[:-1] = earlier
-        _describe(self._frame, clusters.moments[index], self.shapes[-1])
+        frame, moments = self._frame, clusters.moments[index, :, : self._frame.shape[1]]
+        shape = to_raw(frame, moments[MEAN]), np.sqrt(moments[VARIANCE]) * frame[UNIT]
+        self.shapes = np.concatenate([self.shapes[1 - REMEMBERED :], [shape]])
 
     def resembling(self, clusters: Clusters) -> dict[int, int]:
         """By index, for each of the clusters that is like a retired one, that one's id."""
@@ -50,14 +45,6 @@ class Dormant:
 
     def set_state(self, state: State) -> None:
         self.ids, self.shapes = list(state["ids"]), state["shapes"].copy()
-
-
-@hot_kernel
-def _describe(frame: Frame, moments: Singles, shape: Floats) -> None:
-    for j in range(frame.shape[1]):
-        origin = 0.0 if math.isnan(frame[ORIGIN, j]) else frame[ORIGIN, j]
-        shape[CENTRE, j] = origin + moments[MEAN, j] * frame[UNIT, j]
-        shape[SPREAD, j] = math.sqrt(moments[VARIANCE, j]) * frame[UNIT, j]
 
 
 @helper

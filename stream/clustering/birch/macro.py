@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.arrays import Floats, Singles
+from stream.arrays import Singles
 from stream.clustering.birch.tree import MEAN, NONE, VARIANCE, Records, Tree, merge
-from stream.clustering.search.geometry import squared_distance
 from stream.direct import direct
 from stream.kernels import helper, inlined, kernel
 
@@ -52,15 +51,6 @@ class Clusters(NamedTuple):
     def empty(cls, count: int, tree: Tree) -> "Clusters":
         shape = count, PRECISION + 1, tree.moments.shape[2]
         return cls(np.zeros(count, CLUSTER), np.zeros(shape, np.float32))
-
-
-@kernel
-def squared_distances(a: Singles, b: Singles) -> Floats:
-    squares = np.empty((len(a), len(b)))
-    for i in range(len(a)):
-        for k in range(len(b)):
-            squares[i, k] = squared_distance(a, i, b, k)
-    return squares
 
 
 @inlined

@@ -9,7 +9,7 @@ from stream.clustering.birch.dormant import Dormant
 from stream.clustering.birch.macro import LEAST_PULSE, Clusters, tidy
 from stream.clustering.birch.rebuild import FADED
 from stream.clustering.birch.tree import NONE, Records, Tree
-from stream.clustering.lineage import Lineage, flows_between
+from stream.clustering.lineage import Lineage, by_id, flows_between
 from stream.events import Event
 from stream.features.frame import Frame
 from stream.kernels import hot_kernel
@@ -38,7 +38,7 @@ class Roster:
     def adopt(self, tree: Tree, groups: Ints, searched: Flags, trim: bool, row: int) -> None:
         """Make the groups of leaves the clusters. `searched` marks the old ones that were looked into."""
         old, leaves = self.live.table, tree.used().leaves
-        previous, old_ids = leaves["cluster"].copy(), [*old["id"].tolist(), -1]
+        previous = leaves["cluster"].copy()
         if groups.tobytes() == previous.tobytes():
             _carry_over(old.copy(), searched, old, old["id"].copy())
             return
@@ -50,13 +50,13 @@ class Roster:
         tidy(tree, new, trim)
 
         returning = {used[index]: cluster for index, cluster in self._dormant.resembling(new).items()}
-        by_id = {(old_ids[index], group): weight for (index, group), weight in flows.items()}
-        given, events = self.lineage.hand_down(by_id, row, returning)
+        given, events = self.lineage.hand_down(by_id(flows, old["id"]), row, returning)
         ids = list(given.values())
         self._events.extend(events)
         self._dormant.forget(ids)
         accounted = {*ids, *(event.cluster for event in events)}
-        self._bury({index for index, cluster in enumerate(old_ids[:-1]) if cluster not in accounted}, row)
+        gone = {index for index, cluster in enumerate(old["id"].tolist()) if cluster not in accounted}
+        self._bury(gone, row)
         new.table["id"] = ids
         parents = {
             event.cluster: event.related[0] for event in events if event.type == "split" and event.related

@@ -4,10 +4,9 @@ import numpy as np
 
 from stream.arrays import Floats, Ints, Singles
 from stream.clustering.birch.grouping import Leaves
-from stream.clustering.birch.macro import squared_distances
 from stream.clustering.birch.tree import MEAN, VARIANCE
 from stream.clustering.search.borders import LEAST_DISTANCE, LEAST_SIZE
-from stream.clustering.search.geometry import squared_distance
+from stream.clustering.search.geometry import squared_distance, squared_distances
 from stream.kernels import kernel
 
 PROBES = 32  # leaves whose neighbourhoods are measured for the bandwidth

@@ -7,9 +7,9 @@ import numpy as np
 
 from stream.arrays import Floats, Ints, Singles
 from stream.clustering.birch.grouping import Leaves
-from stream.clustering.birch.macro import squared_distances
 from stream.clustering.birch.tree import MEAN, NONE, VARIANCE
 from stream.clustering.search.borders import LEAST_SIZE
+from stream.clustering.search.geometry import squared_distances
 
 Criterion = Literal["silhouette", "calinski_harabasz", "elbow"]
 

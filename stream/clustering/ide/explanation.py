@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream.arrays import Floats, Ints, indices
-from stream.clustering.ide.memory import CENTRE, FREE, LIVE, Memory, divisors, latest
+from stream.clustering.ide.memory import CENTRE, FREE, LIVE, Memory, add_fitted, divisors, latest
 from stream.direct import direct
 from stream.events import Event, FeatureChange
 from stream.kernels import hot_kernel
@@ -60,14 +60,9 @@ def mean_of(memory: Memory, numbers: Ints) -> Floats:
 @direct
 @hot_kernel
 def _average(memory: Memory, numbers: Ints, mean: Floats, counts: Floats) -> None:
-    width = len(mean)
     for number in numbers:
-        place = number % len(memory.owners)
-        for j in range(width if memory.owners[place] >= 0 else 0):
-            value = memory.window[place, j]
-            mean[j] += value if value == value else 0.0
-            counts[j] += value == value
-    for j in range(width):
+        add_fitted(memory, number % len(memory.owners), mean, counts)
+    for j in range(len(mean)):
         mean[j] = memory.origin[j] + mean[j] / counts[j]
 
 

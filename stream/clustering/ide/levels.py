@@ -6,10 +6,18 @@ are compared with five earlier ones, so no period needs to be known.
 
 import math
 
-import numpy as np
-
 from stream.arrays import Singles
-from stream.clustering.ide.memory import AGE, BUMP, COUNTS, HISTORY, SAMPLES, SCALES, TYPICAL, Memory
+from stream.clustering.ide.memory import (
+    AGE,
+    BUMP,
+    COUNTS,
+    HISTORY,
+    SAMPLES,
+    SCALES,
+    TYPICAL,
+    Memory,
+    add_fitted,
+)
 from stream.features.scaling import UNIT
 from stream.kernels import helper, inlined
 
@@ -103,11 +111,7 @@ def _average_present(memory: Memory, means: Singles, counts: Singles) -> None:
         means[j] = counts[j] = 0.0
     end = memory.clock[0].seen % len(memory.owners)
     for place in range(end - BLOCK, end):
-        values = memory.window[place]
-        for j in range(len(means) if memory.owners[place] >= 0 else 0):
-            is_present = np.float32(values[j] == values[j])
-            means[j] += values[j] if is_present else is_present
-            counts[j] += is_present
+        add_fitted(memory, place, means, counts)
     for j in range(len(means)):
         means[j] /= counts[j]
 

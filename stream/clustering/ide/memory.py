@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stream.arrays import Floats, Ints, aligned_zeros, resized
 from stream.direct import direct
 from stream.features.scaling import UNIT, Scale, new_scale
-from stream.kernels import helper, hot_kernel
+from stream.kernels import helper, hot_kernel, inlined
 
 NEVER = 2**62
 GROWTH = 4  # slots are added a quarter at a time
@@ -168,6 +168,16 @@ def records_of(memory: Memory, cluster_id: int, span: int = NEVER) -> Ints:
     """The numbers of a cluster's records, among the latest `span`."""
     numbers, slots = latest(memory, span), slots_of(memory, [cluster_id]).tolist()
     return numbers[memory.owners[numbers % len(memory.owners)] == slots[0]] if slots else numbers[:0]
+
+
+@inlined
+def add_fitted(memory: Memory, place: int, sums: NDArray[Any], counts: NDArray[Any]) -> None:
+    """Add the values of a record in the window, and count them, unless it is a misfit. Gaps add nothing."""
+    values = memory.window[place]
+    for j in range(len(sums) if memory.owners[place] >= 0 else 0):
+        is_present = np.float32(values[j] == values[j])
+        sums[j] += values[j] if is_present else is_present
+        counts[j] += is_present
 
 
 @helper

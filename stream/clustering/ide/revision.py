@@ -9,8 +9,7 @@ from stream.clustering.ide.memory import DORMANT, FREE, LIVE, NO_OWNER, VELOCITY
 from stream.clustering.ide.recent import Recent
 from stream.clustering.ide.remaking import release, remake
 from stream.clustering.ide.states import next_reunion
-from stream.clustering.ide.summaries import SLOWEST
-from stream.clustering.lineage import Flows, Lineage, flows_between
+from stream.clustering.lineage import Flows, Lineage, by_id, flows_between
 from stream.events import Event
 
 LONGEST_PATIENCE = 64.0  # in fading times; a state that keeps returning stops retiring in between
@@ -78,10 +77,9 @@ class Revision:
 
     def _hand_down(self, flows: Flows, count: int, known: int) -> Ints:
         """Give each new group an id and a slot, and free those that were joined. Returns slots by group."""
-        ids, slots = [*self.memory.clusters["id"].tolist(), -1], np.arange(count)
-        kept = {group: ids[group] for _, group in flows if 0 <= group < known}
-        by_id = {(ids[owner], group): size for (owner, group), size in flows.items()}
-        given, events = self.lineage.hand_down(by_id, self.row, kept=kept)
+        ids, slots = self.memory.clusters["id"], np.arange(count)
+        kept = {group: int(ids[group]) for _, group in flows if 0 <= group < known}
+        given, events = self.lineage.hand_down(by_id(flows, ids), self.row, kept=kept)
         self.events += events
         heirs = {owner: group for owner, group in sorted(flows) if min(owner, group) >= 0}
         for slot in sorted(heirs.keys() - kept.keys()):
@@ -98,5 +96,5 @@ class Revision:
         cluster = clusters[slot]
         cluster["id"], cluster["status"], cluster["born"] = cluster_id, LIVE, self.seen
         cluster["commonness"] = cluster["patience"] = 1.0
-        cluster["rate"], cluster["independence"] = SLOWEST, not self.wandering
+        cluster["independence"] = not self.wandering
         return slot

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.arrays import Floats, Ints, Singles
-from stream.kernels import helper, inlined, routine
+from stream.kernels import helper, inlined, kernel, routine
 
 Points = NDArray[np.float32]  # rows in the stream's units; single precision doubles the search's speed
 SILHOUETTE_SAMPLE = 127  # points enough for a gauge
@@ -69,6 +69,15 @@ def squared_distance(a: Points, i: int, b: Points, k: int) -> float:
         gap = a[i, j] - b[k, j]
         total += gap * gap
     return total  # type: ignore[return-value]
+
+
+@kernel
+def squared_distances(a: Singles, b: Singles) -> Floats:
+    squares = np.empty((len(a), len(b)))
+    for i in range(len(a)):
+        for k in range(len(b)):
+            squares[i, k] = squared_distance(a, i, b, k)
+    return squares
 
 
 @helper
