@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from producers.publisher import Destination
-from producers.replay import replay
-from stream.batch import Batch
-from stream.transport.client import Connection
-from stream.transport.wire import Format
+from idestream_core.data.batch import Batch
+from idestream_core.transport.client import Connection
+from idestream_core.transport.wire import Format
+from idestream_producers.kafka.publisher import Destination
+from idestream_producers.kafka.replay import replay
 from tests.broker.node import Broker
 
 

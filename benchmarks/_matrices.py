@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from producers.sources import SourceOptions, open_source
+from idestream_producers.sources import SourceOptions, open_source
 
 
 def data_set(name: str, limit: int | None = None) -> np.ndarray:

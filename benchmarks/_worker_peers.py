@@ -34,8 +34,8 @@ def copy(address: str, topic: str, group: str, count: int) -> None:
     """Each message's first 100 bytes, about the size of an assignment, with the worker's client settings."""
     from kafka import OffsetAndMetadata
 
-    from stream.transport.client import Connection
-    from stream.transport.topics import ensure_topic
+    from idestream_core.transport.client import Connection
+    from idestream_core.transport.topics import ensure_topic
 
     connection, out = Connection(address), f"{group}.assignments"
     with connection.admin() as admin:

@@ -13,8 +13,8 @@ from sklearn.metrics import pairwise_distances_argmin_min
 from benchmarks._matrices import data_set, standardised
 from benchmarks.frame import Table
 from idestream import Birch, Consensus
-from producers.generated import KINDS, NOISE, generate
-from stream.evaluation.labelled import figures
+from idestream_core.evaluation.labelled import figures
+from idestream_producers.generated import KINDS, NOISE, generate
 
 SLOW = True
 THRESHOLDS = {"kdd99": 2.0, "covertype": 1.3}  # leave scikit-learn with about a thousand leaves

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from producers.sources import open_source
-from stream.model import Inputs, Setup
-from stream.pipeline import Pipeline
-from stream.registry import model_class
-from stream.settings import Settings
+from idestream_core.models.base import Inputs, Setup
+from idestream_core.models.registry import model_class
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
+from idestream_producers.sources import open_source
 
 SHUFFLES = 10
 PEER_BATCH = 100  # the scripts predict and learn this many at once; record by record they are far slower

@@ -12,7 +12,7 @@ from benchmarks._matrices import data_set
 from benchmarks.classifiers import data_path
 from benchmarks.frame import Table
 from idestream import Consensus
-from stream.evaluation.geometry import davies_bouldin, silhouette
+from idestream_core.evaluation.geometry import davies_bouldin, silhouette
 
 SLOW = True
 HEADER = ["Method", "k", "Smallest cluster", "Davies-Bouldin", "Silhouette"]

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from benchmarks._cluster import cluster
 from benchmarks.frame import Table, rate, ratio
-from stream.batch import Batch
-from stream.columnar import from_numpy
+from idestream_core.data.batch import Batch
+from idestream_core.data.columnar import from_numpy
 
 SLOW = True
 ONE_CORE = False

@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 
 from benchmarks.frame import Table, ratio
-from consumers.worker.rehearsal import eventful_records
-from producers.generated import generate
-from producers.sources import open_source
+from idestream_consumers.kafka.precompile import eventful_records
+from idestream_producers.generated import generate
+from idestream_producers.sources import open_source
 
 IDESTREAM = [sys.executable, "-m", "idestream"]
 PEER = [sys.executable, str(Path(__file__).with_name("_pandas_script.py"))]

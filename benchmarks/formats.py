@@ -13,12 +13,12 @@ import fastavro
 import pyarrow as pa
 
 from benchmarks.frame import Table, cpu_seconds
-from producers.sources import SourceOptions, open_source
-from stream.pipeline import Pipeline
-from stream.settings import Settings
-from stream.transport.decoding import Decoder
-from stream.transport.encoding import encode_outputs, encode_records
-from stream.transport.registry import SchemaRegistry
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
+from idestream_core.transport.decoding import Decoder
+from idestream_core.transport.encoding import encode_outputs, encode_records
+from idestream_core.transport.registry import SchemaRegistry
+from idestream_producers.sources import SourceOptions, open_source
 from tests.schema_registry import LOGIN, schema_registry
 
 SIZE = 60_000

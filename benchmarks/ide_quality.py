@@ -11,14 +11,14 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.frame import Table
 from idestream import IDEStream
-from producers.generated import NOISE, generate
-from producers.sources import open_source
-from stream.clustering.base import Assignments
-from stream.clustering.ide import IDEModel, IDEParameters, loop
-from stream.clustering.ide.entropy import MISFIT
-from stream.evaluation.labelled import figures
-from stream.kernels import inlined
-from stream.model import Setup
+from idestream_core.evaluation.labelled import figures
+from idestream_core.jit.kernels import inlined
+from idestream_core.models.base import Setup
+from idestream_core.models.clustering.base import Assignments
+from idestream_core.models.clustering.ide import IDEModel, IDEParameters, loop
+from idestream_core.models.clustering.ide.entropy import MISFIT
+from idestream_producers.generated import NOISE, generate
+from idestream_producers.sources import open_source
 from tests.shapes import SHAPES, shaped
 
 PAPER = {"kdd99": (0.915, 0.863, 0.902, 0.882), "covertype": (0.931, 0.866, 0.906, 0.885)}

@@ -8,7 +8,7 @@ from sklearn.preprocessing import MinMaxScaler
 from benchmarks._matrices import data_set
 from benchmarks.frame import Table, cpu_seconds, rate, ratio
 from idestream import IDEStream
-from producers.generated import generate
+from idestream_producers.generated import generate
 
 CHUNK = 100_000  # rows per call of ours
 PEER_CHUNK = 1_000

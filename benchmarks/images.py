@@ -8,10 +8,10 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from benchmarks.classifiers import SHUFFLES, Trials, data_path, spread, whole_table
 from benchmarks.frame import Table, cpu_seconds, rate, ratio
-from stream.batch import Batch
-from stream.classification.images import ImagesParameters
-from stream.pipeline import Pipeline
-from stream.settings import Settings
+from idestream_core.data.batch import Batch
+from idestream_core.models.classification.images import ImagesParameters
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
 
 SLOW = True
 

@@ -11,12 +11,12 @@ import msgspec
 
 from benchmarks._cluster import cluster
 from benchmarks.frame import Table, cpu_seconds, rate, ratio
-from producers.publisher import CLIENT_SETTINGS, Destination
-from producers.replay import replay
-from producers.sources import SourceOptions, open_source
-from stream.batch import Batch
-from stream.transport.client import Connection
-from stream.transport.topics import ensure_topic
+from idestream_core.data.batch import Batch
+from idestream_core.transport.client import Connection
+from idestream_core.transport.topics import ensure_topic
+from idestream_producers.kafka.publisher import CLIENT_SETTINGS, Destination
+from idestream_producers.kafka.replay import replay
+from idestream_producers.sources import SourceOptions, open_source
 
 ONE_CORE = False
 SIZES = {"json": 50_000, "arrow": 400_000}

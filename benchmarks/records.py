@@ -11,8 +11,8 @@ from river import cluster
 
 import idestream
 from benchmarks.frame import Table, cpu_seconds, rate, ratio
-from producers.generated import generate
-from producers.sources import SourceOptions, open_source
+from idestream_producers.generated import generate
+from idestream_producers.sources import SourceOptions, open_source
 
 SIZE = 60_000
 PEER_SIZE = 5_000  # their cost per record does not fall with time

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.classifiers import SHUFFLES, Trials, data_path, recall, spread
 from benchmarks.frame import Table
-from producers.sources import open_source
+from idestream_producers.sources import open_source
 
 
 def distinct_reviews():

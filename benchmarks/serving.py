@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from urllib.request import urlopen
 
 from benchmarks.frame import Table, rate
-from consumers.monitor import Monitor
-from consumers.server import serve
-from producers.base import SourceOptions
-from producers.sources import open_source
-from stream.batch import Batch
-from stream.pipeline import Pipeline
-from stream.settings import Settings
+from idestream_consumers.monitoring.server import serve
+from idestream_consumers.reporting.monitor import Monitor
+from idestream_core.data.batch import Batch
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
+from idestream_producers.base import SourceOptions
+from idestream_producers.sources import open_source
 
 SECONDS = 6  # of CPU time for the served run
 SMALL_BATCH = 500

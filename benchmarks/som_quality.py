@@ -11,7 +11,7 @@ from sklearn.neighbors import NearestNeighbors
 from benchmarks._matrices import data_set, standardised
 from benchmarks.frame import Table
 from idestream import SOM
-from producers.generated import generate
+from idestream_producers.generated import generate
 
 SLOW = True
 SIDE, SCORED = 15, 100_000

@@ -17,8 +17,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from benchmarks.classifiers import PEER_BATCH, data_path, predict_then_learn, run_pipeline
 from benchmarks.frame import Table, cpu_seconds, rate, ratio
-from stream.features.mail import hosts, links, sender
-from stream.settings import Settings
+from idestream_core.models.classification.features.mail import hosts, links, sender
+from idestream_core.settings import Settings
 
 TAG = re.compile(r"<[^>]*>")
 

@@ -16,7 +16,7 @@ from sklearn import cluster
 from benchmarks._matrices import data_set, standardised
 from benchmarks.frame import Table, cpu_seconds, rate, ratio
 from idestream import SOM, Birch, Consensus
-from producers.generated import generate
+from idestream_producers.generated import generate
 
 CAPACITIES = (8, 16, 32)  # of betulars's nodes; the fastest counts
 SLOW_PEER_SIZE = 10_000  # records given to the peers that are written in Python

@@ -15,11 +15,11 @@ import pyarrow as pa
 
 from benchmarks._cluster import Cluster, Usage, cluster, finish, start
 from benchmarks.frame import Table, rate, ratio
-from producers.generated import phases
-from producers.sources import SourceOptions, open_source
-from stream.batch import Batch
-from stream.transport.client import patiently
-from stream.transport.wire import Format
+from idestream_core.data.batch import Batch
+from idestream_core.transport.client import patiently
+from idestream_core.transport.wire import Format
+from idestream_producers.generated import phases
+from idestream_producers.sources import SourceOptions, open_source
 
 ONE_CORE = False
 SIZES: dict[Format, int] = {"json": 200_000, "arrow": 4_000_000}

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from idestream.config import make_configurable
-from stream.errors import UserError
+from idestream_core.errors import UserError
 
 # `name` is the click command of that name in idestream/commands/<name>.py.
 COMMANDS = (
@@ -97,7 +97,7 @@ def _tune_process() -> None:
 
 def main() -> None:
     _tune_process()
-    for package in ("idestream", "producers", "consumers", "stream"):
+    for package in ("idestream", "idestream_producers", "idestream_consumers", "idestream_core"):
         logging.getLogger(package).setLevel(logging.INFO)
         logging.getLogger(package).addHandler(_HANDLER)
     try:

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import click
 
-from stream.errors import SettingError
+from idestream_core.errors import SettingError
 
 
 def make_configurable(command: click.Command) -> click.Command:

@@ -13,9 +13,9 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from stream.errors import SettingError
-from stream.registry import MODELS
-from stream.transport.layout import ROLES, Layout
+from idestream_core.errors import SettingError
+from idestream_core.models.registry import MODELS
+from idestream_core.transport.layout import ROLES, Layout
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -71,7 +71,7 @@ def _group(*options: Callable[[], click.Parameter], **builders: Callable[[dict[s
 
 
 def _complete_source(_context: click.Context, _argument: click.Parameter, typed: str) -> list[CompletionItem]:
-    from producers.datasets import DATA_SETS
+    from idestream_producers.datasets.catalogue import DATA_SETS
 
     names = [CompletionItem(name) for name in DATA_SETS if typed and name.startswith(typed)]
     is_file = any(entry.name.startswith(typed) for entry in Path().iterdir())
@@ -79,7 +79,7 @@ def _complete_source(_context: click.Context, _argument: click.Parameter, typed:
 
 
 def _open_source(values: dict[str, Any]) -> object:
-    from producers.sources import SourceOptions, open_source
+    from idestream_producers.sources import SourceOptions, open_source
 
     named = [values.get(option) for option in ("label", "by", "key")]
     verbatim = ("label", *filter(None, named), *values.get("keep", ()), *values["time"])
@@ -88,7 +88,7 @@ def _open_source(values: dict[str, Any]) -> object:
 
 
 def _settings(values: dict[str, Any]) -> object:
-    from stream.settings import Settings
+    from idestream_core.settings import Settings
 
     parameters: dict[str, dict[str, str]] = {}
     for assignment in values["assignments"]:
@@ -103,8 +103,8 @@ def _settings(values: dict[str, Any]) -> object:
 
 
 def _connection(values: dict[str, Any]) -> object:
-    from stream.transport.client import Connection
-    from stream.transport.properties import load_properties
+    from idestream_core.transport.client import Connection
+    from idestream_core.transport.properties import load_properties
 
     return Connection(values["bootstrap_servers"], load_properties(values["client_properties"], os.environ))
 

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import click
 
-from consumers.monitor import Monitor
-from consumers.outputs import STDOUT, check_targets
-from consumers.results import ResultFiles, Targets
-from consumers.runner import Run
-from producers.base import Source
-from stream.errors import SettingError, StateError
-from stream.pipeline import Pipeline, load
-from stream.settings import Settings
+from idestream_consumers.local.runner import Run
+from idestream_consumers.reporting.monitor import Monitor
+from idestream_consumers.reporting.summary import summarise
+from idestream_consumers.sinks.files import STDOUT, check_targets
+from idestream_consumers.sinks.results import ResultFiles, Targets
+from idestream_core.errors import SettingError, StateError
+from idestream_core.pipeline.pipeline import Pipeline, load
+from idestream_core.settings import Settings
+from idestream_producers.base import Source
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ def run_source(
     with ExitStack() as stack:
         files = stack.enter_context(ResultFiles(targets, source.paths, live))
         if address:
-            from consumers.server import serve
+            from idestream_consumers.monitoring.server import serve
 
             log.info(f"Live page: {stack.enter_context(serve(monitor, *address))}")
         run = Run(source.batches, pipeline, monitor, files, source.total, live)
@@ -58,7 +59,7 @@ def run_source(
         else:
             run.stream(learn)
         set_aside = files.finish(monitor, whole=not run.interrupted)
-    click.echo(monitor.summary(), err=STDOUT in targets or Path("/dev/stdout") in targets)
+    click.echo(summarise(monitor), err=STDOUT in targets or Path("/dev/stdout") in targets)
     if run.interrupted:
         aside = f"; earlier results stand, and these are in {', '.join(map(str, set_aside))}"
         raise KeyboardInterrupt(f"interrupted after {pipeline.rows:,} records{aside if set_aside else ''}")

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow as pa
 
-from stream.batch import Batch
-from stream.pipeline import Pipeline
-from stream.records import json_batches
-from stream.settings import Settings
+from idestream_core.data.batch import Batch
+from idestream_core.data.records import json_batches
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
 
 
 def blobs(size, seed=0, fields=("a", "b")):

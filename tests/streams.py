@@ -2,7 +2,7 @@
 
 import csv
 
-from producers.generated import NOISE, generate
+from idestream_producers.generated import NOISE, generate
 
 __all__ = ["NOISE", "generate", "names", "records", "write_csv"]
 

@@ -8,10 +8,10 @@ from types import ModuleType
 import pytest
 
 from idestream.cli import COMMANDS, cli
-from stream.batch import Batch
-from stream.pipeline import Pipeline, load, save
-from stream.registry import MODELS
-from stream.settings import Settings
+from idestream_core.data.batch import Batch
+from idestream_core.models.registry import MODELS
+from idestream_core.pipeline.pipeline import Pipeline, load, save
+from idestream_core.settings import Settings
 from tests.stream.subjects import table_for
 
 ROOT = Path(__file__).parents[1]

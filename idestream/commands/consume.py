@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from consumers.signals import stop_signal
 from idestream.options import POSITIVE, group_options, kafka_options, model_options, serving_options
+from idestream_consumers.signals import stop_signal
 
 if TYPE_CHECKING:
-    from stream.settings import Settings
-    from stream.transport.client import Connection
-    from stream.transport.layout import Layout
+    from idestream_core.settings import Settings
+    from idestream_core.transport.client import Connection
+    from idestream_core.transport.layout import Layout
 
 log = logging.getLogger(__name__)
 
@@ -61,32 +61,33 @@ def consume(
       idestream consume --bootstrap-servers localhost:9092 --topic kdd --group kdd-ide --port 8000
     """
     with stop_signal() as stop, connection.explained(), ExitStack() as stack:
-        from consumers.monitor import Monitor
-        from consumers.worker.job import Job
-        from consumers.worker.loop import Worker
-        from stream.pipeline import Pipeline
-        from stream.transport.decoding import Decoder
-        from stream.transport.group import Group
-        from stream.transport.positions import parse_start
-        from stream.transport.registry import SchemaRegistry
+        from idestream_consumers.kafka.job import Job
+        from idestream_consumers.kafka.loop import Worker
+        from idestream_consumers.reporting.monitor import Monitor
+        from idestream_consumers.reporting.summary import summarise
+        from idestream_core.pipeline.pipeline import Pipeline
+        from idestream_core.transport.decoding import Decoder
+        from idestream_core.transport.group import Group
+        from idestream_core.transport.positions import parse_start
+        from idestream_core.transport.registry import SchemaRegistry
 
         start = parse_start(start_text)
         Pipeline(settings)  # a wrong option is refused before the cluster is touched
         registry = SchemaRegistry(schema_registry, schema_registry_login) if schema_registry else None
         decoder = Decoder(registry, refuse=not keep_going)
         if dry_run:
-            from consumers import trial
+            from idestream_consumers.kafka import dry_run as trial
 
             for line in trial.dry_run(connection, layout.topic, settings, decoder, start):
                 click.echo(line)
             return
         monitor = Monitor(layout.topic, views=port is not None, ready=False)
         if port is not None:
-            from consumers.server import serve
+            from idestream_consumers.monitoring.server import serve
 
             log.info("Live page: %s", stack.enter_context(serve(monitor, host, port)))
         group = stack.enter_context(Group(connection, layout))
         group.prepare()
         group.begin(start)
         Worker(group, Job(settings, decoder, until_idle, keep_going, reject_payloads), monitor, stop).run()
-    click.echo(monitor.summary())
+    click.echo(summarise(monitor))

@@ -13,7 +13,7 @@ def datasets() -> None:
     Example:
       IDESTREAM_DATA=~/data idestream datasets
     """
-    from producers.datasets import DATA_SETS
+    from idestream_producers.datasets.catalogue import DATA_SETS
 
     for entry in DATA_SETS.values():
         click.echo(f"{entry.name:<20}{entry.records:,} records of {entry.features} features: {entry.about}")

@@ -15,7 +15,7 @@ import click
 from idestream.options import OUTPUT_FILE, POSITIVE, serving_options
 
 if TYPE_CHECKING:
-    from producers.base import Source
+    from idestream_producers.base import Source
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +42,10 @@ def demo(seconds: float, report: Path | None, host: str, port: int | None) -> No
     Example:
       idestream demo --seconds 60 --port 8080
     """
-    from consumers.results import Targets
     from idestream.session import run_source
-    from stream.pipeline import Pipeline
-    from stream.settings import Settings
+    from idestream_consumers.sinks.results import Targets
+    from idestream_core.pipeline.pipeline import Pipeline
+    from idestream_core.settings import Settings
 
     source = _source(round(max(seconds, SHORTEST) * RATE))
     source = replace(source, endless=True)  # so that Ctrl-C, too, leaves the summary and the report
@@ -54,8 +54,8 @@ def demo(seconds: float, report: Path | None, host: str, port: int | None) -> No
 
 
 def _source(records: int) -> Source:
-    from producers.download import DownloadError
-    from producers.sources import SourceOptions, arranged, generated_source, open_source
+    from idestream_producers.datasets.download import DownloadError
+    from idestream_producers.sources import SourceOptions, arranged, generated_source, open_source
 
     options = SourceOptions(limit=records, rate=RATE, loop=True)
     try:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from idestream.options import model_options, source_options
-from stream.batch import by_reason
-from stream.errors import SettingError, UserError
+from idestream_core.data.batch import by_reason
+from idestream_core.errors import SettingError, UserError
 
 if TYPE_CHECKING:
-    from producers.sources import Source
-    from stream.settings import Settings
+    from idestream_core.settings import Settings
+    from idestream_producers.sources import Source
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +35,9 @@ def evaluate(source: Source, settings: Settings, noise: str | None, as_json: boo
     Example:
       idestream evaluate kdd99 --model ide --model birch
     """
-    from consumers.progress import progress
-    from stream.evaluation.evaluator import Evaluator
-    from stream.pipeline import Pipeline
+    from idestream_consumers.local.progress import progress
+    from idestream_core.evaluation.evaluator import Evaluator
+    from idestream_core.pipeline.pipeline import Pipeline
 
     if source.endless:
         raise SettingError("evaluate needs a stream that ends: give --limit with --loop")
@@ -65,7 +65,7 @@ def _counts(records: int, rejected: dict[str, int]) -> str:
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
-    from consumers.words import aligned
+    from idestream_consumers.reporting.words import aligned
 
     yield f"{_counts(report['records'], report['rejected'])}. {report['protocol']}\n"
     columns = {

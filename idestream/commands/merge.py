@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from consumers.signals import stop_signal
 from idestream.options import POSITIVE, kafka_options, serving_options
+from idestream_consumers.signals import stop_signal
 
 if TYPE_CHECKING:
-    from stream.transport.client import Connection
+    from idestream_core.transport.client import Connection
 
 log = logging.getLogger(__name__)
 
@@ -45,13 +45,13 @@ def merge(
       idestream merge --bootstrap-servers localhost:9092 --group kdd-ide --port 8001
     """
     with stop_signal() as stop, connection.explained(), ExitStack() as stack:
-        from consumers.merge import Merge
-        from consumers.monitor import Monitor
+        from idestream_consumers.kafka.merge import Merge
+        from idestream_consumers.reporting.monitor import Monitor
 
         topics = checkpoints_topic or f"{group}.checkpoints", clusters_topic or f"{group}.clusters"
         monitor = Monitor(topics[1], views=port is not None, ready=False)
         if port is not None:
-            from consumers.server import serve
+            from idestream_consumers.monitoring.server import serve
 
             log.info("Live page: %s", stack.enter_context(serve(monitor, host, port)))
         click.echo(Merge(connection, *topics, monitor, stop, until_idle).run())

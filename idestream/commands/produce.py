@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from consumers.signals import stop_signal
 from idestream.options import POSITIVE, kafka_options, source_options
-from stream.errors import UserError
+from idestream_consumers.signals import stop_signal
+from idestream_core.errors import UserError
 
 if TYPE_CHECKING:
-    from producers.sources import Source
-    from stream.batch import Batch
-    from stream.transport.client import Connection
-    from stream.transport.wire import Format
+    from idestream_core.data.batch import Batch
+    from idestream_core.transport.client import Connection
+    from idestream_core.transport.wire import Format
+    from idestream_producers.sources import Source
 
 
 @click.command()
@@ -51,10 +51,10 @@ def produce(
     Example:
       idestream produce kdd99 --bootstrap-servers localhost:9092 --topic kdd --rate 5000 --loop
     """
-    from consumers.feed import read_ahead
-    from consumers.progress import progress
-    from producers.publisher import Destination
-    from producers.replay import replay
+    from idestream_consumers.local.feed import read_ahead
+    from idestream_consumers.local.progress import progress
+    from idestream_producers.kafka.publisher import Destination
+    from idestream_producers.kafka.replay import replay
 
     def batches() -> Generator[Batch | None]:
         with closing(read_ahead(source.batches)) as ahead, progress(source.total) as advance:

@@ -9,8 +9,8 @@ import click
 from idestream.options import group_options, kafka_options
 
 if TYPE_CHECKING:
-    from stream.transport.client import Connection
-    from stream.transport.layout import Layout
+    from idestream_core.transport.client import Connection
+    from idestream_core.transport.layout import Layout
 
 
 @click.command()
@@ -40,9 +40,9 @@ def reset(
     Example:
       idestream reset --bootstrap-servers localhost:9092 --topic kdd --group kdd-ide --keep-model
     """
-    from consumers.worker.reset import reset_group
-    from stream.transport.group import Group
-    from stream.transport.positions import parse_start
+    from idestream_consumers.kafka.reset import reset_group
+    from idestream_core.transport.group import Group
+    from idestream_core.transport.positions import parse_start
 
     start = parse_start(start_text) if start_text else None
     with connection.explained(), Group(connection, layout) as group:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from idestream.options import INPUT_FILE, OUTPUT_FILE, model_options, serving_options, source_options
-from stream.errors import SettingError
+from idestream_core.errors import SettingError
 
 if TYPE_CHECKING:
-    from producers.base import Source
-    from stream.settings import Settings
+    from idestream_core.settings import Settings
+    from idestream_producers.base import Source
 
 
 @click.command()
@@ -46,8 +46,8 @@ def run(
     Example:
       idestream run sensors.csv --time timestamp --out clusters.csv --report report.html
     """
-    from consumers.results import Targets
     from idestream.session import run_source, start_pipeline
+    from idestream_consumers.sinks.results import Targets
 
     if no_learn and not load:
         raise SettingError("--no-learn applies saved models: name their file with --load")

@@ -23,13 +23,14 @@ from idestream.estimators.fields import (
     table_input,
 )
 from idestream.estimators.gaps import count_gaps, has_empty_row
-from stream import state
-from stream.arrays import Floats, Ints
-from stream.clustering.base import WARM_UP, Assignments, Clusterer
-from stream.errors import SettingError
-from stream.events import Event
-from stream.model import Setup
-from stream.snapshot import Snapshot
+from idestream_core.arrays import Floats, Ints
+from idestream_core.data import state
+from idestream_core.errors import SettingError
+from idestream_core.models.base import Setup
+from idestream_core.models.clustering.base import WARM_UP, Assignments, Clusterer
+from idestream_core.models.events import Event
+from idestream_core.models.snapshot import Snapshot
+from idestream_core.pipeline.model_set import ModelSet
 
 _VALUES_AT_ONCE = 2**17  # a megabyte stays in the cache while it is converted, checked and learnt
 _SCALES = {"auto": True, "none": False, True: True, False: False}
@@ -90,7 +91,7 @@ class StreamClusterer(base.Clusterer):
                 self.unknown += len(set(x.keys()) - self._fields)
             if gaps < self._width:
                 self._row[0] = self.rows
-                self._model.assign(self._x, self._row, True, self._out)
+                self._set.assign(self._x, self._row, True, (self._out,))
         self.rows += 1
 
     def predict_one(self, x: Record) -> int:
@@ -127,7 +128,7 @@ class StreamClusterer(base.Clusterer):
         if self._model is None and self._opening.rows:
             self._open()
         if self._model is not None:
-            self._model.settle()
+            self._set.settle()
 
     @property
     def centers(self) -> dict[int, dict[Hashable, float]]:
@@ -144,7 +145,7 @@ class StreamClusterer(base.Clusterer):
 
     def pop_events(self) -> list[Event]:
         """The events since the last call, oldest first; at most the latest 10,000."""
-        return [] if self._model is None else self._model.pop_events()
+        return [] if self._model is None else self._set.pop_events()
 
     def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
         if not include_attributes:
@@ -157,7 +158,7 @@ class StreamClusterer(base.Clusterer):
         saved = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         saved |= {"_parameters": self._parameters, "_opening": self._opening, "_model": None}
         if self._model is not None:
-            saved["_model"] = state.dumps(self._model.get_state()), list(self._model.events), self._fields
+            saved["_model"] = state.dumps(self._set.get_state()), list(self._model.events), self._fields
         return saved
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
@@ -165,7 +166,7 @@ class StreamClusterer(base.Clusterer):
         if saved["_model"] is not None:
             data, events, fields = saved["_model"]
             model = self._build(fields)
-            model.set_state(state.loads(data))
+            self._set.set_state(state.loads(data))
             model.events.extend(events)
 
     def _open(self) -> None:
@@ -189,7 +190,8 @@ class StreamClusterer(base.Clusterer):
         self._out = Assignments.empty(1)
         self._predicted, self._as_predicted = None, {}
         setup = Setup(tuple(map(str, self._order)), self.seed, _SCALES[self.scale])
-        self._model = self.model_type(self._parameters, setup)
+        self._set = ModelSet([self.model_type], [self._parameters], setup)
+        self._model = self._set.clusterers[0]
         return self._model
 
     def _pick_only(self, x: Record) -> tuple[Any]:
@@ -241,19 +243,24 @@ class StreamClusterer(base.Clusterer):
         return out
 
     def _assign_rows(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
-        assert self._model is not None
         gaps = count_gaps(x.ravel())
         if learn:
             self.missing += gaps
         if not gaps or not has_empty_row(x):
-            self._model.assign(x, rows, learn, out)
+            self._answer(x, rows, learn, out)
             return
         usable = np.isfinite(x).any(axis=1)
         assigned = Assignments.empty(int(usable.sum()))
-        self._model.assign(x[usable], rows[usable], learn, assigned)
+        self._answer(x[usable], rows[usable], learn, assigned)
         _leave_unassigned(out)
         for whole, part in zip(out, assigned, strict=True):
             whole[usable] = part
+
+    def _answer(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
+        if learn:
+            self._set.assign(x, rows, True, (out,))
+        else:
+            self._set.clusterers[0].assign(x, rows, False, out)
 
 
 def _leave_unassigned(out: Assignments) -> None:

@@ -3,8 +3,8 @@ from typing import NamedTuple
 import numpy as np
 
 from idestream.estimators.base import StreamClusterer
-from stream.arrays import Floats
-from stream.clustering.birch.model import BirchModel
+from idestream_core.arrays import Floats
+from idestream_core.models.clustering.birch.model import BirchModel
 
 
 class LeafSummaries(NamedTuple):

@@ -1,5 +1,5 @@
 from idestream.estimators.birch import Birch
-from stream.clustering.consensus.model import ConsensusModel
+from idestream_core.models.clustering.consensus.model import ConsensusModel
 
 
 class Consensus(Birch):

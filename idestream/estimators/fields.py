@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.clustering.base import WARM_UP
+from idestream_core.models.clustering.base import WARM_UP
 
 Record = Mapping[Any, Any]
 _NUMERIC = "biuf"  # numpy's letters for booleans, integers and floats

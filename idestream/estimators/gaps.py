@@ -2,9 +2,9 @@
 
 import math
 
-from stream.arrays import Floats
-from stream.direct import direct
-from stream.kernels import hot_kernel
+from idestream_core.arrays import Floats
+from idestream_core.jit.direct import direct
+from idestream_core.jit.kernels import hot_kernel
 
 
 @direct

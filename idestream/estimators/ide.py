@@ -1,5 +1,5 @@
 from idestream.estimators.base import StreamClusterer
-from stream.clustering.ide import IDEModel
+from idestream_core.models.clustering.ide import IDEModel
 
 
 class IDEStream(StreamClusterer):

@@ -9,8 +9,8 @@ import numpy as np
 
 from idestream.estimators.base import StreamClusterer
 from idestream.estimators.fields import Record, table_input
-from stream.arrays import Floats
-from stream.clustering.som.model import SOMModel
+from idestream_core.arrays import Floats
+from idestream_core.models.clustering.som.model import SOMModel
 
 KEPT_LABELS = 20_000  # about 90 votes for each node of the default map
 

@@ -33,7 +33,7 @@ def broker(request):
 
 @pytest.fixture
 def connection(broker):
-    from stream.transport.client import Connection
+    from idestream_core.transport.client import Connection
 
     return Connection(broker.address)
 

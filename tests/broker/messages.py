@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.json
 from kafka import OffsetSpec, TopicPartition
 
-from stream.transport.client import patiently
-from stream.transport.reading import read_range
-from stream.transport.topics import ensure_topic, require_topic
+from idestream_core.transport.client import patiently
+from idestream_core.transport.reading import read_range
+from idestream_core.transport.topics import ensure_topic, require_topic
 
 
 def create(connection, topic, partitions=1, settings=None):

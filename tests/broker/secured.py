@@ -4,7 +4,7 @@ import subprocess
 
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 
-from stream.transport.client import Connection
+from idestream_core.transport.client import Connection
 from tests.broker.node import HOST, Broker, free_ports
 
 PASSWORD = "correct horse=battery"

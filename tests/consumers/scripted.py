@@ -8,15 +8,15 @@ import pyarrow as pa
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from consumers.metrics import registry_of
-from stream.batch import Batch
-from stream.clustering.base import Clusterer
-from stream.events import Event, FeatureChange
-from stream.model import Parameters
-from stream.pipeline import Pipeline
-from stream.registry import MODELS
-from stream.settings import Settings
-from stream.snapshot import ClusterView, Snapshot
+from idestream_consumers.monitoring.metrics import registry_of
+from idestream_core.data.batch import Batch
+from idestream_core.models.base import Parameters
+from idestream_core.models.clustering.base import Clusterer
+from idestream_core.models.events import Event, FeatureChange
+from idestream_core.models.registry import MODELS
+from idestream_core.models.snapshot import ClusterView, Snapshot
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
 
 OBEYED_FROM = 100  # by this row the pipeline has chosen its columns
 

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from consumers.history.clock import Clock, Step
-from consumers.history.regimes import regimes
-from consumers.history.tally import MAX_GROUPS
-from consumers.history.timeline import STRETCHES, Timeline
-from consumers.monitor import Monitor
-from stream.features.times import NO_TIME
+from idestream_consumers.reporting.history.clock import Clock, Step
+from idestream_consumers.reporting.history.regimes import regimes
+from idestream_consumers.reporting.history.tally import MAX_GROUPS
+from idestream_consumers.reporting.history.timeline import STRETCHES, Timeline
+from idestream_consumers.reporting.monitor import Monitor
+from idestream_core.columns.times import NO_TIME
 from tests.consumers.scripted import OBEYED_FROM, feed, groups, obedient_pipeline
 
 MINUTE = 60_000_000

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from consumers import merge
-from consumers.monitor import Monitor
-from consumers.server import serve
-from stream.evaluation.labelled import figures
-from stream.transport.topics import ensure_topic, find_topic
+from idestream_consumers.kafka import merge
+from idestream_consumers.monitoring.server import serve
+from idestream_consumers.reporting.monitor import Monitor
+from idestream_core.evaluation.labelled import figures
+from idestream_core.transport.topics import ensure_topic, find_topic
 from tests.broker.messages import read_all, wait_until
 from tests.streams import generate, write_csv
 

@@ -3,10 +3,11 @@ import threading
 import numpy as np
 import pytest
 
-from consumers.metrics import MAX_GRID_SIDE, MAX_GROUPS
-from consumers.monitor import Monitor
-from stream.events import Event
-from stream.snapshot import Snapshot
+from idestream_consumers.monitoring.metrics import MAX_GRID_SIDE, MAX_GROUPS
+from idestream_consumers.reporting.monitor import Monitor
+from idestream_consumers.reporting.summary import summarise
+from idestream_core.models.events import Event
+from idestream_core.models.snapshot import Snapshot
 from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, scrape
 
 
@@ -38,7 +39,7 @@ def test_a_partition_that_moves_away_takes_all_its_series_along(monitor):
         sample.labels.get("partition") for samples in scrape(monitor).values() for sample in samples
     }
     assert partitions == {None, "1"}
-    assert "Partition 0: 1,000 records" in monitor.summary()
+    assert "Partition 0: 1,000 records" in summarise(monitor)
 
 
 def test_a_restored_model_is_exported_before_any_new_record(monitor):
@@ -75,7 +76,7 @@ def test_no_metric_names_a_device(monitor):
     found = scrape(monitor)
     assert found["model_devices"][0].value == 200
     assert "pump" not in str(found)
-    assert "pump-7" in monitor.summary()
+    assert "pump-7" in summarise(monitor)
 
 
 def test_the_last_drift_is_exported_with_its_features(monitor):

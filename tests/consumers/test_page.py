@@ -8,13 +8,13 @@ from selenium.common import StaleElementReferenceException
 from selenium.webdriver import Chrome, ChromeOptions, ChromeService
 from selenium.webdriver.support.wait import WebDriverWait
 
-from consumers.monitor import Monitor
-from consumers.report import write_report
-from consumers.server import serve
-from stream.events import Event
-from stream.pipeline import Pipeline
-from stream.settings import Settings
-from stream.snapshot import Snapshot
+from idestream_consumers.monitoring.server import serve
+from idestream_consumers.reporting.monitor import Monitor
+from idestream_consumers.reporting.report import write_report
+from idestream_core.models.events import Event
+from idestream_core.models.snapshot import Snapshot
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
 from tests.consumers.scripted import drift, feed, groups, obedient_pipeline
 from tests.needs import need
 from tests.streams import generate, names

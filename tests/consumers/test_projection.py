@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from consumers.page.projection import Projection
+from idestream_consumers.reporting.page.projection import Projection
 
 
 def blobs(seed, dims=8):

@@ -3,9 +3,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from consumers.monitor import Monitor
-from consumers.server import serve
-from stream.errors import UserError
+from idestream_consumers.monitoring.server import serve
+from idestream_consumers.reporting.monitor import Monitor
+from idestream_core.errors import UserError
 from tests.consumers.scripted import feed, groups, obedient_pipeline, parse
 
 

@@ -1,16 +1,17 @@
 import numpy as np
 import pytest
 
-from consumers.monitor import Monitor
-from consumers.words import describe_event, number
-from stream.events import Event, FeatureChange
+from idestream_consumers.reporting.monitor import Monitor
+from idestream_consumers.reporting.summary import summarise
+from idestream_consumers.reporting.words import describe_event, number
+from idestream_core.models.events import Event, FeatureChange
 from tests.consumers.scripted import drift, feed, groups, obedient_pipeline
 
 
 def summary(columns, events=(), **settings):
     monitor = Monitor("plant")
     feed(monitor, obedient_pipeline(**settings), columns, events=events)
-    return [" ".join(line.split()) for line in monitor.summary().splitlines()]
+    return [" ".join(line.split()) for line in summarise(monitor).splitlines()]
 
 
 def test_the_summary_lists_regimes_that_have_ended_too():
@@ -54,7 +55,7 @@ def test_names_from_the_data_cannot_steer_a_terminal():
 
 
 def test_a_run_without_records_has_a_summary():
-    assert Monitor("empty").summary().startswith("empty: 0 records")
+    assert summarise(Monitor("empty")).startswith("empty: 0 records")
 
 
 @pytest.mark.parametrize(
@@ -94,7 +95,7 @@ def test_after_a_second_pass_the_summary_counts_its_answers_and_keeps_the_change
     pipeline.rewind()
     monitor.rewind()
     feed(monitor, pipeline, groups(2, 2))
-    text = " ".join(monitor.summary().split())
+    text = " ".join(summarise(monitor).split())
     assert text.startswith("plant: 2,000 records")
     assert "1 regime seen, 1 live, 1 change" in text
     assert "2 1,900 100% row 100 row 1,999 group 2, level 20" in text

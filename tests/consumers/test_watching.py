@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyarrow as pa
 
-from consumers.monitor import Monitor
-from consumers.page.render import Page
-from stream.batch import Batch
-from stream.pipeline import Pipeline
-from stream.settings import Settings
+from idestream_consumers.reporting.monitor import Monitor
+from idestream_consumers.reporting.page.render import Page
+from idestream_core.data.batch import Batch
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
 from tests.consumers.scripted import feed, scrape
 from tests.streams import generate, names
 

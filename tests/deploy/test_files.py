@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from consumers.metrics import DURATIONS, HELP
 from deploy.grafana.build import files
+from idestream_consumers.monitoring.metrics import DURATIONS, HELP
 from tests.needs import need
 
 ROOT = Path(__file__).parents[2]

@@ -15,7 +15,7 @@ from urllib.request import urlopen
 import pytest
 import yaml
 
-from stream.transport.topics import ensure_topic
+from idestream_core.transport.topics import ensure_topic
 from tests.deploy.test_files import BOARDS, ROOT, SERVICES, promtool, read
 from tests.needs import need, need_data
 

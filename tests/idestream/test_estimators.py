@@ -15,9 +15,9 @@ from river import checks, metrics, preprocessing
 
 import idestream
 from idestream import IDEStream
-from stream.batch import Batch
-from stream.pipeline import Pipeline
-from stream.settings import Settings
+from idestream_core.data.batch import Batch
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
 from tests.streams import generate, names, records
 
 every_estimator = pytest.mark.parametrize("cls", [getattr(idestream, name) for name in idestream.__all__])

@@ -4,7 +4,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from stream.evaluation.labelled import figures
+from idestream_core.evaluation.labelled import figures
 from tests import samples
 from tests.streams import generate, write_csv
 

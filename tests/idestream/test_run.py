@@ -5,8 +5,8 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from producers.readers import content
-from stream.evaluation.agreement import adjusted_rand, cross_count
+from idestream_core.evaluation.agreement import adjusted_rand, cross_count
+from idestream_producers.readers import content
 from tests.streams import generate, write_csv
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from producers.sources import SourceOptions, open_source
+from idestream_producers.sources import SourceOptions, open_source
 
 
 def batches(source, **options):

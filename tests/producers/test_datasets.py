@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from producers.datasets import DATA_SETS, download_folder
-from producers.download import DownloadError, content_hashes
-from producers.sources import SourceOptions, open_source
-from stream.errors import UserError
-from stream.pipeline import Pipeline
-from stream.settings import Settings
+from idestream_core.errors import UserError
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
+from idestream_producers.datasets.catalogue import DATA_SETS, download_folder
+from idestream_producers.datasets.download import DownloadError, content_hashes
+from idestream_producers.sources import SourceOptions, open_source
 from tests.needs import DATA, lacking
 from tests.producers.site import serving
 

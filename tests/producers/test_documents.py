@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from producers import documents
-from producers.documents import holds_documents, read_documents
-from producers.readers import members
-from stream.errors import UserError
+from idestream_core.errors import UserError
+from idestream_producers.readers import documents, members
+from idestream_producers.readers.documents import holds_documents, read_documents
 
 MAIL = b"From: ann@example.org\nSubject: hello\n\nHello.\n"
 MBOX = b"From ann Mon Jan  1 00:00:00 2024\n" + MAIL + b"\n"

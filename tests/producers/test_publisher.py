@@ -9,12 +9,12 @@ from random import Random
 import pyarrow as pa
 import pytest
 
-from producers import publisher
-from producers.publisher import Destination, open_publisher
-from stream.errors import UserError
-from stream.transport import client
-from stream.transport.client import Connection
-from stream.transport.topics import ensure_topic, find_topic
+from idestream_core.errors import UserError
+from idestream_core.transport import client
+from idestream_core.transport.client import Connection
+from idestream_core.transport.topics import ensure_topic, find_topic
+from idestream_producers.kafka import publisher
+from idestream_producers.kafka.publisher import Destination, open_publisher
 from tests.broker.messages import read_all
 from tests.broker.node import free_ports
 from tests.streams import generate, records, write_csv

@@ -2,10 +2,10 @@ import time
 
 import pytest
 
-from producers import order, pacing
-from producers.readers import content
-from producers.sources import SourceOptions, open_source
-from stream.errors import UserError
+from idestream_core.errors import UserError
+from idestream_producers import order, pacing
+from idestream_producers.readers import content
+from idestream_producers.sources import SourceOptions, open_source
 from tests.producers.reading import rows
 
 

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from stream.model import Inputs, Setup
-from stream.registry import MODELS, model_class
-from stream.settings import Settings
+from idestream_core.models.base import Inputs, Setup
+from idestream_core.models.registry import MODELS, model_class
+from idestream_core.settings import Settings
 from tests import samples
 from tests.streams import generate, names
 

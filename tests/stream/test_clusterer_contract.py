@@ -5,9 +5,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from stream.evaluation.agreement import adjusted_rand, cross_count, purity
-from stream.model import Inputs
-from stream.state import dumps, loads
+from idestream_core.data.state import dumps, loads
+from idestream_core.evaluation.agreement import adjusted_rand, cross_count, purity
+from idestream_core.models.base import Inputs
 from tests.stream.subjects import CLUSTERERS, DIMS, build
 from tests.streams import generate
 

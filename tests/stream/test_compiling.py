@@ -6,7 +6,7 @@ from pathlib import Path
 KERNEL = """
 import numpy as np
 from parts import part
-from stream.kernels import kernel
+from idestream_core.jit.kernels import kernel
 
 @kernel
 def whole(size):
@@ -14,7 +14,7 @@ def whole(size):
     values[0] = part()
     return values[0]
 """
-PART = "from stream.kernels import helper\n@helper\ndef part():\n    return {}\n"
+PART = "from idestream_core.jit.kernels import helper\n@helper\ndef part():\n    return {}\n"
 SCRIPT = "import sys, whole; print(whole.whole(3), 'numba.np.linalg' in sys.modules)"
 
 

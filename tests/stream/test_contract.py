@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream.errors import SettingError
-from stream.model import Inputs
-from stream.registry import MODELS, model_class
-from stream.state import dumps, loads
+from idestream_core.data.state import dumps, loads
+from idestream_core.errors import SettingError
+from idestream_core.models.base import Inputs
+from idestream_core.models.registry import MODELS, model_class
 from tests.stream.subjects import DIMS, build, inputs_for, part
 
 pytestmark = pytest.mark.parametrize("name", MODELS)

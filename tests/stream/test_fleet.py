@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from stream.batch import Batch
-from stream.errors import StateError
-from stream.fleet import IDLE_ROUNDS, PER_DEVICE
-from stream.pipeline import MAIN, Pipeline
-from stream.settings import Settings
+from idestream_core.data.batch import Batch
+from idestream_core.errors import StateError
+from idestream_core.pipeline.fleet import IDLE_ROUNDS, PER_DEVICE
+from idestream_core.pipeline.pipeline import MAIN, Pipeline
+from idestream_core.settings import Settings
 from tests.feeding import blobs, feed, run
 
 

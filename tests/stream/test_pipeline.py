@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from idestream import IDEStream
-from stream.batch import Batch
-from stream.clustering.base import WARM_UP
-from stream.errors import SettingError, StateError
-from stream.pipeline import Pipeline, load, save
-from stream.settings import Settings
+from idestream_core.data.batch import Batch
+from idestream_core.errors import SettingError, StateError
+from idestream_core.models.clustering.base import WARM_UP
+from idestream_core.pipeline.pipeline import Pipeline, load, save
+from idestream_core.settings import Settings
 from tests import streams
 from tests.feeding import as_json, as_text, blobs, feed, run
 
@@ -197,8 +197,8 @@ def test_an_empty_batch_changes_nothing():
 def test_the_numeric_path_does_not_import_pandas():
     script = """
 import sys
-from stream.transport.decoding import Decoder
-from stream.transport.encoding import encode_outputs, encode_records
+from idestream_core.transport.decoding import Decoder
+from idestream_core.transport.encoding import encode_outputs, encode_records
 from tests.feeding import Pipeline, Settings, as_json, blobs, messages
 [batch] = as_json([record | {"label": "x", "at": "2024-01-01", "n": "1"} for record in blobs(200)])
 pipeline = Pipeline(Settings(time=("at",), by="@key", keep=("a",)))

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream.features.cells import as_numbers, as_text
-from stream.records import MAX_DEPTH, MAX_FIELDS, MAX_RECORD_BYTES, flatten, json_batches
+from idestream_core.data.cells import as_numbers, as_text
+from idestream_core.data.records import MAX_DEPTH, MAX_FIELDS, MAX_RECORD_BYTES, flatten, json_batches
 
 GOOD = b'{"a": 1, "b": 2}'
 

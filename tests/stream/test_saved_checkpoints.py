@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from stream.batch import Batch
-from stream.pipeline import Pipeline, load, save
-from stream.registry import MODELS
-from stream.state import dumps, loads
+from idestream_core.data.batch import Batch
+from idestream_core.data.state import dumps, loads
+from idestream_core.models.registry import MODELS
+from idestream_core.pipeline.pipeline import Pipeline, load, save
 from tests.stream.subjects import settings_for, table_for
 
 FOLDER = Path(__file__).parent / "checkpoints"

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from producers.readers import content, lines
-from stream.errors import UserError
+from idestream_core.errors import UserError
+from idestream_producers.readers import content, lines
 from tests.producers.reading import batches, rows
 
 CLEAN = "site,temp,load\nnorth,1.5,1234.25\nsüd,-2.25,7\nnorth,0.5,12\n"

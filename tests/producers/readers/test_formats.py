@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from producers.readers import content
-from producers.sources import open_source
-from stream.errors import UserError
+from idestream_core.errors import UserError
+from idestream_producers.readers import content
+from idestream_producers.sources import open_source
 from tests.producers.reading import rows
 
 RECORDS = [{"a": 1.5, "b": 2, "kind": "it's, ok"}, {"a": None, "b": 4, "kind": "plain"}] * 2

@@ -7,7 +7,7 @@ import pyarrow.csv
 import pytest
 
 from tests.broker.messages import read_table
-from tests.consumers.worker.conftest import site, site_at  # noqa: F401
+from tests.consumers.kafka.conftest import site, site_at  # noqa: F401
 from tests.samples import sample_table
 
 KINDS = {"phishing": "mail", "sentiment": "text", "images": "image"}
@@ -78,7 +78,11 @@ def test_kafka_with_a_restart_gives_what_run_gives(site, cli, tmp_path, name, fo
 )
 def test_a_missing_extra_gets_its_install_command(cli, tmp_path, monkeypatch, name, module, extra):
     write(name, tmp_path / "in", 1)
-    ours = ("stream.features.mail", "stream.classification.phishing", "stream.features.pictures.network")
+    ours = (
+        "idestream_core.models.classification.features.mail",
+        "idestream_core.models.classification.phishing",
+        "idestream_core.models.classification.features.pictures.network",
+    )
     for loaded in [loaded for loaded in sys.modules if loaded.startswith((*ours, module))]:
         monkeypatch.delitem(sys.modules, loaded)
     monkeypatch.setitem(sys.modules, module, None)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from stream.features.pictures import decoding
-from stream.features.pictures.decoding import decode
+from idestream_core.models.classification.features.pictures import decoding
+from idestream_core.models.classification.features.pictures.decoding import decode
 from tests.samples import sample_table, saved
 from tests.stream.classification.using import accuracy, answers, pipeline_of, process
 

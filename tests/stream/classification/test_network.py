@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 from PIL import ExifTags, Image
 
-from producers.documents import read_documents
-from stream.errors import UserError
+from idestream_core.errors import UserError
+from idestream_producers.readers.documents import read_documents
 from tests.needs import need_data
 from tests.samples import saved
 
@@ -19,7 +19,7 @@ NETWORK = "timm/resnet18.a1_in1k"
 
 
 def embed(network, *pictures):
-    from stream.features.pictures import PictureEncoder
+    from idestream_core.models.classification.features.pictures import PictureEncoder
 
     encoded = PictureEncoder(network).encode(pa.table({"image": list(pictures)}))
     return np.array([picture.embedding for picture in encoded.values])
@@ -48,7 +48,7 @@ def test_flowers_are_told_apart_at_least_as_well_as_by_any_base_learner(cli, flo
 
 
 def test_a_network_in_a_folder_embeds_like_the_one_by_name(photos):
-    from stream.features.pictures.network import network_folder
+    from idestream_core.models.classification.features.pictures.network import network_folder
 
     assert np.array_equal(embed(str(network_folder(NETWORK)), *photos), embed(NETWORK, *photos))
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from benchmarks import written_mail as written
 from benchmarks.written_mail import compose, written_mail
-from producers.documents import read_documents
-from stream.features.mail import CUES, MailEncoder
-from stream.features.mail.markup import LONG_MARKUP, tamed
-from stream.features.mail.parsing import Link, parse_mail
+from idestream_core.models.classification.features.mail import CUES, MailEncoder
+from idestream_core.models.classification.features.mail.markup import LONG_MARKUP, tamed
+from idestream_core.models.classification.features.mail.parsing import Link, parse_mail
+from idestream_producers.readers.documents import read_documents
 from tests.needs import need_data
 from tests.stream.classification.using import accuracy, answers, pipeline_of, process
 

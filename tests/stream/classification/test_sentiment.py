@@ -3,8 +3,8 @@ import pytest
 
 from benchmarks.classifiers import Trials
 from benchmarks.sentiment import balanced_accuracy, distinct_reviews
-from stream.classification.sentiment.review_map import positive_shares
-from stream.state import dumps
+from idestream_core.data.state import dumps
+from idestream_core.models.classification.sentiment.review_map import positive_shares
 from tests.needs import need_data
 from tests.samples import WORDS, sample_table
 from tests.stream.classification.using import answers, pipeline_of, process

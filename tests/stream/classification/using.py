@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from stream.batch import Batch
-from stream.pipeline import Pipeline
-from stream.settings import Settings
+from idestream_core.data.batch import Batch
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
 
 
 def pipeline_of(name, **parameters):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from idestream import Birch, Consensus
-from stream.errors import SettingError
-from stream.evaluation.labelled import figures
-from stream.state import dumps
+from idestream_core.data.state import dumps
+from idestream_core.errors import SettingError
+from idestream_core.evaluation.labelled import figures
 from tests.streams import NOISE, generate
 
 both = pytest.mark.parametrize("estimator", [Birch, Consensus])

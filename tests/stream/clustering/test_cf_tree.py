@@ -6,8 +6,8 @@ from sklearn import cluster
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from idestream import Birch
-from stream.clustering.birch.lanes import LANES, STRIDE, nearest_lane
-from stream.kernels import kernel
+from idestream_core.jit.kernels import kernel
+from idestream_core.models.clustering.birch.simd import LANES, STRIDE, nearest_lane
 from tests.streams import generate
 
 seeds = st.integers(0, 2**16)

@@ -5,10 +5,10 @@ from sklearn.cluster import MeanShift, estimate_bandwidth
 from sklearn.metrics import adjusted_rand_score, davies_bouldin_score, silhouette_score
 
 from idestream import Consensus
-from stream.clustering.birch.grouping import Leaves
-from stream.clustering.consensus.mean_shift import bandwidth, mean_shift
-from stream.clustering.consensus.vote import vote
-from stream.evaluation.labelled import figures
+from idestream_core.evaluation.labelled import figures
+from idestream_core.models.clustering.birch.grouping import Leaves
+from idestream_core.models.clustering.consensus.mean_shift import bandwidth, mean_shift
+from idestream_core.models.clustering.consensus.vote import vote
 from tests.needs import need_data
 from tests.streams import generate
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stream.clustering.merger import Local, Merger, Summary
+from idestream_core.models.clustering.merger import Local, Merger, Summary
 
 
 def blob(cluster, x, y=0.0, *, row=1, spread=1.0, weight=500.0, live=True, features=("x", "y")):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from stream.clustering.lineage import Lineage, flows_between
-from stream.clustering.search import dip, evolution, find_groups, geometry, summary
-from stream.clustering.search.borders import SURELY
-from stream.kernels import kernel, random_state
+from idestream_core.jit.kernels import kernel, random_state
+from idestream_core.models.clustering.lineage import Lineage, flows_between
+from idestream_core.models.clustering.search import dip, evolution, find_groups, geometry, summary
+from idestream_core.models.clustering.search.borders import SURELY
 from tests.streams import generate
 
 contrast, least_separation, evolve = map(kernel, (dip.contrast, dip.least_separation, evolution.evolve))

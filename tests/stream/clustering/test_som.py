@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from idestream import SOM
-from stream.clustering.som.lattice import REACH, Lattice, best_unit, collect, pull, u_matrix
-from stream.kernels import kernel
+from idestream_core.jit.kernels import kernel
+from idestream_core.models.clustering.som.lattice import REACH, Lattice, best_unit, collect, pull, u_matrix
 from tests.streams import generate
 
 

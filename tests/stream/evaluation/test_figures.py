@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from stream.evaluation import geometry, predictions
-from stream.evaluation.agreement import adjusted_rand, cross_count
-from stream.evaluation.labelled import LabelFigures, figures
+from idestream_core.evaluation import geometry, predictions
+from idestream_core.evaluation.agreement import adjusted_rand, cross_count
+from idestream_core.evaluation.labelled import LabelFigures, figures
 from tests.streams import generate
 
 seeds = st.integers(0, 2**32)

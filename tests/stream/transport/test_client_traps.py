@@ -17,12 +17,12 @@ from kafka import (
     errors,
 )
 
-from stream.errors import UserError
-from stream.transport.client import Connection, patiently
-from stream.transport.layout import Layout
-from stream.transport.member import Member
-from stream.transport.topics import COMPACTED
-from stream.transport.transaction import Writer
+from idestream_core.errors import UserError
+from idestream_core.transport.client import Connection, patiently
+from idestream_core.transport.layout import Layout
+from idestream_core.transport.member import Member
+from idestream_core.transport.topics import COMPACTED
+from idestream_core.transport.transaction import Writer
 from tests.broker.messages import create, read_all, send, wait_until
 
 pytestmark = pytest.mark.kafka

@@ -2,7 +2,7 @@ import logging
 
 from kafka import errors
 
-from stream.transport import client
+from idestream_core.transport import client
 
 
 def test_a_last_attempt_that_runs_out_of_time_does_not_hide_a_refused_login(monkeypatch):

@@ -5,11 +5,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from stream.pipeline import Pipeline
-from stream.records import MAX_DEPTH, MAX_FIELDS
-from stream.settings import Settings
-from stream.transport.decoding import Decoder, UnsupportedFormat
-from stream.transport.encoding import ARROW_TYPE, encode_outputs, encode_records
+from idestream_core.data.records import MAX_DEPTH, MAX_FIELDS
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
+from idestream_core.transport.decoding import Decoder, UnsupportedFormat
+from idestream_core.transport.encoding import ARROW_TYPE, encode_outputs, encode_records
 from tests.feeding import blobs, messages, run
 
 ARROW = [("content-type", ARROW_TYPE)]

@@ -1,8 +1,8 @@
 import pytest
 
-from stream.errors import SettingError
-from stream.transport.client import Connection
-from stream.transport.properties import load_properties
+from idestream_core.errors import SettingError
+from idestream_core.transport.client import Connection
+from idestream_core.transport.properties import load_properties
 
 LOGIN = {
     "security_protocol": "SASL_SSL",

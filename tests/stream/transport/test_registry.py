@@ -12,9 +12,9 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf.wrappers_pb2 import DoubleValue
 
-from stream.errors import SettingError, UserError
-from stream.transport.decoding import Decoder, UnsupportedFormat
-from stream.transport.registry import RegistryUnavailable, SchemaRegistry
+from idestream_core.errors import SettingError, UserError
+from idestream_core.transport.decoding import Decoder, UnsupportedFormat
+from idestream_core.transport.registry import RegistryUnavailable, SchemaRegistry
 from tests.feeding import blobs, messages, run
 from tests.schema_registry import LOGIN, schema_registry
 

@@ -7,7 +7,7 @@ from itertools import repeat
 import pytest
 from kafka import errors
 
-from stream.transport.sending import SMALL_BYTES, send_all
+from idestream_core.transport.sending import SMALL_BYTES, send_all
 from tests.broker.messages import create, read_all
 
 pytestmark = pytest.mark.kafka

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from idestream import IDEStream
-from stream.evaluation.labelled import figures
+from idestream_core.evaluation.labelled import figures
 from tests.shapes import SHAPES, blobs, corners, shaped, sluggish
 from tests.streams import generate
 

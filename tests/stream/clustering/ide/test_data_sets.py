@@ -2,7 +2,7 @@ import numpy as np
 
 from benchmarks.ide_quality import POWER_CHANGES, household, labelled
 from idestream import IDEStream
-from stream.evaluation.labelled import figures
+from idestream_core.evaluation.labelled import figures
 from tests.needs import need_data
 
 

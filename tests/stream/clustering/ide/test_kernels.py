@@ -5,13 +5,13 @@ import pytest
 from scipy.stats import entropy
 
 from idestream import IDEStream
-from stream.clustering.base import Assignments
-from stream.clustering.ide import IDEModel, IDEParameters, recent
-from stream.clustering.ide.entropy import DOUBTFUL, MISFIT, membership_entropy
-from stream.clustering.ide.memory import CENTRE, LIVE, PRECISION
-from stream.clustering.ide.summaries import partial_distance
-from stream.kernels import kernel
-from stream.model import Setup
+from idestream_core.jit.kernels import kernel
+from idestream_core.models.base import Setup
+from idestream_core.models.clustering.base import Assignments
+from idestream_core.models.clustering.ide import IDEModel, IDEParameters, recent
+from idestream_core.models.clustering.ide.entropy import DOUBTFUL, MISFIT, membership_entropy
+from idestream_core.models.clustering.ide.memory import CENTRE, LIVE, PRECISION
+from idestream_core.models.clustering.ide.summaries import partial_distance
 from tests.shapes import shaped, sluggish
 from tests.streams import generate
 

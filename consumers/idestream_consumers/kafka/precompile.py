@@ -1,0 +1,52 @@
+"""Have every kernel ready before a worker takes a partition. Run as a module, it compiles them."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+
+from idestream_consumers.reporting.monitor import Monitor
+from idestream_core.arrays import Floats
+from idestream_core.data.batch import Batch
+from idestream_core.data.columnar import from_numpy
+from idestream_core.jit.kernel_cache import NotCompiled, loading_only
+from idestream_core.models.registry import model_class
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
+
+PHASE, RUN = 4_000, 200  # records; long enough for a level to be known, and for a state to wander
+
+
+def eventful_records() -> Floats:
+    """Clusters that are born, shift, split, join and die, and then states that come in runs."""
+    rng, t = np.random.default_rng(0), np.arange(PHASE)
+    turn, none = t % 2, np.zeros(PHASE)
+    mixed = [none, 20 * turn, 20 * (t % 8 > 0), 20 * (t % 3), 8 * turn * np.sin(np.pi * t / PHASE), none]
+    in_runs = [(60 + 40 * (t // RUN % states), 40 * (t // RUN % 2)) for states in (3, 5, 5, 7)]
+    centres = np.hstack([*((centre, none) for centre in mixed), *in_runs]).T
+    return rng.normal(centres)
+
+
+def _play(settings: Settings) -> None:
+    a, b = eventful_records().T.copy()
+    pipeline = Pipeline(settings)
+    result = pipeline.process(Batch.of(pa.table({"a": from_numpy(a), "b": from_numpy(b)})))
+    Monitor("precompile").observe(pipeline, result)
+
+
+def precompile(settings: Settings) -> None:
+    """Another process does any compiling, since that memory is never given back."""
+    if model_class(settings.models[0]).kind != "numbers":
+        return
+    plain = Settings(settings.models, settings.parameters)
+    try:
+        with loading_only():
+            _play(plain)
+    except NotCompiled:
+        subprocess.run([sys.executable, "-P", "-m", __name__, *settings.models], check=False)
+        _play(plain)
+
+
+if __name__ == "__main__":
+    _play(Settings(tuple(sys.argv[1:])))

@@ -1,0 +1,1 @@
+"""The metrics, and the server that offers them and the live page."""

@@ -1,0 +1,116 @@
+"""JSON Lines, and the other ways in which people save records: an array, indented objects, or one object."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from idestream_core.arrays import Ints
+from idestream_core.data.batch import Batch
+from idestream_core.data.records import MAX_RECORD_BYTES, json_batches, object_batches, parse_json
+from idestream_core.errors import UserError
+
+log = logging.getLogger(__name__)
+
+Part = tuple[list[bytes], Ints]  # records, and the lines on which they begin
+LEAST_TABLE = 20  # fewer objects in a lone record may well be the items of an order
+
+_NOT_LINES = re.compile(rb"\s*(\[\s*(\{|\]\s*\Z|\Z)|\{[ \t]*\n\s*(\"|\Z))")
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+
+
+def read_json(blocks: Iterator[bytes], name: str, alone: bool) -> Iterator[Batch]:
+    """A file that is `alone` may be one object around a table. In a folder, that could be one record."""
+    first = next(blocks)
+    blocks = filter(None, chain([first], blocks))
+    parts = _spread_records(blocks, name) if _NOT_LINES.match(first) else _lines(blocks)
+    opening = list(islice(parts, 1))
+    inside = _table_inside(parse_json(opening[0][0][0])) if alone and _count(opening) == 1 else []
+    if len(inside) >= LEAST_TABLE:
+        opening += islice(parts, 1)
+        if _count(opening) == 1:
+            log.info(f"{name}: read the table of {len(inside):,} records inside its one object")
+            yield from object_batches(inside)
+            return
+    for records, lines in chain(opening, parts):
+        yield from json_batches(records, lines)
+
+
+def _count(parts: Iterable[Part]) -> int:
+    return sum(len(records) for records, _ in parts)
+
+
+def _table_inside(whole: object) -> list[Any]:
+    """The records in a web service's answer, or in what pandas writes by default or with "split".
+
+    >>> _table_inside({"page": 1, "rows": [{"a": 1}, {"a": 2}]})
+    [{'a': 1}, {'a': 2}]
+    >>> _table_inside({"a": {"0": 1, "1": 2}}) == _table_inside({"columns": ["a"], "data": [[1], [2]]})
+    True
+    """
+    match whole:
+        case {"columns": list(names), "data": [list(), *_] as rows}:
+            return [_named(names, row) for row in rows]
+        case dict() if lists := [part for part in whole.values() if _holds_objects(part)]:
+            return list(max(lists, key=len))
+        case dict() if whole and all(isinstance(part, dict) for part in whole.values()):
+            index = next(iter(whole.values())).keys()
+            if all(cells.keys() == index for cells in whole.values()) and all(map(str.isdigit, index)):
+                return [{name: cells[row] for name, cells in whole.items()} for row in index]
+    return []
+
+
+def _named(names: list[object], row: object) -> object:
+    """A row that does not fit the names stays as it is, and so becomes a reject."""
+    if isinstance(row, list) and len(row) == len(names):
+        return dict(zip(map(str, names), row, strict=True))
+    return row
+
+
+def _holds_objects(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict) for item in value)
+
+
+def _lines(blocks: Iterable[bytes]) -> Iterator[Part]:
+    line = 1
+    for block in blocks:
+        lines = block.split(b"\n")[:-1]
+        filled = np.flatnonzero(np.fromiter(map(len, map(bytes.strip, lines)), np.int64, len(lines)))
+        if len(filled):
+            yield lines if len(filled) == len(lines) else [lines[at] for at in filled.tolist()], line + filled
+        line += len(lines)
+
+
+def _spread_records(blocks: Iterable[bytes], name: str) -> Iterator[Part]:
+    """With no line ends to go by, nothing after a broken record can be trusted."""
+    decoder = json.JSONDecoder()
+    text, line = "", 1  # what has not been delivered yet, and the line on which that begins
+    for block in chain(blocks, [b""]):
+        text += block.decode(errors="surrogateescape")
+        records, positions = [], []
+        start = done = 0
+        while (stop := _BETWEEN_RECORDS.match(text, done).end()) < len(text):  # type: ignore[union-attr]
+            line += text.count("\n", start, stop)
+            start = stop
+            try:
+                _, done = decoder.raw_decode(text, start)
+            except (ValueError, RecursionError) as error:
+                if not block or len(text) - start > MAX_RECORD_BYTES:
+                    reason = getattr(error, "msg", "it is too long or too deeply nested")
+                    raise UserError(
+                        f"{name}: the record on line {line} is not valid JSON: {reason}"
+                    ) from None
+                done = start
+                break
+            records.append(text[start:done].encode(errors="surrogateescape"))
+            positions.append(line)
+        line += text.count("\n", start, done)
+        text = text[done:]
+        if records:
+            yield records, np.array(positions)

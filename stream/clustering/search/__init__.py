@@ -1,5 +1,0 @@
-"""The search for clusters among a few hundred points: evolution proposes, a dip in density decides."""
-
-from stream.clustering.search.partition import Search, find_groups
-
-__all__ = ["Search", "find_groups"]

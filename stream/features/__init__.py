@@ -1,1 +1,0 @@
-"""From parsed records to what a model takes: columns, numbers and scales."""

@@ -1,0 +1,192 @@
+"""A record's own time: reading it, and writing it as ISO 8601."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from idestream_core.arrays import Flags, Floats, Ints
+from idestream_core.data.cells import as_names, as_numbers, as_text, is_numeric
+from idestream_core.data.columnar import from_numpy, to_numpy, whole
+from idestream_core.data.names import find_column
+from idestream_core.errors import SettingError
+
+NO_TIME = np.iinfo(np.int64).min  # numpy's NaT
+LOCAL, UNIVERSAL, ELAPSED = 0, 1, 2  # a time without a zone, one in UTC, or a plain count of seconds
+
+_LEAST_EPOCH = 1e8  # March 1973; smaller numbers count seconds from the start of something else
+_EPOCH_UNITS = np.array([1e11, 1e14, 1e17])  # from each of these up: milli-, micro- and nanoseconds
+_LATEST = 253_402_300_800 * 10**6  # the year 10000
+_EPOCH = datetime(1970, 1, 1)
+_CENTURY_PIVOT = 69  # two-digit years from here on are of the 1900s, as in POSIX
+_MICROSECOND = timedelta(microseconds=1)
+_DATE = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})(?![\d/])[T, ]*(.*)")
+_CLOCK = re.compile(
+    r"(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT|[+-][\d:]+)?", re.IGNORECASE
+)
+_DATE_AND_CLOCK = r"^\s*(?P<date>\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4})[ T,]+(?P<clock>\d.*)"
+_ISO_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f")
+
+
+class Times(NamedTuple):
+    micros: Ints  # since 1970, or NO_TIME
+    styles: Ints  # LOCAL, UNIVERSAL or ELAPSED
+
+    @classmethod
+    def of(cls, micros: Ints, style: int) -> Times:
+        return cls(micros, np.full(len(micros), style))
+
+    def take(self, index: Ints | Flags) -> Times:
+        return Times(self.micros[index], self.styles[index])
+
+    def text(self) -> pa.Array:
+        """
+        >>> Times(np.array([0, 1_500_000, 2_500_000, NO_TIME]), np.array([0, 1, 2, 0])).text().to_pylist()
+        ['1970-01-01T00:00:00', '1970-01-01T00:00:01.500000Z', '2.5', None]
+        """
+        missing = self.micros == NO_TIME
+        text = from_numpy(self.micros // 10**6, missing).view(pa.timestamp("s")).cast(pa.string())
+        if (fractional := (self.micros % 10**6 != 0) & ~missing).any():
+            exact = from_numpy(self.micros, missing).view(pa.timestamp("us")).cast(pa.string())
+            text = pc.if_else(from_numpy(fractional), exact, text)
+        text = pc.binary_replace_slice(text, 10, 11, "T")
+        if (universal := self.styles == UNIVERSAL).any():
+            text = pc.if_else(from_numpy(universal), pc.binary_replace_slice(text, 99, 99, "Z"), text)
+        if (elapsed := self.styles == ELAPSED).any():
+            text = pc.if_else(from_numpy(elapsed), as_text(from_numpy(self.micros / 1e6, missing)), text)
+        return text
+
+
+class TimeReader:
+    """Reads one column, or a date and a time column. A time that cannot be read is NO_TIME."""
+
+    def __init__(self, columns: Sequence[str], time_format: str | None = None) -> None:
+        self.columns = columns
+        self.format = time_format
+        self.day_first: bool | None = None  # learnt from the first date that can be read only one way
+
+    def read(self, table: pa.Table, size: int | None = None) -> Times:
+        """`size` is the number of records, for a table that may have no columns."""
+        names = [find_column(table.schema.names, wanted) for wanted in self.columns]
+        if None in names:
+            return Times.of(np.full(size or table.num_rows, NO_TIME), LOCAL)
+        column, *rest = (whole(table[name]) for name in names)
+        if rest:
+            return self._date_and_clock(column, as_text(rest[0]))
+        if times := _read_at_once(column, self.format):
+            return times
+        parts = pc.extract_regex(as_text(column), _DATE_AND_CLOCK)
+        times, split = self._date_and_clock(*parts.flatten()), to_numpy(parts.is_valid())
+        if not split.all():
+            times.micros[~split], times.styles[~split] = self._column(
+                column.filter(parts.is_null()), self.format
+            )
+        return times
+
+    def _date_and_clock(self, date: pa.Array, clock: pa.Array) -> Times:
+        """Dates have few distinct values and clocks are mostly ISO 8601, so they are quicker read apart."""
+        date_format, *clock_format = re.split(r"[ T,]*(?=%[HI])", self.format or "", maxsplit=1)
+        days = self._column(date, date_format or None).micros
+        own = clock_format and clock_format[0] not in _ISO_CLOCKS
+        clock = pc.utf8_trim_whitespace(clock)
+        for sign in "+-":  # a zone
+            clock = pc.replace_substring(clock, f" {sign}", sign)
+        stamps = pc.binary_replace_slice(clock, 0, 0, "1970-01-01 ")
+        clocks = self._column(stamps, f"%Y-%m-%d {clock_format[0].replace(' %z', '%z')}" if own else None)
+        known = (days != NO_TIME) & (clocks.micros != NO_TIME)
+        return Times(np.where(known, days + clocks.micros, NO_TIME), clocks.styles)
+
+    def _column(self, column: pa.Array, time_format: str | None) -> Times:
+        if times := _read_at_once(column, time_format):
+            return times
+        coded = as_names(column).dictionary_encode()
+        distinct = pa.concat_arrays([coded.dictionary, pa.nulls(1, pa.string())])
+        numbers = np.full(len(distinct), np.nan) if time_format else as_numbers(distinct).values
+        times = _from_numbers(numbers)
+        for index, text in enumerate(coded.dictionary.to_pylist()):
+            if np.isnan(numbers[index]) and (moment := self._parse(text, time_format)):
+                offset = moment.utcoffset()
+                times.micros[index] = (
+                    moment.replace(tzinfo=None) - _EPOCH - (offset or timedelta())
+                ) // _MICROSECOND
+                times.styles[index] = LOCAL if offset is None else UNIVERSAL
+        return times.take(to_numpy(coded.indices, -1))
+
+    def _parse(self, text: str, time_format: str | None) -> datetime | None:
+        if time_format:
+            with suppress(ValueError):
+                return datetime.strptime(text, time_format)
+        with suppress(ValueError):  # also under a format, since a typed time comes as ISO text over JSON
+            return datetime.fromisoformat(text)
+        date = None if time_format else _DATE.fullmatch(text)
+        clock = _CLOCK.fullmatch((date and date[5]) or "0:00")
+        if not date or not clock:
+            return None
+        hour = int(clock[1]) % 12 + 12 * (clock[3].upper() == "PM") if clock[3] else int(clock[1])
+        zone = clock[4] or ""
+        year, month, day = self._year_month_day(date)
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(
+                f"{year:04}-{month:02}-{day:02}T{hour:02}{clock[2]}{'' if zone.isalpha() else zone}"
+            )
+            return moment.replace(tzinfo=UTC) if zone.isalpha() else moment
+        return None
+
+    def _year_month_day(self, date: re.Match[str]) -> tuple[int, int, int]:
+        first, second, last = int(date[1]), int(date[3]), int(date[4])
+        if len(date[1]) == 4:
+            return first, second, last
+        if self.day_first is None and len(date[4]) == 4 and (date[2] == "." or max(first, second) > 12):
+            self.day_first = second <= 12
+        if self.day_first is None and (first != second or len(date[4]) != 4):
+            mark, code = date[2], "%Y" if len(date[4]) == 4 else "%y"
+            raise SettingError(
+                f"--time: in {self.columns[0]!r} the order of day and month is ambiguous; give --time-format "
+                f"'%d{mark}%m{mark}{code}' or '%m{mark}%d{mark}{code}'"
+            )
+        year = last + (2000 if last < _CENTURY_PIVOT else 1900 if last < 100 else 0)
+        return (year, second, first) if self.day_first else (year, first, second)
+
+
+def _read_at_once(column: pa.Array, time_format: str | None) -> Times | None:
+    """Typed times, numbers, or text that is all ISO 8601."""
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return _stamps(column.cast(pa.timestamp("us", getattr(column.type, "tz", None)), safe=False))
+    if time_format is None:
+        if is_numeric(column.type):
+            return _from_numbers(as_numbers(column).values)
+        texts = as_text(column)
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                texts[:1].cast(pa.timestamp("us", zone))  # failing on every cell is slow
+                return _stamps(texts.cast(pa.timestamp("us", zone)))
+    return None
+
+
+def _stamps(column: pa.Array) -> Times:
+    micros = to_numpy(column.view(pa.int64()), NO_TIME)
+    return Times.of(
+        np.where(np.abs(micros) < _LATEST, micros, NO_TIME), UNIVERSAL if column.type.tz else LOCAL
+    )
+
+
+def _from_numbers(values: Floats) -> Times:
+    """Seconds, or finer units, since 1970; dates such as 20240131; else elapsed seconds."""
+    known = np.abs(values) < 1e20
+    values = np.where(known, values, 0)
+    micros = np.rint(values * np.array([1e6, 1e3, 1, 1e-3])[np.searchsorted(_EPOCH_UNITS, np.abs(values))])
+    times = Times(micros.astype(np.int64), np.where(values >= _LEAST_EPOCH, UNIVERSAL, ELAPSED))
+    dates = np.flatnonzero((values >= 19_000_101) & (values <= 21_001_231))
+    if len(dates):
+        parsed = pc.strptime(as_text(from_numpy(values[dates])), "%Y%m%d", "us", error_is_null=True)
+        valid = dates[to_numpy(parsed.is_valid())]
+        times.micros[valid], times.styles[valid] = _stamps(parsed.drop_null())
+    times.micros[~known] = NO_TIME
+    return times

@@ -1,0 +1,1 @@
+"""Records as they were parsed, and the format of saved state."""

@@ -1,0 +1,1 @@
+"""The drift monitor: whether the stream has changed, and how."""

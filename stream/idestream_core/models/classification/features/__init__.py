@@ -1,0 +1,1 @@
+"""From mail, reviews and pictures to what a classifier takes."""

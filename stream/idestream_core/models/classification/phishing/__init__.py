@@ -1,0 +1,108 @@
+"""Phishing mail, by a vote of a support vector machine and a probabilistic neural network."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
+
+import msgspec
+import numpy as np
+
+from idestream_core.arrays import Flags, Singles
+from idestream_core.data.state import State
+from idestream_core.models.base import Inputs, Parameters, Setup
+from idestream_core.models.classification.base import Answers, Classifier
+from idestream_core.models.classification.features.mail import CUES, Evidence, MailEncoder
+from idestream_core.models.classification.phishing.vote import Knowledge, Verdicts, judge_mails
+
+CLASSES = ("ham", "phishing")
+ODDS_PER_MARGIN = 2.5  # log odds; a mail on the margin gets a confidence of 0.92
+REASONS = 4
+NAMED_WORDS = 3
+
+_PHISHING = re.compile(r"(?!no).*(phish|spam|scam|fraud|malicious)|(1|1\.0|true|yes|bad|positive)$")
+_KINDS = {"ham": 0, "phishing": 1, None: -1}
+_WORDS, _NETWORK = len(CUES), len(CUES) + 1  # their places among a verdict's pushes
+
+
+class PhishingParameters(Parameters, frozen=True):
+    memory: Annotated[int, msgspec.Meta(ge=1, le=100_000)] = 512  # mails kept of each class
+
+
+class Phishing(Classifier):
+    name = "phishing"
+    kind = "mail"
+    parameter_type = PhishingParameters
+    members = ("svm", "pnn")
+    outputs: ClassVar[Mapping[str, str]] = {
+        "prediction": "string",
+        "confidence": "float64",
+        "svm": "string",
+        "pnn": "string",
+        "reasons": "string",
+    }
+
+    def __init__(self, parameters: PhishingParameters, setup: Setup) -> None:
+        super().__init__(parameters, setup)
+        self.known = Knowledge.empty(parameters.memory, setup.seed)
+
+    @classmethod
+    def encoder(cls, parameters: Parameters, setup: Setup) -> MailEncoder:
+        return MailEncoder()
+
+    @classmethod
+    def truth(cls, label: str | None) -> str | None:
+        """
+        >>> [Phishing.truth(label) for label in ("Phish", "1", "not_spam", "newsletters", "")]
+        ['phishing', 'phishing', 'ham', 'ham', None]
+        """
+        return CLASSES[bool(_PHISHING.match(label.strip().lower()))] if label else None
+
+    def knowledge(self) -> State:
+        return self.known._asdict()
+
+    def classify(self, inputs: Inputs, truths: list[str | None], learn: bool) -> Answers:
+        mails = inputs.values.tolist()
+        verdicts = Verdicts.empty(len(mails))
+        if mails:
+            terms, cues = np.array([mail.terms for mail in mails]), np.array([mail.cues for mail in mails])
+            sizes, kinds = np.array([[mail.size for mail in mails], [_KINDS[truth] for truth in truths]])
+            judge_mails(self.known, terms, sizes, cues, kinds, verdicts)
+        return {
+            "prediction": _named(verdicts.vote > 0),
+            "confidence": (1 / (1 + np.exp(-ODDS_PER_MARGIN * np.abs(verdicts.vote)))).tolist(),
+            "svm": _named(verdicts.margin > 0),
+            "pnn": _named(verdicts.lead > 0),
+            "reasons": _reasons(mails, verdicts),
+        }
+
+
+def _named(phishing: Flags) -> list[str]:
+    return [CLASSES[flag] for flag in phishing.tolist()]
+
+
+def _reasons(mails: list[Evidence], verdicts: Verdicts) -> list[str]:
+    """For each mail, what pushed the vote furthest towards its verdict."""
+
+    def reason(mail: Evidence, push: int, terms: list[int], verdict: str) -> str:
+        if push == _NETWORK:
+            return f"it is much like earlier {verdict}"
+        if push == _WORDS:
+            return f"its words are those of {verdict}: {', '.join(map(mail.term, terms))}"
+        return mail.reason(push)
+
+    def strongest(pushes: Singles, count: int) -> list[list[int]]:
+        towards = np.where(verdicts.vote[:, None] > 0, pushes, -pushes)
+        useful = np.minimum((towards > 0).sum(axis=1), count).tolist()
+        order = np.empty((len(pushes), count), np.int64)
+        for rank in range(count):  # far quicker than sorting them all
+            order[:, rank] = towards.argmax(axis=1)
+            towards[np.arange(len(pushes)), order[:, rank]] = 0
+        return [places[:most] for places, most in zip(order.tolist(), useful, strict=True)]
+
+    leading = strongest(verdicts.pushes, REASONS), strongest(verdicts.term_pushes, NAMED_WORDS)
+    return [
+        "; ".join([reason(mail, push, terms, verdict) for push in pushes]) or "nothing points to deceit"
+        for mail, pushes, terms, verdict in zip(mails, *leading, _named(verdicts.vote > 0), strict=True)
+    ]

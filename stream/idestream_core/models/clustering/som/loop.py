@@ -1,0 +1,139 @@
+"""The map's work on each record: find its unit, score it, and learn."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from idestream_core.arrays import Floats, Singles
+from idestream_core.jit.direct import direct
+from idestream_core.jit.kernels import helper, hot_kernel
+from idestream_core.models.clustering.base import WARM_UP, Assignments
+from idestream_core.models.clustering.frame import Frame, follow, moved, place, squared_stretch
+from idestream_core.models.clustering.scaling import Scale, is_sampled
+from idestream_core.models.clustering.som import watch
+from idestream_core.models.clustering.som.lattice import Lattice, best_unit, collect, is_folded, lay_out, pull
+
+Records = NDArray[Any]
+
+HELD = watch.LASTING * watch.WINDOW  # records kept to lay the map out on: the first, or those of a drift
+LEAST_BLOCK, LARGEST_BLOCK = 16, 256  # records between two pulls; a young map needs many small steps
+YOUNG_MEMORY = 0.2  # share of its age that a young map remembers
+SHARPENING = 3.0  # on covertype, more brings no further gain in either error
+GLITCH = 10.0  # units per feature; a record this far from the whole map would only tear it
+FOLD_SAMPLE = 7  # one record in this many is tested for the topographic error, which takes a second search
+
+HEAD = np.dtype(
+    [
+        ("separately", "i8"),  # whether each feature has its own unit
+        ("is_open", "i8"),  # false during the warm-up
+        ("first_id", "i8"),
+        ("seen", "i8"),
+        ("held", "i8"),
+        ("age", "f8"),  # records since the map last opened, as the schedule counts them
+        ("pace", "f8"),  # the age that one record adds
+        ("collected", "i8"),
+        ("radius", "f8"),  # at the last pull
+        ("rate", "f8"),
+        ("opening_radius", "f8"),
+        ("final_radius", "f8"),
+        ("settling", "f8"),
+        ("memory", "f8"),
+        ("tested", "f8"),  # faded counts, for the topographic error
+        ("folded", "f8"),
+        ("watch", watch.WATCH),
+    ]
+)
+TALLY = np.dtype([("hits", "f8"), ("squares", "f8")])  # per node, faded
+# One HEAD, the units, the map, a TALLY for each node, the held records, and room for one point.
+Learnt = tuple[Records, Scale, Frame, Lattice, Records, Floats, Singles]
+
+
+@helper
+def _learn(head: Any, lattice: Lattice, tallies: Records, point: Singles, unit: int) -> None:
+    square = lattice.distances[unit]
+    if square > GLITCH * GLITCH * len(point):
+        return
+    collect(lattice, point, unit, 1.0)
+    tallies[unit].hits += 1.0
+    tallies[unit].squares += square
+    head.age += head.pace
+    head.collected += 1
+    if head.collected % FOLD_SAMPLE == 0:
+        head.tested += 1.0
+        head.folded += is_folded(lattice, unit)
+    memory = min(2 * LEAST_BLOCK + YOUNG_MEMORY * head.age / head.pace, head.memory)
+    # While a drift is suspected the map stands still, so that the error tells whether it lasts.
+    if head.collected >= min(max(memory / 8, LEAST_BLOCK), LARGEST_BLOCK) and head.watch.evidence == 0:
+        kept = math.exp(-head.collected / memory)
+        surplus = max(head.opening_radius - head.final_radius, 0.0) / (1.0 + head.age / head.settling)
+        head.radius, head.rate = head.final_radius + surplus, 1.0 / memory
+        pull(lattice, head.radius, 1.0 - kept, SHARPENING)
+        head.collected = 0
+        head.tested *= kept
+        head.folded *= kept
+        for node in range(len(tallies)):
+            tallies[node].hits *= kept if tallies[node].hits > 1e-9 else 0.0
+            tallies[node].squares *= kept if tallies[node].squares > 1e-30 else 0.0
+
+
+@helper
+def _re_express(head: Any, lattice: Lattice, tallies: Records, frame: Frame) -> None:
+    dims, nodes = lattice.weights.shape
+    sums, stretch = lattice.sums.reshape(nodes, dims + 1), squared_stretch(frame)
+    for node in range(nodes):
+        count = sums[node, dims]
+        tallies[node].squares *= stretch
+        for j in range(dims):
+            lattice.weights[j, node] = moved(frame, j, lattice.weights[j, node])
+            if count > 0:
+                sums[node, j] = count * moved(frame, j, sums[node, j] / count)
+    watch.rescale(head.watch, stretch)
+
+
+@hot_kernel
+def open_on(lattice: Lattice, sample: Singles) -> None:
+    lay_out(lattice, sample)
+
+
+@hot_kernel
+def train(heads: Records, lattice: Lattice, tallies: Records, sample: Singles) -> None:
+    """Learn from records that are already placed, with no watch for drift."""
+    for point in sample:
+        _learn(heads[0], lattice, tallies, point, best_unit(lattice, point))
+
+
+@direct
+@hot_kernel
+def run(learnt: Learnt, x: Floats, start: int, learn: bool, out: Assignments) -> int:
+    """Assign from `start` on. Return the index of a record after which the map must be laid out, or -1."""
+    (heads, scale, frame, lattice, tallies, held, point), (cluster, score, outlier) = learnt, out
+    head = heads[0]
+    for i in range(start, len(x)):
+        if head.is_open:
+            place(frame, x[i], point)
+            unit = best_unit(lattice, point)
+            error = math.sqrt(lattice.distances[unit])
+            cluster[i], score[i] = head.first_id + unit, watch.score(head.watch, error)
+            outlier[i] = watch.is_outlier(head.watch, error)
+        else:
+            cluster[i], score[i], outlier[i], unit, error = -1, 0.0, False, -1, 0.0
+        if not learn:
+            continue
+        head.seen += 1
+        if head.watch.evidence > 0 or head.seen <= HELD:
+            for j in range(x.shape[1]):
+                held[head.held, j] = x[i, j]
+            head.held += 1
+        elif head.held:
+            head.held = 0
+        due = head.seen == WARM_UP
+        if head.is_open:
+            _learn(head, lattice, tallies, point, unit)
+            due = watch.note(head.watch, error)
+        if is_sampled(head.seen - 1) and follow(frame, scale, x[i], head.separately > 0):
+            _re_express(head, lattice, tallies, frame)
+        if due:
+            return i
+    return -1

@@ -1,0 +1,1 @@
+"""The one path for data, and the models and checks along it."""

@@ -1,0 +1,105 @@
+"""How a worker tells `idestream merge` about its clusters: a message each, beside its checkpoint."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+
+from idestream_core.data.columnar import to_numpy
+from idestream_core.models.clustering.merger import Summary
+from idestream_core.models.registry import model_class
+
+if TYPE_CHECKING:
+    from kafka.consumer.fetcher import ConsumerRecord
+
+    from idestream_core.arrays import Floats, Ints
+    from idestream_core.models.snapshot import Snapshot
+    from idestream_core.pipeline.pipeline import Pipeline
+    from idestream_core.pipeline.result import Result
+
+log = logging.getLogger(__name__)
+
+SPREAD_PER_MEDIAN_DEVIATION = 1.4826  # for a Gaussian
+SUMMARY_PREFIX = b"summary/"  # and the id, so that compaction keeps the last word on every cluster
+SOONEST = 100  # records until a new cluster is reported again; the wait then doubles as it firms up
+LATEST_PER_CLUSTER = 1000  # so that summaries stay a thousandth of the messages
+_KNOWN = 10_000  # ids remembered as reported; forgetting them only repeats a summary
+
+
+class Summariser:
+    """Reports the clusters of one pipeline's first model. It needs no saved state."""
+
+    def __init__(self) -> None:
+        self._reported: set[int] = set()
+        self._wait = SOONEST
+        self._due = 0
+
+    def observe(self, pipeline: Pipeline, result: Result) -> list[tuple[bytes, bytes]]:
+        """The keys and values to write with `result`. Every id is reported with its first assignment."""
+        models = pipeline.settings.models
+        if pipeline.settings.by or result.values is None or not len(result.accepted):
+            return []
+        if "cluster" not in model_class(models[0]).outputs:
+            return []
+        clusters = to_numpy(result.outputs["cluster"])[:: len(models)]
+        new = set(np.unique(clusters).tolist()) - self._reported - {-1}
+        changed = new or any(
+            event.cluster is not None and event.model == models[0] for event in result.events
+        )
+        if not changed and pipeline.rows < self._due:
+            return []
+        summaries = _summarise(pipeline.snapshots()[models[0]], result, clusters, new, pipeline.rows)
+        if len(self._reported) > _KNOWN:
+            self._reported.clear()
+        self._reported.update(summary.cluster for summary in summaries)
+        self._wait = SOONEST if changed else min(2 * self._wait, LATEST_PER_CLUSTER * max(len(summaries), 1))
+        self._due = pipeline.rows + self._wait
+        return [(b"%s%d" % (SUMMARY_PREFIX, one.cluster), msgspec.json.encode(one)) for one in summaries]
+
+
+def read_summary(message: ConsumerRecord) -> Summary | None:
+    """The summary in a message of the checkpoint topic, if it holds one."""
+    if not (message.value and (message.key or b"").startswith(SUMMARY_PREFIX)):
+        return None
+    with suppress(msgspec.DecodeError):
+        summary = msgspec.json.decode(message.value, type=Summary)
+        if len(summary.features) == len(summary.centre) == len(summary.spread) == len(summary.units):
+            return summary
+    log.warning(
+        "Skipped an unreadable summary in partition %d at offset %d", message.partition, message.offset
+    )
+    return None
+
+
+def _summarise(snapshot: Snapshot, result: Result, clusters: Ints, new: set[int], row: int) -> list[Summary]:
+    assert result.values is not None
+    features = np.array(result.features)
+    units = np.ones(len(features)) if snapshot.units is None else snapshot.units
+
+    def summary(cluster: int, live: bool, weight: float, centre: Floats, spread: Floats) -> Summary:
+        known = np.isfinite(centre) & np.isfinite(spread) & np.isfinite(units)
+        return Summary(
+            cluster, row, live, weight, *(part[known].tolist() for part in (features, centre, spread, units))
+        )
+
+    summaries = [
+        summary(int(one.id), True, float(one.weight), one.centre, one.spread) for one in snapshot.clusters
+    ]
+    # One that came and went within the batch is described by its records, among which are strays.
+    for cluster in sorted(new - {one.id for one in snapshot.clusters}):
+        records = result.values[clusters == cluster]
+        centre = _medians(records)
+        spread = _medians(abs(records - centre)) * SPREAD_PER_MEDIAN_DEVIATION
+        summaries.append(summary(cluster, False, len(records), centre, spread))
+    return summaries
+
+
+def _medians(records: Floats) -> Floats:
+    """NaN for a feature that is always missing, of which `np.nanmedian` would warn."""
+    medians, present = np.full(records.shape[1], np.nan), ~np.isnan(records).all(axis=0)
+    medians[present] = np.nanmedian(records[:, present], axis=0)
+    return medians

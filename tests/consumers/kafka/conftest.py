@@ -1,0 +1,28 @@
+import logging
+from contextlib import closing
+
+import pytest
+
+from idestream_core.transport.client import Connection
+from tests.consumers.kafka.site import Site
+
+
+@pytest.fixture
+def site_at(cli, tmp_path, unique, caplog):
+    caplog.set_level(logging.INFO, "idestream_consumers")
+    return lambda address: closing(Site(Connection(address), cli, tmp_path, unique("in"), unique("g")))
+
+
+@pytest.fixture
+def site(site_at, broker):
+    with site_at(broker.address) as site:
+        yield site
+
+
+@pytest.fixture
+def own_site(site_at, own_broker):
+    """On a broker that the test may stop."""
+    with site_at(own_broker.address) as site:
+        yield site
+    if own_broker.process.poll() is not None:
+        own_broker.start()

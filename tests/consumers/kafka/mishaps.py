@@ -1,0 +1,45 @@
+"""`python -m tests.consumers.kafka.mishaps WHEN METHOD N WHAT ...`: idestream, with one mishap.
+
+The process sends itself the signal WHAT, or sleeps WHAT seconds, before or after the Nth call of METHOD.
+"""
+
+import itertools
+import os
+import signal
+import sys
+import time
+
+from kafka import KafkaProducer
+
+from idestream.cli import main
+from idestream_core.pipeline.pipeline import Pipeline
+
+
+def arrange(when, name, count, what):
+    owner = Pipeline if hasattr(Pipeline, name) else KafkaProducer
+    method, calls = getattr(owner, name), itertools.count(1)
+
+    def strike(due):
+        if due and what.isdigit():
+            time.sleep(int(what))
+        elif due:
+            os.kill(os.getpid(), signal.Signals[what])
+
+    def with_mishap(*arguments, **keywords):
+        due = next(calls) == int(count)
+        strike(due and when == "before")
+        result = method(*arguments, **keywords)
+        strike(due and when == "after")
+        return result
+
+    setattr(owner, name, with_mishap)
+
+
+def program(*mishap):
+    return ("-m", "tests.consumers.kafka.mishaps", *map(str, mishap))
+
+
+if __name__ == "__main__":
+    arrange(*sys.argv[1:5])
+    del sys.argv[1:5]
+    main()
