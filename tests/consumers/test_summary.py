@@ -76,7 +76,7 @@ def test_a_run_without_records_has_a_summary():
                 start_time="2007-04-24T09:30:00",
             ),
             "2007-04-25 10:00  ide: Device pump-7: Drift since 2007-04-24 09:30. "
-            "volts rose from 100,000,000 to 100,000,000.5. New: cluster 2.",
+            "volts rose from 100,000,000 to 100,000,000.5.",
         ),
     ],
 )

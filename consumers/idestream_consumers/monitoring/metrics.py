@@ -185,7 +185,7 @@ def _of_snapshot(snapshot: Snapshot) -> Iterator[Series]:
 def _of_drift(model: ModelHistory) -> Iterator[Series]:
     if model.last_drift is None:
         return
-    drift, seen = model.last_drift
+    drift, seen, _ = model.last_drift
     changes = (drift.features or [])[:MAX_DRIFT_FEATURES]
     yield "drift_timestamp_seconds", {"feature": changes[0].name if changes else ""}, seen
     if drift.size is not None:

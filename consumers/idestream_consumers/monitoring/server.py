@@ -37,10 +37,10 @@ class Reply(NamedTuple):
 
 
 @contextmanager
-def serve(monitor: Monitor, host: str, port: int) -> Iterator[str]:
+def serve(monitor: Monitor, host: str, port: int, *, page: bool = True) -> Iterator[str]:
     """Serve while the block runs, and give the page's address. Port 0 takes any free one."""
     try:
-        server = _Server(monitor, host, port)
+        server = _Server(monitor, host, port, page)
     except (OSError, OverflowError) as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"cannot serve on {host}:{port}: {reason}. Choose another --port or --host") from None
@@ -56,21 +56,21 @@ class _Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, monitor: Monitor, host: str, port: int) -> None:
+    def __init__(self, monitor: Monitor, host: str, port: int, page: bool) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), _Handler)
         self._monitor, self._host = monitor, host
         self._registry = registry_of(monitor)
-        self._page = Page(monitor)
+        self._page = Page(monitor) if page else None
 
     def reply(self, target: str, host: str) -> Reply:
         url = urlsplit(target)
         if not self._answers_to(host):
             return Reply(b"Use localhost, or serve other names with --host.\n", status=HTTPStatus.FORBIDDEN)
         match url.path:
-            case "/":
+            case "/" if self._page:
                 return Reply(self._page.live().encode(), HTML)
-            case "/sheet":
+            case "/sheet" if self._page:
                 return Reply(self._page.sheet(dict(parse_qsl(url.query)).get("of")).encode(), HTML)
             case "/metrics":
                 return Reply(generate_latest(self._registry), CONTENT_TYPE_LATEST)
@@ -78,7 +78,7 @@ class _Server(ThreadingTCPServer):
                 return Reply(b"not ready\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
             case "/healthz" | "/readyz":
                 return Reply(b"ok\n")
-        if asset := ASSETS.get(url.path.removeprefix("/")):
+        if self._page and (asset := ASSETS.get(url.path.removeprefix("/"))):
             return Reply(asset.file.read_bytes(), asset.content_type)
         return Reply(b"not found\n", status=HTTPStatus.NOT_FOUND)
 

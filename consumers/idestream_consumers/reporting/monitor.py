@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from idestream_consumers.reporting.history.partition import PartitionHistory
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
     from idestream_core.models.snapshot import Snapshot
     from idestream_core.pipeline.pipeline import Pipeline
@@ -75,12 +75,21 @@ class Monitor:
             self._own(partition, pipeline.settings.models).takes_records = True
         self._driven[partition] = _Driven(pipeline)
 
-    def observe(self, pipeline: Pipeline, result: Result, partition: int = 0) -> None:
-        """Take in a result. A worker calls this only once the result is committed."""
+    def observe(
+        self,
+        pipeline: Pipeline,
+        result: Result,
+        partition: int = 0,
+        written: Callable[[int], float] | None = None,
+    ) -> None:
+        """Take in a result. A worker calls this only once the result is committed.
+
+        `written` gives the time, in seconds since 1970, of the message that held a row.
+        """
         if partition not in self._driven or self._driven[partition].pipeline is not pipeline:
             self.watch(pipeline, partition)
         with self._lock:
-            self.partitions[partition].add(result, len(self.owned))
+            self.partitions[partition].add(result, len(self.owned), written)
             self.records += result.size
         self.last_result = now = time.monotonic()
         if self.views:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+import zlib
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from idestream_core.columns.times import NO_TIME
+from idestream_core.columns.times import ELAPSED, LOCAL, NO_TIME, UNIVERSAL
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from idestream_core.models.events import Event
+    from idestream_core.models.events import Event, FeatureChange
 
 NAMED_FEATURES = 3  # in one sentence; the event itself has more
-LONGEST_NAME = 60  # characters
+NAME_HEAD, NAME_TAIL = 60, 30  # characters that are kept of a longer name
+MICROS = 1_000_000
 UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
@@ -26,8 +27,11 @@ def printable(text: str) -> str:
 
 
 def name(text: str) -> str:
-    """A name from the data, short enough for a line."""
-    return printable(text if len(text) <= LONGEST_NAME else text[: LONGEST_NAME - 1] + "…")
+    """A name from the data, short enough for a line. A checksum tells apart those that are cut alike."""
+    if len(text) > NAME_HEAD + NAME_TAIL + 10:
+        checksum = zlib.crc32(text.encode(errors="replace"))
+        text = f"{text[:NAME_HEAD]}…{text[-NAME_TAIL:]} #{checksum:08x}"
+    return printable(text)
 
 
 def number(value: float, resolution: float = math.inf) -> str:
@@ -81,26 +85,41 @@ def duration(seconds: float) -> str:
     return f"{amount} {unit}{'' if amount == '1' else 's'}"
 
 
-def timestamp(micros: int) -> str:
+def timestamp(micros: int, style: int = LOCAL) -> str:
     """
-    >>> timestamp(1_177_372_800_000_000), timestamp(90_500_000)
-    ('2007-04-24 00:00', '1970-01-01 00:01:30')
+    >>> timestamp(1_177_372_800_000_000), timestamp(90_500_000, UNIVERSAL), timestamp(90_500_000, ELAPSED)
+    ('2007-04-24 00:00', '1970-01-01 00:01:30 UTC', '90.5 s')
     """
-    return _short(str(np.datetime64(micros, "us")))
+    if style == ELAPSED:
+        return f"{number(micros / MICROS, 0.01)} s"
+    text = str(np.datetime64(micros // MICROS, "s")).replace("T", " ").removesuffix(":00")
+    return f"{text} UTC" if style == UNIVERSAL else text
 
 
-def moment(row: int, micros: int = NO_TIME) -> str:
-    return f"row {row:,}" if micros == NO_TIME else timestamp(micros)
+def read_time(text: str) -> tuple[int, int]:
+    """The microseconds and the style of a time as outputs and events have it.
+
+    >>> read_time("1970-01-01T00:00:01Z") == (MICROS, UNIVERSAL), read_time("2.5") == (2_500_000, ELAPSED)
+    (True, True)
+    """
+    if "T" not in text:
+        return round(float(text) * MICROS), ELAPSED
+    micros = int(np.datetime64(text.removesuffix("Z"), "us").astype(np.int64))
+    return micros, UNIVERSAL if text.endswith("Z") else LOCAL
+
+
+def moment(row: int, micros: int = NO_TIME, style: int = LOCAL) -> str:
+    return f"row {row:,}" if micros == NO_TIME else timestamp(micros, style)
 
 
 def event_moment(event: Event) -> str:
-    return _short(event.time) if event.time else moment(event.row)
+    return timestamp(*read_time(event.time)) if event.time else moment(event.row)
 
 
 def event_start(event: Event) -> str:
-    """When a drift began, as far as the model can tell."""
+    """When a drift, or a recovery, began."""
     if event.start_time:
-        return _short(event.start_time)
+        return timestamp(*read_time(event.start_time))
     return event_moment(event) if event.start_row is None else moment(event.start_row)
 
 
@@ -126,10 +145,13 @@ def event_sentence(event: Event) -> str:
     match event.type:
         case "drift":
             sentence = f"Drift since {event_start(event)}. {what_changed(event)}"
+        case "recovered":
+            sentence = f"Recovered since {event_start(event)}: back as before the drift"
+            sentence += "." if event.drift_row is None else f" noticed at {moment(event.drift_row)}."
         case "warning":
             sentence = "Records fit the clusters less well than usual."
         case "born":
-            sentence = f"{cluster} appeared."
+            sentence = f"{cluster} appeared{_detail(event.description)}."
         case "split":
             sentence = f"{cluster} split off from {related}."
         case "merged":
@@ -140,30 +162,48 @@ def event_sentence(event: Event) -> str:
             sentence = f"{cluster} came back."
         case "schema":
             sentence = f"Field {name(event.field or '')} {name(event.change or 'changed')}."
+        case "device":
+            sentence = f"{printable(event.change or 'changed')}."
+        case "reset":
+            sentence = f"The group was reset{_detail(event.change)}."
     return sentence if event.device is None else f"Device {name(event.device)}: {sentence}"
 
 
 def what_changed(drift: Event) -> str:
-    sentences = []
-    if drift.features:
-        moves = [_movement(each.name, each.before, each.after) for each in drift.features[:NAMED_FEATURES]]
-        sentences.append(listed(moves) + ".")
-    if drift.cause == "clusters" and drift.clusters:
-        sentences.append(
-            f"New: {'cluster' if len(drift.clusters) == 1 else 'clusters'} {listed(drift.clusters)}."
-        )
-    elif drift.k_before != drift.k_after:
-        sentences.append(f"Clusters went from {drift.k_before} to {drift.k_after}.")
-    return " ".join(sentences) or "The clusters' shares moved."
+    changes = drift.features or []
+    moves = [movement(change) for change in changes[:NAMED_FEATURES]]
+    if rest := changes[NAMED_FEATURES:]:
+        moves.append(f"{len(rest):,} more changed")
+    sentence = "; ".join(moves) + "." if moves else "No one feature accounts for it."
+    if drift.examples:
+        sentence += f" See {'row' if len(drift.examples) == 1 else 'rows'} {listed(drift.examples)}."
+    return sentence
 
 
-@lru_cache(maxsize=1024)  # the page tells of the same drifts every second
-def _movement(feature: str, before: float, after: float) -> str:
-    old, new = (number(value, abs(after - before)) for value in (before, after))
-    return f"{name(feature)} {'rose' if after > before else 'fell'} from {old} to {new}"
+def movement(change: FeatureChange) -> str:
+    """One feature's part in a drift, in words that say what its two figures measure."""
+    feature, verb = name(change.name), "rose" if change.after > change.before else "fell"
+    if change.what in ("stuck", "gaps", "share"):
+        old, new = percent(change.before), percent(change.after)
+    else:
+        step = abs(change.after - change.before)
+        old, new = number(change.before, step), number(change.after, step)
+    match change.what:
+        case "level":
+            return f"{feature} {verb} from {old} to {new}"
+        case "spread":
+            return f"the standard deviation of {feature} {verb} from {old} to {new}"
+        case "stuck":
+            state = "is stuck" if verb == "rose" else "moves again"
+            return f"{feature} {state}: repeated values {verb} from {old} to {new}"
+        case "gaps":
+            return f"missing values in {feature} {verb} from {old} to {new}"
+        case "link":
+            return f"the link of {feature} with the other features went from {old} to {new}"
+        case "share":
+            subject = feature if change.value is None else f"{feature} {name(change.value)}"
+            return f"{subject} {verb} from {old} to {new} of the records"
 
 
-def _short(iso: str) -> str:
-    """To the second, and without seconds that are zero."""
-    text = iso[:19].replace("T", " ")
-    return text.removesuffix(":00") if len(text) == 19 else text
+def _detail(text: str | None) -> str:
+    return f": {printable(text).rstrip('.')}" if text else ""

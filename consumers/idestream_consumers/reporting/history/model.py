@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from bisect import bisect_left, insort
 from collections import Counter, deque
 from typing import TYPE_CHECKING
@@ -32,7 +31,7 @@ class ModelHistory:
         self.alerts: deque[Event] = deque(maxlen=KEPT_NEWS)  # drift and schema
         self.turns: deque[Event] = deque(maxlen=KEPT_NEWS)
         self.changes: list[Event] = []  # largest first
-        self.last_drift: tuple[Event, float] | None = None  # with the wall-clock time of its arrival
+        self.last_drift: tuple[Event, float, float] | None = None  # with the time of its arrival, and its age
         self.merged_into: dict[int, int] = {}
         self._traced_rows = 0
 
@@ -43,7 +42,6 @@ class ModelHistory:
         elif event.type != "warning" and event.device is None:  # those would crowd out the rest
             self.turns.append(event)
         if event.type == "drift":
-            self.last_drift = event, time.time()
             insort(self.changes, event, key=lambda change: -(change.size or 0))
             del self.changes[KEPT_CHANGES:]
         elif event.type == "merged" and event.related and event.cluster is not None and event.device is None:

@@ -14,11 +14,12 @@ from idestream_consumers.reporting.history.model import ModelHistory
 from idestream_consumers.reporting.history.sample import Dots, Sample
 from idestream_consumers.reporting.history.tally import MAX_LABELS, Records
 from idestream_consumers.reporting.history.vocabulary import Vocabulary
+from idestream_consumers.reporting.recency import age
 from idestream_core.columns.times import NO_TIME
 from idestream_core.data.columnar import from_numpy, to_numpy
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from numpy.typing import NDArray
 
@@ -54,7 +55,7 @@ class PartitionHistory:
         self._waiting: list[Result] = []
         self._waiting_values = 0
 
-    def add(self, result: Result, partitions: int) -> None:
+    def add(self, result: Result, partitions: int, written: Callable[[int], float] | None) -> None:
         self.records += result.size
         self.missing += result.missing
         self.unknown += result.unknown
@@ -63,6 +64,9 @@ class PartitionHistory:
             self.first_rejects.setdefault(reject.fault.reason, reject)
         for event in result.events:
             self.models[event.model].note(event)
+            if event.type == "drift":
+                old = age(event, written(event.row) if written else None)
+                self.models[event.model].last_drift = event, time.time(), old
             if event.type == "schema":
                 self.schema_changes.append((event, time.time()))
                 self.schema_change_count += 1
