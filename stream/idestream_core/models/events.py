@@ -17,7 +17,7 @@ EventType = Literal[
     "device",
     "reset",
 ]
-Aspect = Literal["level", "spread", "stuck", "gaps", "link", "share"]
+Aspect = Literal["level", "spread", "stuck", "gaps", "link", "share", "distance"]
 
 
 class FeatureChange(msgspec.Struct):
@@ -29,6 +29,7 @@ class FeatureChange(msgspec.Struct):
     what: Aspect = "level"
     value: str | None = None  # of a category, whose share moved
     code: int | None = None  # that value as the models know it; the pipeline puts `value` in its place
+    partner: str | None = None  # of a link: the feature with which this one is correlated
 
 
 class Event(msgspec.Struct, omit_defaults=True):
@@ -47,7 +48,7 @@ class Event(msgspec.Struct, omit_defaults=True):
     k_after: int | None = None
     clusters: list[int] | None = None
     features: list[FeatureChange] | None = None  # largest change first
-    size: float | None = None  # how far the change went, in the stream's standard deviations
+    size: float | None = None  # how far the change went; 1 is a shift by one standard deviation
     examples: list[int] | None = None  # rows that show the drift, or the newborn cluster
     description: str | None = None  # of a newborn cluster
     drift_row: int | None = None  # of `recovered`: the row of the drift that has ended

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,21 +10,23 @@ from numpy.typing import NDArray
 
 from idestream_core.arrays import Floats, Ints
 from idestream_core.data.state import State
-from idestream_core.models.base import Inputs, Model, Parameters, Setup
+from idestream_core.models.base import KEPT_EVENTS, Inputs, Model, Parameters, Setup
 from idestream_core.models.clustering.base import Assignments, Clusterer
 from idestream_core.models.events import Event
+from idestream_core.models.snapshot import Snapshot
 
 
 class ModelSet:
     """Give it each record of the stream once, in order. To merely ask about a record, call a model."""
 
-    __slots__ = ("clusterers", "models")
+    __slots__ = ("clusterers", "events", "models")
 
     def __init__(
         self, classes: Sequence[type[Model]], parameters: Sequence[Parameters], setup: Setup
     ) -> None:
         self.models = [cls(values, setup) for cls, values in zip(classes, parameters, strict=True)]
         self.clusterers = [model for model in self.models if isinstance(model, Clusterer)]
+        self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)  # of drift
 
     def step(self, inputs: Inputs, learn: bool) -> list[dict[str, NDArray[Any]]]:
         """Each model's output columns."""
@@ -53,6 +56,9 @@ class ModelSet:
         for model in self.clusterers:
             if next_ids.get(model.name):
                 model.skip_ids(next_ids[model.name])
+
+    def snapshots(self) -> dict[str, Snapshot]:
+        return {model.name: model.snapshot() for model in self.models}
 
     def pop_events(self) -> list[Event]:
         return [event for model in self.models if model.events for event in model.pop_events()]
