@@ -16,7 +16,7 @@ from idestream_core.errors import StateError
 
 State = dict[str, Any]  # values are JSON, numpy arrays without objects, or lists and dicts of these
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 has the same layout of bytes; `migration` upgrades what they hold
 _MAGIC = b"IDESTRM\n"
 _HEADER = struct.Struct("<8sIQ32s")
 _ARRAY = "\0array"  # no column name holds a NUL, so this key cannot clash with one
@@ -44,14 +44,24 @@ def dumps(state: State) -> bytes:
     return _HEADER.pack(_MAGIC, FORMAT_VERSION, len(text), hashlib.sha256(body).digest()) + body
 
 
-def loads(data: bytes) -> State:
+def format_of(data: bytes) -> int:
+    """The format in which a state was written, which this release can read."""
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         raise StateError("this is not a saved idestream state")
-    _, version, text_size, checksum = _HEADER.unpack_from(data)
+    version: int = _HEADER.unpack_from(data)[1]
     if version > FORMAT_VERSION:
         raise StateError(f"the state has format {version}, newer than this release's {FORMAT_VERSION}")
+    if version < 1:
+        raise StateError("the state is corrupt: there is no format 0")
+    return version
+
+
+def loads(data: bytes) -> State:
+    """The state as it was written, in whichever format."""
+    format_of(data)
+    _, _, text_size, checksum = _HEADER.unpack_from(data)
     body = memoryview(data)[_HEADER.size :]
-    if version != FORMAT_VERSION or hashlib.sha256(body).digest() != checksum:
+    if hashlib.sha256(body).digest() != checksum:
         raise StateError("the state is corrupt: its checksum does not match")
 
     def fetch(entry: dict[str, Any]) -> object:

@@ -20,6 +20,7 @@ from idestream_core.data.columnar import from_numpy
 from idestream_core.data.names import fold
 from idestream_core.data.state import State, dumps, loads
 from idestream_core.errors import StateError
+from idestream_core.migration import upgrade
 from idestream_core.models.base import Encoder, Inputs
 from idestream_core.models.events import Event
 from idestream_core.models.snapshot import Snapshot
@@ -252,8 +253,9 @@ class Pipeline:
 
     def restore(self, parts: Mapping[str, bytes | None], *, new_input: bool = False) -> None:
         """Continue from a checkpoint. With `new_input`, the coming records must have its features."""
-        main = loads(parts.get(MAIN) or b"")
         try:
+            parts = upgrade(parts)
+            main = loads(parts.get(MAIN) or b"")
             check_settings(main["settings"], binding_settings(self.settings, self._fleet.parameters))
             self._columns.restore(msgspec.json.decode(main["columns"], type=ColumnState))
             self._passing.set_state(main["passing"])
