@@ -40,6 +40,7 @@ def run_source(
     *,
     learn: bool = True,
     relabel: bool = False,
+    notify: str | None = None,
 ) -> None:
     """Ctrl-C is the normal end of an endless stream or a pipe: its results are then kept."""
     live = source.endless or not source.repeatable
@@ -47,12 +48,17 @@ def run_source(
         raise SettingError("--relabel reads its source twice, so it needs a file and an end")
     monitor = Monitor(source.name, views=bool(address or targets.report))
     with ExitStack() as stack:
+        webhook = None
+        if notify:
+            from idestream_consumers.sinks.webhook import Webhook
+
+            webhook = stack.enter_context(Webhook(notify, source.name))
         files = stack.enter_context(ResultFiles(targets, source.paths, live))
         if address:
             from idestream_consumers.monitoring.server import serve
 
             log.info(f"Live page: {stack.enter_context(serve(monitor, *address))}")
-        run = Run(source.batches, pipeline, monitor, files, source.total, live)
+        run = Run(source.batches, pipeline, monitor, files, source.total, live, webhook)
         stack.enter_context(run.stopped_by_signals())
         if relabel:
             run.relabel()

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @click.option("--load", type=INPUT_FILE, help="Continue from saved models.")
 @click.option("--no-learn", is_flag=True, help="Only apply the loaded models.")
 @click.option("--relabel", is_flag=True, help="Give every row its final cluster, in a second pass.")
+@click.option("--notify", metavar="URL", help="Post each drift and recovery to this webhook.")
 @source_options
 @model_options
 @serving_options
@@ -33,6 +34,7 @@ def run(
     load: Path | None,
     no_learn: bool,
     relabel: bool,
+    notify: str | None,
     host: str,
     port: int | None,
     **targets: Path | None,
@@ -58,4 +60,4 @@ def run(
     if no_learn and not files.save:
         pipeline.rewind()  # nothing is continued, so rows are those of this source
     address = None if port is None else (host, port)
-    run_source(source, pipeline, files, address, learn=not no_learn, relabel=relabel)
+    run_source(source, pipeline, files, address, learn=not no_learn, relabel=relabel, notify=notify)

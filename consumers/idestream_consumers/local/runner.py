@@ -24,12 +24,13 @@ from idestream_core.pipeline.pipeline import SHORT_FILE
 if TYPE_CHECKING:
     from idestream_consumers.reporting.monitor import Monitor
     from idestream_consumers.sinks.results import ResultFiles
+    from idestream_consumers.sinks.webhook import Webhook
     from idestream_core.pipeline.pipeline import Pipeline
     from idestream_core.pipeline.result import Reject, Result
 
 log = logging.getLogger(__name__)
 
-TOLD_EVENTS = ("drift", "schema")  # the rest is routine, and goes to --events only
+TOLD_EVENTS = ("drift", "recovered", "schema")  # the rest is routine, and goes to --events only
 _END = Batch(0, pa.table({}))
 
 
@@ -43,6 +44,7 @@ class Run:
     files: ResultFiles
     total: int | None = None
     live: bool = False  # the source has no end, or cannot be read again
+    webhook: Webhook | None = None
     interrupted: bool = False
     _accepted: int = 0
     _unassigned: bool = False  # some records were in a clusterer's warm-up
@@ -125,6 +127,8 @@ class Run:
         if with_outputs:
             self.files.write_outputs(result)
         self.files.write_notes(result)
+        if self.webhook:
+            self.webhook.notify(result.events)
         self.monitor.observe(self.pipeline, result)
 
     def _note(self, reject: Reject) -> None:

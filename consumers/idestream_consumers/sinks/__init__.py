@@ -1,1 +1,1 @@
-"""The files that a run writes."""
+"""Where results go: the files that a run writes, and a webhook."""
