@@ -51,6 +51,9 @@ class Event(msgspec.Struct, omit_defaults=True):
     size: float | None = None  # how far the change went; 1 is a shift by one standard deviation
     examples: list[int] | None = None  # rows that show the drift, or the newborn cluster
     description: str | None = None  # of a newborn cluster
+    snapshot: Any = (
+        None  # of `born` and `split`: the model then; the pipeline puts `description` in its place
+    )
     drift_row: int | None = None  # of `recovered`: the row of the drift that has ended
     # Schema, device and reset.
     field: str | None = None
