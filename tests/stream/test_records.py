@@ -97,7 +97,8 @@ def meanings(lines):
             values, is_text = as_numbers(column)
             for index, text in enumerate(as_text(column).to_pylist()):
                 if math.isfinite(values[index]) or (is_text is not None and is_text[index]):
-                    part[index][name] = (text, values[index] if math.isfinite(values[index]) else None)
+                    said = json.loads(text) if text.startswith("[") else text
+                    part[index][name] = (said, values[index] if math.isfinite(values[index]) else None)
         records += part
     return records
 

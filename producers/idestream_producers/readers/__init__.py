@@ -10,18 +10,23 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import IO
+from urllib.parse import unquote
 from zipfile import ZipFile
 
 import numpy as np
+import pyarrow as pa
 
 from idestream_core.data.batch import Batch
+from idestream_core.data.columnar import from_numpy, from_texts
+from idestream_core.data.line_protocol import parse_line
 from idestream_core.errors import UserError
 from idestream_producers.base import SourceOptions
 from idestream_producers.readers.content import Content, plain_suffix, unreadable_as_error
+from idestream_producers.readers.long_lines import rejecting_long_lines, without_long_lines
 from idestream_producers.readers.members import Member, files_below, in_folder, in_tar, in_zip
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".arff"}
-TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".ods", ".data"}
+TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".ods", ".data", ".lp"}
 VAGUE_SUFFIXES = {".txt", ".dat", ".log", ".zip", ""}  # read only where nothing is plainly a table
 DEEPEST_ARCHIVE = 3  # archives in a folder or in archives
 
@@ -29,6 +34,9 @@ _ARFF = re.compile(rb"(?:\s*%[^\n]*\n)*+\s*@relation\b", re.IGNORECASE)
 # The second form is a log whose first line is cut off, or is a banner.
 _JSON = re.compile(rb"\s*(?:\[\s*)?\{\s*[\"}]|(?:.*+\n){1,3}\{\s*\"[^\"]*\"\s*:")
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_LINE_PROTOCOL = re.compile(rb"(?:\s*#.*+\n)*+\s*(.{1,9999}+)\n")
+_PARTITION = re.compile(r"(?:^|(?<=/))([^/=]+)=([^/]*)/")
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_stdin(options: SourceOptions) -> Iterator[Batch]:
@@ -75,7 +83,7 @@ def _read(content: Content, options: SourceOptions, depth: int) -> Iterator[Batc
         with content.seekable() as file, tarfile.open(fileobj=file) as tar:
             yield from _read_members(in_tar(tar), content.name, options, depth + 1)
     else:
-        yield from _read_text(content, options, alone=not depth)
+        yield from rejecting_long_lines(_read_text(content, options, alone=not depth))
 
 
 def _read_zip_or_workbook(
@@ -101,7 +109,19 @@ def _read_members(
         with by_name[name].open_raw() as file:
             for batch in read_stream(file, f"{place}/{name}", options, depth):
                 path = name if batch.files is None else f"{name}/{batch.files[0]}"
-                yield replace(batch, files=np.broadcast_to(np.array(path, object), batch.size))
+                files = np.broadcast_to(np.array(path, object), batch.size)
+                yield replace(batch, table=_with_partitions(batch, name), files=files)
+
+
+def _with_partitions(batch: Batch, path: str) -> pa.Table:
+    """Spark, Hive and pandas take a column out of the files, and name folders `key=value` by it."""
+    table = batch.table
+    for key, value in _PARTITION.findall(path):
+        if table.num_columns and unquote(key) not in table.schema.names:
+            codes = from_numpy(np.zeros(batch.size, np.int32), np.full(batch.size, value == _NO_PARTITION))
+            column = pa.DictionaryArray.from_arrays(codes, from_texts([unquote(value)]))
+            table = table.append_column(unquote(key), column)
+    return table
 
 
 def _read_text(content: Content, options: SourceOptions, alone: bool) -> Iterator[Batch]:
@@ -112,14 +132,19 @@ def _read_text(content: Content, options: SourceOptions, alone: bool) -> Iterato
     if suffix == ".arff" or _ARFF.match(first):
         from idestream_producers.readers.arff import read_arff
 
-        return read_arff(blocks, content.name, options)
-    if suffix in {".json", ".jsonl", ".ndjson"} or _JSON.match(first):
+        return read_arff(without_long_lines(blocks, content.name), content.name, options)
+    if suffix in {".json", ".jsonl", ".ndjson"} or _JSON.match(first) or _is_line_protocol(first):
         from idestream_producers.readers.json_lines import read_json
 
         return read_json(blocks, content.name, alone)
     from idestream_producers.readers.delimited import read_delimited
 
-    return read_delimited(blocks, content.name, options)
+    return read_delimited(without_long_lines(blocks, content.name), content.name, options)
+
+
+def _is_line_protocol(text: bytes) -> bool:
+    found = _LINE_PROTOCOL.match(text)
+    return bool(found and parse_line(found[1].decode(errors="replace")))
 
 
 def _tables_among(names: Iterable[str], place: str) -> list[str]:

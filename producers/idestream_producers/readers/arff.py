@@ -29,6 +29,7 @@ _WEIGHT = re.compile(rb",\s*\{[0-9.]+\}$")
 class Attribute(NamedTuple):
     name: bytes
     zero: bytes  # what a sparse line means by leaving it out
+    is_nominal: bool
 
 
 def read_arff(blocks: Iterator[bytes], name: str, options: SourceOptions) -> Iterator[Batch]:
@@ -47,13 +48,16 @@ def read_arff(blocks: Iterator[bytes], name: str, options: SourceOptions) -> Ite
     first = next(body, b"")
     sample = [record.cells for record in split_records(first.split(b"\n", SAMPLE_ROWS)[:-1], _CSV)]
     names = distinct_names([attribute.name.decode(errors="replace").strip() for attribute in attributes])
-    parser = LineParser(_CSV, Columns(name, names, sample, options._replace(decimal=".")), len(names))
+    nominal = [column for column, attribute in zip(names, attributes, strict=True) if attribute.is_nominal]
+    columns = Columns(name, names, sample, options._replace(decimal="."), categories=nominal)
+    parser = LineParser(_CSV, columns, len(names))
     yield from parser.batches(chain([first], body), text.count(b"\n", 0, data.end()) + 1)
 
 
 def _attribute(name: bytes, kind: bytes) -> Attribute:
-    zero = _cells(kind[1:].rpartition(b"}")[0])[0] if kind.startswith(b"{") else b"0"
-    return Attribute(_unquoted(name), _unquoted(zero))
+    is_nominal = kind.startswith(b"{")
+    zero = _cells(kind[1:].rpartition(b"}")[0])[0] if is_nominal else b"0"
+    return Attribute(_unquoted(name), _unquoted(zero), is_nominal)
 
 
 def _as_csv(block: bytes, attributes: list[Attribute]) -> bytes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -25,6 +25,7 @@ from idestream_producers.readers.numerals import (
 
 TRIAL_CELLS = 20  # a cast that fails on every cell is slow, so a few go first
 _MISSING = from_texts(sorted(MISSING))
+_UNKNOWN = from_texts(["", "?"])  # a declared category may well have the value "None"
 _CODE = re.compile(r"0[0-9]+|[0-9]{19,}")  # as a number it would lose its zeros or its last digits
 _WHOLE = re.compile(r"-?[0-9]+")
 
@@ -39,15 +40,18 @@ class Columns:
         sample: Sequence[Row],
         options: SourceOptions,
         delimiter: str = ",",
+        categories: Collection[str] = (),
     ) -> None:
         self.place = place
         self.names = names
+        self._categories = set(categories)  # columns that the file declares to be such
         self.types = dict.fromkeys(names, pa.string())
         self._marks: dict[str, str | None] = {}  # of the columns that may hold numbers; None if not known
         verbatim = {fold(name) for name in options.verbatim}
         cells = {
             name: [row[index] for row in sample if index < len(row) and row[index] not in MISSING]
             for index, name in enumerate(names)
+            if name not in self._categories
         }
         numeric = {name: values for name, values in cells.items() if not values or holds_numbers(values)}
         shown = {name: options.decimal or decimal_mark(values) for name, values in numeric.items()}
@@ -76,6 +80,8 @@ class Columns:
 
     def _from_text(self, name: str, column: pa.Array, lines: Ints) -> pa.Array:
         column = pc.utf8_trim_whitespace(column)
+        if name in self._categories:
+            return _nulled(column, _UNKNOWN).dictionary_encode()
         if name not in self._marks:
             return column
         mark = self._marks[name]
@@ -105,7 +111,7 @@ class Columns:
     def _typed(self, name: str, column: pa.Array) -> pa.Array | None:
         if self.types[name] == pa.string():
             return None
-        present = pc.if_else(pc.is_in(column, _MISSING), pa.nulls(len(column), pa.string()), column)
+        present = _nulled(column, _MISSING)
         for kind in dict.fromkeys([self.types[name], pa.float64()]):
             with suppress(pa.ArrowInvalid):
                 present[:TRIAL_CELLS].cast(kind)
@@ -113,3 +119,7 @@ class Columns:
                 self.types[name] = kind  # whole numbers that turned fractional will be so again
                 return numbers
         return None
+
+
+def _nulled(column: pa.Array, missing: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(column, missing), pa.nulls(len(column), pa.string()), column)

@@ -22,14 +22,14 @@ from zipfile import BadZipFile
 
 import pyarrow as pa
 
-from idestream_core.data.records import MAX_FIELDS
+from idestream_core.data.records import MAX_FIELDS, MAX_RECORD_BYTES
 from idestream_core.errors import SettingError, UserError
 
 BLOCK_BYTES = 2 << 20  # large enough to hide the cost per batch, small enough to stay in the cache
 WIDE_LINE, SAMPLED_LINES = 800, 20  # bytes, about a hundred numbers; and lines that show it
 WIDE_BLOCKS = 4  # a batch has a cost for each column, so such lines are read this many blocks at a time
 HEAD_BYTES = 512  # a tar archive names its format late
-LONGEST_LINE = 64 << 20  # bytes; past this a file is taken to have no lines at all
+LONGEST_LINE = MAX_RECORD_BYTES
 IDLE_SECONDS = 0.25  # a pipe that is silent for this long has said all that it has for now
 PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".lz4"}
 
@@ -75,22 +75,24 @@ class Content:
             yield copy
 
     def text_blocks(self, encoding: str | None) -> Iterator[bytes]:
-        """Every line ends in LF. An empty block says that a pipe is idle."""
-        rest = b""
+        """Every line ends in LF. An empty block says that a pipe is idle.
+
+        A line too long to hold comes in pieces: those are the only blocks that do not end a line.
+        """
+        rest, in_pieces = b"", False
         for chunk in self._utf8_chunks(encoding):
             # A CR at the very end may have its LF in the next chunk.
             end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", 0, -1)) + 1
             if end or (chunk and rest.endswith(b"\r")):
                 yield _plain_lines(rest + memoryview(chunk)[:end])
-                rest = b""
+                rest, in_pieces = b"", False
             rest += chunk[end:]
-            if len(rest) > LONGEST_LINE:
-                raise UserError(
-                    f"{self.name} has a line of over {LONGEST_LINE >> 20} MB: write one record a line"
-                )
+            if (in_pieces or len(rest) > LONGEST_LINE) and rest and not rest.endswith(b"\r"):
+                yield rest.removeprefix(codecs.BOM_UTF8)
+                rest, in_pieces = b"", True
             if not chunk:
                 yield b""
-        if rest.removeprefix(codecs.BOM_UTF8):
+        if in_pieces or rest.removeprefix(codecs.BOM_UTF8):
             yield _plain_lines(rest + b"\n")
 
     def _utf8_chunks(self, encoding: str | None) -> Iterator[bytes]:

@@ -52,6 +52,8 @@ def read_delimited(blocks: Iterator[bytes], name: str, options: SourceOptions) -
     records = records[: 2 * title_rows + max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // widest)]
     rows = [[cell.strip() for cell in record.cells] for record in records]
     rows = [row[1:] if row[0].lower() in _HEADER_MARKS and row[1:] else row for row in rows]
+    if dialect.delimiter == " " and len(rows) > 1:  # numpy's `# a b`; but `#` may also head the row numbers
+        rows = [row[1:] if row[0] == "#" and len(row) == len(rows[-1]) + 1 else row for row in rows]
     if not any(map(any, rows)):
         return
     header = find_header(rows, name, options.header, at_top=options.skip_lines is not None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,10 @@ from idestream_producers.readers.numerals import is_number
 Row = Sequence[str]  # cells without spaces around them
 SAMPLE_ROWS = 200  # well past any title, and enough rows to outvote a few broken ones
 VOTING_ROWS = 20  # a sample's lower half decides the width, since a title may be long; at least these do
+UNIT_ROWS = 3  # loggers write a row of units, and one of how each value was processed
+
+_DATE_OR_TIME = re.compile(r"[0-9][-/:.][0-9]")
+_NAMES_A_TIME = re.compile(r"(?i)time|date|day|zeit|datum|ts?\b")
 
 
 class Header(NamedTuple):
@@ -55,8 +60,24 @@ def find_header(rows: Sequence[Row], place: str, has_header: bool | None, at_top
             "missing names, or give --delimiter, or --skip-lines if it is a title"
         )
     names = distinct_names(written + [""] * (width - len(written)))
-    note = "skipped the title above the header (or give --skip-lines)"
-    return Header(names, len(written), header + 1, note if header > filled[0] else None)
+    units = _unit_rows(rows[header + 1 :], numeric)
+    notes = ["skipped the title above the header (or give --skip-lines)"] * (header > filled[0])
+    notes += ["skipped the units below the header"] * bool(units)
+    return Header(names, len(written), header + 1 + units, "; ".join(notes) or None)
+
+
+def _unit_rows(below: Sequence[Row], numeric: Sequence[int]) -> int:
+    """How many rows right below the header have words over the numbers, and nothing that a record has."""
+
+    def describes(row: Row) -> bool:
+        cells = {column: cell for column, cell in enumerate(row) if cell not in MISSING}
+        recurs = (
+            cell in later[column : column + 1] for later in below[UNIT_ROWS:] for column, cell in cells.items()
+        )
+        is_value = (is_number(cell) or _DATE_OR_TIME.search(cell) for cell in cells.values())
+        return not cells.keys().isdisjoint(numeric) and not any(is_value) and not any(recurs)
+
+    return len(list(takewhile(describes, below[:UNIT_ROWS])))
 
 
 def holds_numbers(cells: Iterable[str]) -> bool:
@@ -82,7 +103,7 @@ def _is_record(row: Row, numeric: Sequence[int]) -> bool:
 
 
 def _best_header(rows: Sequence[Row], above: list[int], width: int, next_to_records: bool) -> int | None:
-    """The first row with the most names. Of several paragraphs above the records, the last counts."""
+    """The row with the most names. Of equals: the last paragraph's, one that begins with a time, and the first."""
 
     def names(index: int) -> float:
         cells = [cell for cell in rows[index] if cell not in MISSING]
@@ -90,12 +111,19 @@ def _best_header(rows: Sequence[Row], above: list[int], width: int, next_to_reco
             return 0  # a year may be a name, but a fraction is a measurement
         words = {cell for cell in cells if not is_number(cell)}
         is_title = len(rows[index]) < width and len(cells) <= max(1, width / 2)
-        return 0 if is_title or not words else min(len(set(cells)), width) - any(rows[index][width:]) / 2
+        if is_title or not words:
+            return 0
+        # A line about the station may be as wide as the table, but it holds a serial number.
+        has_values = any(map(is_number, cells))
+        return min(len(set(cells)), width) - any(rows[index][width:]) / 2 - has_values / 4
 
     def paragraph(index: int) -> int:
         return sum(not any(row) for row in rows[:index]) if next_to_records else 0
 
-    best = max(above, key=lambda index: (names(index), paragraph(index), -index), default=None)
+    def rank(index: int) -> tuple[float, int, bool, int]:
+        return names(index), paragraph(index), bool(_NAMES_A_TIME.match(rows[index][0])), -index
+
+    best = max(above, key=rank, default=None)
     return best if best is not None and names(best) else None
 
 

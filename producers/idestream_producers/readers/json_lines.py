@@ -15,6 +15,7 @@ from idestream_core.arrays import Ints
 from idestream_core.data.batch import Batch
 from idestream_core.data.records import MAX_RECORD_BYTES, json_batches, object_batches, parse_json
 from idestream_core.errors import UserError
+from idestream_producers.readers.long_lines import without_long_lines
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ def read_json(blocks: Iterator[bytes], name: str, alone: bool) -> Iterator[Batch
     """A file that is `alone` may be one object around a table. In a folder, that could be one record."""
     first = next(blocks)
     blocks = filter(None, chain([first], blocks))
-    parts = _spread_records(blocks, name) if _NOT_LINES.match(first) else _lines(blocks)
+    parts = _spread_records(blocks, name) if _NOT_LINES.match(first) else _lines(without_long_lines(blocks))
     opening = list(islice(parts, 1))
     inside = _table_inside(parse_json(opening[0][0][0])) if alone and _count(opening) == 1 else []
     if len(inside) >= LEAST_TABLE:

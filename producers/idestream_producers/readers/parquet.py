@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from idestream_core.data.batch import Batch
-from idestream_core.data.records import flatten
+from idestream_core.data.records import flatten, with_readings
 from idestream_producers.readers.content import BLOCK_BYTES, check_width
 from idestream_producers.readers.header import distinct_names
 
@@ -28,7 +28,9 @@ def read_parquet(file: IO[bytes], name: str) -> Iterator[Batch]:
         for part in parquet.iter_batches(max(1, BLOCK_BYTES // row_bytes), [index], use_threads=False):
             positions = np.arange(done + 1, done + 1 + part.num_rows)
             table = pa.Table.from_batches([part])
-            yield Batch(part.num_rows, table if is_tidy else _tidied(table), positions=positions)
+            yield from with_readings(
+                Batch(part.num_rows, table if is_tidy else _tidied(table), positions=positions)
+            )
             done += part.num_rows
 
 

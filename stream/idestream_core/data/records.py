@@ -1,9 +1,10 @@
-"""JSON objects, raw or parsed, as batches. Nested objects get dotted names."""
+"""Records, raw or parsed, as batches. A record is a tree, and each leaf is a column with a dotted name."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -11,8 +12,11 @@ import pyarrow as pa
 
 from idestream_core.arrays import Ints
 from idestream_core.data.batch import Batch, Fault
-from idestream_core.data.cells import column_of
+from idestream_core.data.connect import with_schema_applied
+from idestream_core.data.line_protocol import parse_line
+from idestream_core.data.readings import by_name, item_keys
 from idestream_core.data.typed_json import Layout, Shape, shape_of, widened
+from idestream_core.data.vectors import parsed_column
 
 MAX_RECORD_BYTES = 64 << 20  # room for a mail with attachments, or a photograph in base64
 MAX_FIELDS = 4096  # above the widest embeddings in common use
@@ -20,6 +24,7 @@ MAX_DEPTH = 16  # objects and lists within each other; telemetry uses three or f
 _MAX_CELLS = 1 << 22  # in one batch, so that records with ever new fields cannot fill memory with nulls
 _MAX_SHAPES = 8  # tried on one batch; each try starts over
 _MAX_SHAPED_BYTES = 1 << 20  # beside larger records, the speed of a typed decoder does not matter
+_BRANCHES = frozenset({dict, list})
 
 TOO_LARGE = Fault("too_large", f"the record is larger than {MAX_RECORD_BYTES >> 20} MB")
 TOO_WIDE = Fault("too_many_fields", f"the record has more than {MAX_FIELDS} fields")
@@ -47,7 +52,7 @@ def json_batches(lines: Sequence[bytes], positions: Ints | None = None) -> Itera
 
 
 def parse_json(data: bytes) -> object:
-    """The parsed value, or a Fault."""
+    """The parsed value, or a Fault. Line protocol is read as the JSON that Telegraf would write for it."""
     if len(data) > MAX_RECORD_BYTES:
         return TOO_LARGE
     try:
@@ -62,7 +67,7 @@ def parse_json(data: bytes) -> object:
     except ValueError as error:
         if not data.strip():
             return Fault("empty", "the record is empty")
-        return Fault("not_json", f"the record is not JSON: {error}")
+        return parse_line(data.decode()) or Fault("not_json", f"the record is not JSON: {error}")
 
 
 def object_batches(
@@ -75,13 +80,13 @@ def object_batches(
 
     def batch() -> Batch:
         rows = [list(map(record.get, names)) for record in records]
-        columns = [column_of(cells) for cells in zip(*rows, strict=True)]
+        columns = [parsed_column(cells) for cells in zip(*rows, strict=True)]
         places = None if positions is None else positions[start : start + len(records)]
         return Batch(len(records), _table(columns, names), faults, positions=places)
 
     for index, parsed in enumerate(objects):
         try:
-            record = _flat_record(parsed)
+            record = flat_record(parsed)
         except RecordError as error:
             record = {}
             faults[len(records)] = error.fault._replace(payload=payloads[index] if payloads else None)
@@ -101,19 +106,50 @@ def flatten(table: pa.Table) -> pa.Table:
     return table
 
 
+def with_readings(batch: Batch) -> Iterator[Batch]:
+    """The batch with its maps and lists of named readings made columns, as those in JSON are."""
+    listed = [field.name for field in batch.table.schema if _names_its_items(field.type)]
+    if not listed:
+        yield batch
+        return
+    start = 0
+    for part in object_batches(batch.table.select(listed).to_pylist(maps_as_pydicts="lossy")):
+        rest = batch.slice(start, start + part.size)
+        others = rest.table.drop_columns(listed)
+        table = _table(others.columns + part.table.columns, others.schema.names + part.table.schema.names)
+        yield replace(rest, table=table, faults={**part.faults, **rest.faults})
+        start += part.size
+
+
+def _names_its_items(kind: pa.DataType) -> bool:
+    types = pa.types
+    if not (types.is_list(kind) or types.is_large_list(kind)) or not types.is_struct(kind.value_type):
+        return bool(types.is_map(kind))
+    held = (
+        str
+        if field.type in (pa.string(), pa.large_string())
+        else int
+        if types.is_integer(field.type)
+        else object
+        for field in kind.value_type
+    )
+    return item_keys(tuple(kind.value_type.names), tuple(held)) is not None
+
+
 def _table(columns: list[pa.Array], names: Iterable[str]) -> pa.Table:
     return pa.Table.from_arrays(columns, [name.encode(errors="replace") for name in names])
 
 
-def _flat_record(parsed: object) -> Record:
+def flat_record(parsed: object) -> Record:
+    """The leaves by name. A list is a leaf, unless it holds named readings."""
     if isinstance(parsed, Fault):
         raise RecordError(parsed)
     if not isinstance(parsed, dict):
         raise RecordError(Fault("not_an_object", "the record is not an object with named fields"))
     record = parsed
-    if not {dict, list}.isdisjoint(map(type, parsed.values())):
+    if not _BRANCHES.isdisjoint(map(type, parsed.values())):
         record = {}
-        _add_fields(record, parsed, "", 1)
+        _add_fields(record, with_schema_applied(parsed) if "payload" in parsed else parsed, "", 1)
     if len(record) > MAX_FIELDS:
         raise RecordError(TOO_WIDE)
     return record
@@ -125,17 +161,21 @@ def _add_fields(record: Record, fields: Record, prefix: str, depth: int) -> None
     for key, value in fields.items():
         if len(record) > MAX_FIELDS:
             raise RecordError(TOO_WIDE)
+        if isinstance(value, list) and value and type(value[0]) in _BRANCHES:
+            value = by_name(value) or value
         if isinstance(value, dict):
             _add_fields(record, value, f"{prefix}{key}.", depth + 1)
             continue
         if isinstance(value, list):
             _check_depth(value, depth + 1)
-        record[prefix + key] = value
+        record[f"{prefix}{key}"] = value
 
 
-def _check_depth(items: Iterable[object], depth: int) -> None:
+def _check_depth(items: Collection[object], depth: int) -> None:
     if depth > MAX_DEPTH:
         raise RecordError(TOO_DEEP)
+    if _BRANCHES.isdisjoint(map(type, items)):
+        return
     for item in items:
         if isinstance(item, dict | list):
             _check_depth(item.values() if isinstance(item, dict) else item, depth + 1)
@@ -160,7 +200,7 @@ def _shaped_batch(lines: Sequence[bytes], positions: Ints | None) -> Batch | Non
             return Batch(
                 len(lines), _table([columns[name] for name in names], names), faults, positions=positions
             )
-        names |= _flat_record(misfit)
+        names |= flat_record(misfit)
         layout, tried = widened(layout, misfit), layout
         if layout == tried:
             break
@@ -177,7 +217,7 @@ def _decode(shape: Shape, lines: Sequence[bytes]) -> tuple[list[Any], dict[int, 
         except ValueError:
             parsed: Any = parse_json(line)
             try:
-                _flat_record(parsed)
+                flat_record(parsed)
                 records.append(msgspec.convert(parsed, shape.type))
             except RecordError as error:
                 faults[len(records)] = error.fault._replace(payload=line)

@@ -13,8 +13,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from idestream_core.data.cells import EXACT_INTEGERS, column_of
+from idestream_core.data.cells import EXACT_INTEGERS
 from idestream_core.data.columnar import from_numpy
+from idestream_core.data.vectors import parsed_column
 
 Layout = tuple[tuple[str, Any], ...]  # each key, with its type or the layout of its object
 _Number = int | float | None
@@ -64,7 +65,7 @@ class Shape:
             cells = attrgetter(*self._paths) if self._nested else msgspec.structs.astuple
             numbers = _number_columns(map(cells, records), self._numeric)
         return {
-            name: numbers[place] if place in numbers else column_of(list(map(attrgetter(path), records)))
+            name: numbers[place] if place in numbers else parsed_column(list(map(attrgetter(path), records)))
             for place, (name, path) in enumerate(zip(self.names, self._paths, strict=True))
         }
 

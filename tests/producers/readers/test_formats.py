@@ -18,7 +18,7 @@ import pytest
 from idestream_core.errors import UserError
 from idestream_producers.readers import content
 from idestream_producers.sources import open_source
-from tests.producers.reading import rows
+from tests.producers.reading import batches, rows
 
 RECORDS = [{"a": 1.5, "b": 2, "kind": "it's, ok"}, {"a": None, "b": 4, "kind": "plain"}] * 2
 CSV = b"a,b,kind\n" + b'1.5,2,"it\'s, ok"\n,4,plain\n' * 2
@@ -260,3 +260,53 @@ def test_an_order_with_many_items_is_one_record_among_others(tmp_path, source, c
     order = json.dumps({"total": 5, "items": [{"price": 1}] * 30})
     (tmp_path / "orders.json").write_text(f"{order}\n" * copies)
     assert [row["total"] for row in rows(tmp_path / source)] == [5] * copies
+
+
+def test_folders_named_key_equals_value_are_categories(tmp_path):
+    frame = pd.DataFrame({"x": [1, 2, 3], "site": ["a/b c", "d", None], "line": [7, 8, 8]})
+    frame.to_parquet(tmp_path / "t", partition_cols=["site", "line"])
+    assert sorted(rows(tmp_path / "t"), key=lambda row: row["x"]) == [
+        {"x": 1, "site": "a/b c", "line": 7},
+        {"x": 2, "site": "d", "line": 8},
+        {"x": 3, "site": None, "line": 8},
+    ]
+    assert all(pa.types.is_dictionary(batch.table["line"].type) for batch in batches(tmp_path / "t", shuffle=0))
+
+
+def test_nominal_attributes_are_categories_even_if_they_look_like_numbers(tmp_path):
+    header = "@relation r\n@attribute x numeric\n@attribute grade {01,2,None}\n@data\n"
+    (tmp_path / "t.arff").write_text(header + "1,01\n2,?\n3,None\n{0 4}\n")
+    [batch] = batches(tmp_path / "t.arff")
+    assert pa.types.is_dictionary(batch.table["grade"].type)
+    assert batch.table["grade"].to_pylist() == ["01", None, "None", "01"]
+
+
+def test_parquet_keeps_vectors_and_names_its_readings(tmp_path):
+    pq.write_table(pa.table({"e": [[1.0, 2.0]], "r": [[{"tag": "a", "value": 3.0}]]}), tmp_path / "t.parquet")
+    assert rows(tmp_path / "t.parquet") == [{"e": [1, 2], "r.a": 3}]
+
+
+def test_a_file_of_line_protocol_is_told_by_its_content(tmp_path):
+    (tmp_path / "metrics.out").write_text("# DML\ncpu,host=a idle=1.5 10\ncpu,host=b idle=2 20\n")
+    assert rows(tmp_path / "metrics.out")[-1] == {"fields.idle": 2, "name": "cpu", "tags.host": "b", "timestamp": 20}
+
+
+@pytest.fixture
+def short_lines(monkeypatch):
+    monkeypatch.setattr(content, "LONGEST_LINE", 150)
+    monkeypatch.setattr(content, "BLOCK_BYTES", 32)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl", "t.arff"])
+@pytest.mark.parametrize("end", [b"\n", b"\r\n"])
+def test_a_line_too_long_to_hold_is_one_reject(tmp_path, short_lines, name, end):
+    *above, last = FORMATS[name].splitlines()
+    (tmp_path / name).write_bytes(end.join([*above, b"x" * 999, last, b"y" * 999]))
+    rejects = [(len(above) + 1, "too_large"), (len(above) + 3, "too_large")]
+    assert rows(tmp_path / name) == [*RECORDS[:-1], rejects[0], RECORDS[-1], rejects[1]]
+
+
+def test_a_json_array_on_one_line_may_have_any_length(tmp_path, short_lines):
+    records = [{"a": number, "b": "é" * 9} for number in range(99)]
+    (tmp_path / "t.json").write_text(json.dumps(records, ensure_ascii=False))
+    assert rows(tmp_path / "t.json") == records
