@@ -57,7 +57,9 @@ def by_time(batches: Iterable[Batch], columns: tuple[str, ...], time_format: str
     reader, parts, times = TimeReader(columns, time_format), [], []
     with _shelf("--sort") as shelf:
         for part in _parts(batches):
-            times.append(reader.read(part.table).micros if part.table.num_columns else np.full(part.size, NO_TIME))
+            times.append(
+                reader.read(part.table).micros if part.table.num_columns else np.full(part.size, NO_TIME)
+            )
             parts.append(shelf.put(part))
         if parts:
             micros = np.concatenate(times)
@@ -96,7 +98,9 @@ def _shelf(option: str) -> Iterator[_Shelf]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise UserError(f"{option} has filled {gettempdir()}: set TMPDIR to a folder with more room") from None
+        raise UserError(
+            f"{option} has filled {gettempdir()}: set TMPDIR to a folder with more room"
+        ) from None
 
 
 def _parts(batches: Iterable[Batch]) -> Iterator[Batch]:

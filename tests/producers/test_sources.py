@@ -119,7 +119,9 @@ def test_what_cannot_be_done_is_refused_before_reading(source, options, message)
         open_source(source, SourceOptions(**options))
 
 
-@pytest.mark.parametrize("options", [{"shuffle": 3}, {"sort": True, "time": ("at",)}], ids=["shuffle", "sort"])
+@pytest.mark.parametrize(
+    "options", [{"shuffle": 3}, {"sort": True, "time": ("at",)}], ids=["shuffle", "sort"]
+)
 def test_a_source_beyond_memory_gets_the_same_order(tmp_path, monkeypatch, options):
     lines = [f'{{"at": {1_700_000_000 + n * 7 % 50}, "n": {n}, "e": [{n}, 0]}}' for n in range(200)]
     lines[60:70] = ["broken"] * 10

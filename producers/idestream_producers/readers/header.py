@@ -72,7 +72,9 @@ def _unit_rows(below: Sequence[Row], numeric: Sequence[int]) -> int:
     def describes(row: Row) -> bool:
         cells = {column: cell for column, cell in enumerate(row) if cell not in MISSING}
         recurs = (
-            cell in later[column : column + 1] for later in below[UNIT_ROWS:] for column, cell in cells.items()
+            cell in later[column : column + 1]
+            for later in below[UNIT_ROWS:]
+            for column, cell in cells.items()
         )
         is_value = (is_number(cell) or _DATE_OR_TIME.search(cell) for cell in cells.values())
         return not cells.keys().isdisjoint(numeric) and not any(is_value) and not any(recurs)
@@ -103,7 +105,7 @@ def _is_record(row: Row, numeric: Sequence[int]) -> bool:
 
 
 def _best_header(rows: Sequence[Row], above: list[int], width: int, next_to_records: bool) -> int | None:
-    """The row with the most names. Of equals: the last paragraph's, one that begins with a time, and the first."""
+    """The row with the most names. Of equals, the last paragraph's; then one that begins with a time."""
 
     def names(index: int) -> float:
         cells = [cell for cell in rows[index] if cell not in MISSING]

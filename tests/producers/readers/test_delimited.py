@@ -265,9 +265,11 @@ def test_a_line_longer_than_a_piece_of_a_block_is_read(saved, monkeypatch):
 def test_a_loggers_lines_around_the_names_are_no_records(saved, head):
     mark = "," if "," in head else " "
     body = "".join(mark.join([f"2024-01-{day:02}", "1.5", f"{day}\n"]) for day in range(1, 9))
-    assert saved(head + body) == [{"TIMESTAMP": f"2024-01-{day:02}", "a": 1.5, "b": day} for day in range(1, 9)]
+    assert rows(saved(head + body)) == [
+        {"TIMESTAMP": f"2024-01-{day:02}", "a": 1.5, "b": day} for day in range(1, 9)
+    ]
 
 
 @pytest.mark.parametrize("first", ["2024-01-01,ERR", "pump,ERR"])
 def test_a_first_record_with_words_for_numbers_is_no_row_of_units(saved, first):
-    assert len(saved(f"what,a\n{first}\n" + "pump,1.5\n" * 8)) == 9
+    assert len(rows(saved(f"what,a\n{first}\n" + "pump,1.5\n" * 8))) == 9

@@ -270,7 +270,9 @@ def test_folders_named_key_equals_value_are_categories(tmp_path):
         {"x": 2, "site": "d", "line": 8},
         {"x": 3, "site": None, "line": 8},
     ]
-    assert all(pa.types.is_dictionary(batch.table["line"].type) for batch in batches(tmp_path / "t", shuffle=0))
+    assert all(
+        pa.types.is_dictionary(batch.table["line"].type) for batch in batches(tmp_path / "t", shuffle=0)
+    )
 
 
 def test_nominal_attributes_are_categories_even_if_they_look_like_numbers(tmp_path):
@@ -288,7 +290,12 @@ def test_parquet_keeps_vectors_and_names_its_readings(tmp_path):
 
 def test_a_file_of_line_protocol_is_told_by_its_content(tmp_path):
     (tmp_path / "metrics.out").write_text("# DML\ncpu,host=a idle=1.5 10\ncpu,host=b idle=2 20\n")
-    assert rows(tmp_path / "metrics.out")[-1] == {"fields.idle": 2, "name": "cpu", "tags.host": "b", "timestamp": 20}
+    assert rows(tmp_path / "metrics.out")[-1] == {
+        "fields.idle": 2,
+        "name": "cpu",
+        "tags.host": "b",
+        "timestamp": 20,
+    }
 
 
 @pytest.fixture
