@@ -2,12 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo lint test test-images test-wheel soak bench kafka
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
+QUICK := --quick -rfE -m "not slow and not kafka and not soak and not images"
+
+.PHONY: install demo lint test-quick test test-bounds test-images test-wheel soak bench kafka
+
+# Python compiles just the modules that are used. Compiling all, as they are installed, takes 20 s more.
+unexport PYTHONDONTWRITEBYTECODE
+$(VENV)/.with-test: COMPILE := --compile-bytecode
 
 # One stamp per set of extras, so that `make demo` waits for no test tools.
 $(VENV)/.with-%: pyproject.toml
 	test -x $(BIN)/uv || { $(PYTHON) -m venv $(VENV) && $(BIN)/pip install --quiet uv; }
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".$(if $(filter-out core,$*),[$*])"
+	$(BIN)/uv pip install --quiet $(COMPILE) --python $(BIN)/python --editable ".$(if $(filter-out core,$*),[$*])"
 	$(BIN)/python -m compileall -q idestream producers consumers stream
 	touch $@
 
@@ -22,8 +29,17 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The tests that need no server, no browser and no data set.
+test-quick: lint
+	$(PYTEST) $(QUICK)
+
 test: lint
-	$(BIN)/pytest -m "not soak and not images"
+	$(PYTEST) --cov -m "not soak and not images"
+
+# numba's cache does not tell checked code from unchecked, so this has a cache of its own.
+test-bounds: install
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath .cache/bounds) \
+	    $(BIN)/pytest $(QUICK) tests/stream
 
 test-images: install $(VENV)/.with-images
 	$(BIN)/pytest -m images tests/stream/classification

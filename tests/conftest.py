@@ -5,6 +5,8 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import needs
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -16,11 +18,24 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure():
-    """A developer's own settings must not reach the commands under test."""
-    for name in list(os.environ):
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Skip tests that need a program or a data set.")
+
+
+def pytest_configure(config):
+    needs.quick = config.getoption("--quick")
+    for name in list(os.environ):  # a developer's own settings must not reach the commands under test
         if name.startswith("IDESTREAM_") and name != "IDESTREAM_DATA":
             del os.environ[name]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In a parallel run, one process has the broker, and a file's tests share their fixtures."""
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("kafka" if item.get_closest_marker("kafka") else item.path.stem)
+        )
 
 
 class Finished(NamedTuple):

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-TOLD_EVENTS = ("drift", "recovered", "schema")  # the rest is routine, and goes to --events only
+TOLD_EVENTS = ("drift", "recovered", "device", "schema")  # the rest is routine, and goes to --events only
 _END = Batch(0, pa.table({}))
 
 
