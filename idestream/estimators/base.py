@@ -234,9 +234,7 @@ class StreamClusterer(base.Clusterer):
             x = np.ascontiguousarray(values[part], np.float64)
             x = x if x.flags.carray else x.copy()
             rows = np.arange(self.rows, self.rows + len(x), dtype=np.int64)
-            self._assign_rows(
-                x, rows, learn, Assignments(out.cluster[part], out.score[part], out.outlier[part])
-            )
+            self._assign_rows(x, rows, learn, out.part(part))
             self.rows += len(x) if learn else 0
         if learn:
             self.unknown += table.count_others(self._fields, start)

@@ -111,11 +111,9 @@ class Fleet:
         )
         spans = list(starmap(slice, pairwise(accumulate(map(len, pending.values()), initial=0))))
         if issubclass(self.classes[0], Clusterer):
-            outs = [Assignments(**columns) for columns in sorted_answers]
+            outs = [Assignments.empty(len(order))._replace(**columns) for columns in sorted_answers]
             for member, span in zip(pending, spans, strict=True):
-                parts = [
-                    Assignments(cluster[span], score[span], outlier[span]) for cluster, score, outlier in outs
-                ]
+                parts = [out.part(span) for out in outs]
                 member.models.assign(values[span], rows[span], learn, parts)
         else:
             for member, span in zip(pending, spans, strict=True):

@@ -13,16 +13,23 @@ from idestream_core.arrays import Flags, Floats, Ints
 from idestream_core.models.base import Inputs, Model
 
 WARM_UP = 64  # records that a clusterer answers with -1; columns are chosen within as many
+REASONS = 3  # features that are named for an outlier, at most
 
 
 class Assignments(NamedTuple):
     cluster: Ints
     score: Floats  # rises with unusualness; 0 during the warm-up
     outlier: Flags
+    # [record, rank]: a feature's index, or -1, and its expected value. Written for outliers only.
+    evidence: Floats
 
     @classmethod
     def empty(cls, size: int) -> Assignments:
-        return cls(np.empty(size, np.int64), np.empty(size), np.empty(size, np.bool_))
+        evidence = np.full((size, REASONS, 2), -1.0)
+        return cls(np.empty(size, np.int64), np.empty(size), np.empty(size, np.bool_), evidence)
+
+    def part(self, span: slice) -> Assignments:
+        return Assignments(self.cluster[span], self.score[span], self.outlier[span], self.evidence[span])
 
 
 class Clusterer(Model):
