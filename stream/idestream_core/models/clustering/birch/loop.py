@@ -129,7 +129,7 @@ def _insert(head: Any, tree: Tree, path: Any, fits: bool, probe: Singles, cluste
 @hot_kernel
 def run(learnt: Learnt, x: Floats, start: int, learn: bool, out: Assignments) -> int:
     """Assign from `start` on. Return the index of a record after which something is due, or -1."""
-    (heads, scale, frame, tree, clusters, probes), (ids, score, outlier) = learnt, out
+    (heads, scale, frame, tree, clusters, probes), (ids, score, outlier, _) = learnt, out
     head, top, table = heads[0], tree.head[0], clusters.table
     slot = loaded = descended = 0  # among the probes
     for i in range(start, len(x)):

@@ -156,7 +156,7 @@ def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Ass
 
     Returns 0 when all are done, or else how many are done when one of them has set a signal.
     """
-    clock, (ids, scores, outliers) = memory.clock[0], out
+    clock, (ids, scores, outliers, _) = memory.clock[0], out
     place = clock.seen % len(memory.owners)
     for i in range(start, len(x)):
         record = x[i]
