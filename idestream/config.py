@@ -21,12 +21,13 @@ def make_configurable(command: click.Command) -> click.Command:
             help="A TOML file of options.",
         )
     )
-    for key, option in _options(command).items():
+    for key, option in options_by_key(command).items():
         option.envvar = option.envvar or f"IDESTREAM_{key.upper().replace('-', '_')}"
     return command
 
 
-def _options(command: click.Command) -> dict[str, click.Option]:
+def options_by_key(command: click.Command) -> dict[str, click.Option]:
+    """By its long name, without the dashes."""
     options = (parameter for parameter in command.params if isinstance(parameter, click.Option))
     return {max(option.opts, key=len).removeprefix("--"): option for option in options}
 
@@ -44,8 +45,8 @@ def _load(context: click.Context, _: click.Parameter, file: IO[bytes] | None) ->
     assert isinstance(root.command, click.Group)
     names = root.command.list_commands(root)
     commands = filter(None, (root.command.get_command(root, name) for name in names))
-    known = {key for command in commands for key in _options(command)}
-    own = _options(context.command)
+    known = {key for command in commands for key in options_by_key(command)}
+    own = options_by_key(context.command)
     shared = {key: value for key, value in document.items() if key not in names}
     section = document.get(context.command.name or "", {})
     if not isinstance(section, dict):
@@ -58,10 +59,10 @@ def _load(context: click.Context, _: click.Parameter, file: IO[bytes] | None) ->
             if key not in allowed:
                 raise SettingError(f"{file.name}: there is no option {written!r}")
             if key in own:
-                context.default_map[str(own[key].name)] = _as_typed(value, own[key])
+                context.default_map[str(own[key].name)] = as_typed(value, own[key])
 
 
-def _as_typed(value: Any, option: click.Option) -> str | list[str]:
+def as_typed(value: Any, option: click.Option) -> str | list[str]:
     """The value as it would stand on the command line, so that click checks it in the same way."""
     items = list(_items(value))
     return items if option.multiple else ",".join(items)
@@ -75,7 +76,7 @@ def _items(value: Any, path: str = "") -> Iterator[str]:
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from _items(inner, f"{path}.{key}" if path else key)
-    elif isinstance(value, list):
+    elif isinstance(value, list | tuple):
         for inner in value:
             yield from _items(inner, path)
     else:

@@ -21,7 +21,13 @@ from idestream_producers.base import Source
 log = logging.getLogger(__name__)
 
 
-def start_pipeline(settings: Settings, saved: Path | None, targets: Targets) -> Pipeline:
+def start_pipeline(
+    settings: Settings, saved: Path | None, targets: Targets, *, no_learn: bool = False, relabel: bool = False
+) -> Pipeline:
+    if no_learn and not saved:
+        raise SettingError("--no-learn applies saved models: name their file with --load")
+    if no_learn and relabel:
+        raise SettingError("--relabel learns in its first pass, which --no-learn forbids: give one")
     pipeline = Pipeline(settings)
     if saved:
         check_targets(targets._replace(save=None).by_option(), [saved])
@@ -29,6 +35,8 @@ def start_pipeline(settings: Settings, saved: Path | None, targets: Targets) -> 
             load(pipeline, saved.read_bytes())
         except StateError as error:
             raise StateError(f"--load {saved}: {error}") from error
+    if no_learn and not targets.save:
+        pipeline.rewind()  # nothing is continued, so rows are those of this source
     return pipeline
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import click
 
 from idestream.options import INPUT_FILE, OUTPUT_FILE, model_options, serving_options, source_options
-from idestream_core.errors import SettingError
 
 if TYPE_CHECKING:
     from idestream_core.settings import Settings
@@ -51,13 +50,7 @@ def run(
     from idestream.session import run_source, start_pipeline
     from idestream_consumers.sinks.results import Targets
 
-    if no_learn and not load:
-        raise SettingError("--no-learn applies saved models: name their file with --load")
-    if no_learn and relabel:
-        raise SettingError("--relabel learns in its first pass, which --no-learn forbids: give one")
     files = Targets(**targets)
-    pipeline = start_pipeline(source.complete(settings), load, files)
-    if no_learn and not files.save:
-        pipeline.rewind()  # nothing is continued, so rows are those of this source
+    pipeline = start_pipeline(source.complete(settings), load, files, no_learn=no_learn, relabel=relabel)
     address = None if port is None else (host, port)
     run_source(source, pipeline, files, address, learn=not no_learn, relabel=relabel, notify=notify)

@@ -110,3 +110,15 @@ class OutputFile:
                 self.file.close()
         if not self._is_device and not (keep and self.path.stat().st_size):
             self.path.unlink()
+
+
+def write_whole(target: Path, content: bytes) -> None:
+    """Replace the file only once all is written."""
+    file = OutputFile(target)
+    try:
+        file.write(content)
+        file.close()
+    except BaseException:
+        file.abandon(keep=False)
+        raise
+    file.publish(replace=True)

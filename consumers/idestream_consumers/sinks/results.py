@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -44,7 +44,7 @@ class ResultFiles:
         self._sinks: dict[str, Sink] = {}
         self._worth_keeping = False
 
-    def __enter__(self) -> ResultFiles:
+    def __enter__(self) -> Self:
         out, _, rejects, *_ = self._targets
         kinds = {"--out": sink_for(out)} if out else {}
         if rejects:
@@ -75,7 +75,7 @@ class ResultFiles:
         if result.events and (file := self._files.get("--events")):
             file.write(msgspec.json.Encoder().encode_lines(result.events))
         if sink := self._sinks.get("--rejects"):
-            sink.write(_reject_table(result.rejects))
+            sink.write(reject_table(result.rejects))
 
     def write_state(self, pipeline: Pipeline) -> None:
         if file := self._files.get("--save"):
@@ -106,7 +106,7 @@ class ResultFiles:
         return [file.path for name, file in files.items() if not file.publish(whole or name == "--save")]
 
 
-def _reject_table(rejects: list[Reject]) -> pa.Table:
+def reject_table(rejects: list[Reject]) -> pa.Table:
     lines = np.array([-1 if reject.position is None else reject.position for reject in rejects], np.int64)
     return pa.table(
         {
