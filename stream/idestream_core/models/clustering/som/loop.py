@@ -108,7 +108,7 @@ def train(heads: Records, lattice: Lattice, tallies: Records, sample: Singles) -
 @hot_kernel
 def run(learnt: Learnt, x: Floats, start: int, learn: bool, out: Assignments) -> int:
     """Assign from `start` on. Return the index of a record after which the map must be laid out, or -1."""
-    (heads, scale, frame, lattice, tallies, held, point), (cluster, score, outlier) = learnt, out
+    (heads, scale, frame, lattice, tallies, held, point), (cluster, score, outlier, _) = learnt, out
     head = heads[0]
     for i in range(start, len(x)):
         if head.is_open:
