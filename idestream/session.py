@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from idestream.serving import Address, served
 from idestream_consumers.local.runner import Run
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_consumers.reporting.summary import summarise
@@ -44,7 +45,7 @@ def run_source(
     source: Source,
     pipeline: Pipeline,
     targets: Targets,
-    address: tuple[str, int] | None,
+    address: Address,
     *,
     learn: bool = True,
     relabel: bool = False,
@@ -54,7 +55,7 @@ def run_source(
     live = source.endless or not source.repeatable
     if relabel and live:
         raise SettingError("--relabel reads its source twice, so it needs a file and an end")
-    monitor = Monitor(source.name, views=bool(address or targets.report))
+    monitor = Monitor(source.name, views=address[1] is not None or bool(targets.report))
     with ExitStack() as stack:
         webhook = None
         if notify:
@@ -62,10 +63,7 @@ def run_source(
 
             webhook = stack.enter_context(Webhook(notify, source.name))
         files = stack.enter_context(ResultFiles(targets, source.paths, live))
-        if address:
-            from idestream_consumers.monitoring.server import serve
-
-            log.info(f"Live page: {stack.enter_context(serve(monitor, *address))}")
+        stack.enter_context(served(monitor, address))
         run = Run(source.batches, pipeline, monitor, files, source.total, live, webhook)
         stack.enter_context(run.stopped_by_signals())
         if relabel:

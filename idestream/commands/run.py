@@ -52,5 +52,4 @@ def run(
 
     files = Targets(**targets)
     pipeline = start_pipeline(source.complete(settings), load, files, no_learn=no_learn, relabel=relabel)
-    address = None if port is None else (host, port)
-    run_source(source, pipeline, files, address, learn=not no_learn, relabel=relabel, notify=notify)
+    run_source(source, pipeline, files, (host, port), learn=not no_learn, relabel=relabel, notify=notify)

@@ -9,7 +9,7 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from http import HTTPStatus
 from http.client import HTTPException
@@ -98,13 +98,16 @@ class Webhook:
             log.warning(f"--notify: {counted(unsent, 'change')} could not be posted")
 
     def notify(
-        self, events: Iterable[Event], partition: int | None = None, written: float | None = None
+        self,
+        events: Iterable[Event],
+        partition: int | None = None,
+        written: Callable[[int], float] | None = None,
     ) -> None:
-        """Returns at once. `written` is the time of the records' message, in seconds since 1970."""
+        """Returns at once. `written(row)` is the time of the row's message, in seconds since 1970."""
         for event in events:
             if event.type not in HEADINGS:
                 continue
-            if age(event, written) > NEWS_SECONDS:
+            if age(event, written(event.row) if written else None) > NEWS_SECONDS:
                 _warn_once(self._told, f"changes over {duration(NEWS_SECONDS)} old are not posted")
             elif len(self._waiting) >= WAITING:
                 _warn_once(self._told, f"{WAITING:,} posts are waiting, so further ones are dropped")

@@ -66,8 +66,8 @@ def test_names_from_the_data_stay_inside_code_spans_and_mention_nobody(text):
 
 def test_old_records_wake_nobody(caplog):
     with Receiver() as receiver, Webhook(receiver.url, "plant") as hook:
-        hook.notify([drift(100, time="2020-01-01T00:00:00Z"), drift(200)], written=time.time())
-        hook.notify([drift(300)], written=time.time() - 3600)
+        hook.notify([drift(100, time="2020-01-01T00:00:00Z"), drift(200)], written=lambda row: time.time())
+        hook.notify([drift(300)], written=lambda row: time.time() - 3600)
     assert rows(receiver.posts) == [200]
     assert caplog.text.count("are not posted") == 1
 
