@@ -32,7 +32,7 @@ DEEPEST_ARCHIVE = 3  # archives in a folder or in archives
 
 _ARFF = re.compile(rb"(?:\s*%[^\n]*\n)*+\s*@relation\b", re.IGNORECASE)
 # The second form is a log whose first line is cut off, or is a banner.
-_JSON = re.compile(rb"\s*(?:\[\s*)?\{\s*[\"}]|(?:.*+\n){1,3}\{\s*\"[^\"]*\"\s*:")
+_JSON = re.compile(rb"(?:\s|(?://|```).*+\n)*+(?:\[\s*)?\{\s*[\"}]|(?:.*+\n){1,3}\{\s*\"[^\"]*\"\s*:")
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _LINE_PROTOCOL = re.compile(rb"(?:\s*#.*+\n)*+\s*(.{1,9999}+)\n")
 _PARTITION = re.compile(r"(?:^|(?<=/))([^/=]+)=([^/]*)/")

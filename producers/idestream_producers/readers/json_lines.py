@@ -22,8 +22,9 @@ log = logging.getLogger(__name__)
 Part = tuple[list[bytes], Ints]  # records, and the lines on which they begin
 LEAST_TABLE = 20  # fewer objects in a lone record may well be the items of an order
 
-_NOT_LINES = re.compile(rb"\s*(\[\s*(\{|\]\s*\Z|\Z)|\{[ \t]*\n\s*(\"|\Z))")
-_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_NOTE = r"(?://|```).*+\n"  # a comment, or the fence of text that was copied from a page
+_NOT_LINES = re.compile(rf'(?:\s|{_NOTE})*+(\[\s*(\{{|\]\s*\Z|\Z)|\{{[ \t]*\n\s*("|\Z))'.encode())
+_BETWEEN_RECORDS = re.compile(rf"(?:[\s,\[\]]++|{_NOTE})*+")
 
 
 def read_json(blocks: Iterator[bytes], name: str, alone: bool) -> Iterator[Batch]:

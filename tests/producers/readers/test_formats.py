@@ -118,6 +118,12 @@ def test_a_first_json_line_that_is_broken_does_not_hide_the_format(tmp_path):
     assert rows(tmp_path / "log") == [(1, "not_json"), *[{"a": 1, "b": 2}] * 3]
 
 
+@pytest.mark.parametrize("name", ["t.json", "t.txt"])
+def test_a_comment_or_a_code_fence_around_indented_json_is_passed_over(tmp_path, name):
+    (tmp_path / name).write_text(f"```json\n// from the wiki\n{json.dumps(RECORDS, indent=2)}\n```")
+    assert rows(tmp_path / name) == RECORDS
+
+
 def test_a_broken_json_array_names_the_line(tmp_path):
     (tmp_path / "t.json").write_text('[\n{"a": 1},\n{"a": 2},\n{"a": }\n]')
     with pytest.raises(UserError, match="line 4 is not valid JSON"):
