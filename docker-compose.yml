@@ -1,5 +1,5 @@
 # Three data sets replayed through Kafka, a worker for each, Prometheus and Grafana.
-# `docker compose up`, then open http://localhost:3000. docs/dashboards.md has the details.
+# `docker compose up`, then open http://localhost:3000. docs/deployment.md has the details.
 
 x-idestream: &idestream
   build:
@@ -14,6 +14,7 @@ x-idestream: &idestream
 
 x-replay: &replay
   <<: *idestream
+  restart: on-failure:3 # a download that fails is tried again, but not without end
   environment:
     IDESTREAM_DATA: /data
   volumes:

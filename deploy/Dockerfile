@@ -1,7 +1,9 @@
 # Build it from the repository's root: docker build -f deploy/Dockerfile .
 FROM python:3.12.11-slim-bookworm
 
-RUN --mount=type=bind,target=/source pip install --no-cache-dir /source
+# Add others with --build-arg, such as EXTRAS=fast,aws,text.
+ARG EXTRAS=fast
+RUN --mount=type=bind,target=/source pip install --no-cache-dir "/source[${EXTRAS}]"
 
 RUN useradd --create-home --uid 10001 idestream && install -d -o idestream /home/idestream/.cache
 USER 10001

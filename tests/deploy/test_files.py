@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,18 @@ def test_images_are_pinned_ports_stay_on_loopback_and_no_password_is_set():
         assert ("healthcheck" in service) == ("ports" in service)
         assert "PASSWORD" not in str(service)
     assert SERVICES["grafana"]["environment"]["GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION"] == "true"
+
+
+def test_a_replay_that_cannot_download_gives_up_and_takes_no_other_service_with_it():
+    replays = {name for name in SERVICES if name.startswith("replay")}
+    assert {SERVICES[name]["restart"] for name in replays} == {"on-failure:3"}
+    assert not any(replays & set(service.get("depends_on", ())) for service in SERVICES.values())
+
+
+def test_the_image_and_make_install_have_the_fast_kafka_client():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert "fast" in re.findall(r"\w+", extras["test"][0])
+    assert "ARG EXTRAS=fast\n" in (ROOT / "deploy/Dockerfile").read_text()
 
 
 def test_prometheus_scrapes_every_worker_and_grafana_finds_its_files():
