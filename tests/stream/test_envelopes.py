@@ -120,6 +120,8 @@ DECIMAL = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "pa
         (DECIMAL, "not base64", "not base64"),
         ({"type": "array", "items": DECIMAL}, [encoded(1), encoded(250)], [0.01, 2.5]),
         ({"name": "io.debezium.data.VariableScaleDecimal"}, {"scale": 1, "value": encoded(15)}, 1.5),
+        ({"name": "io.debezium.data.Json"}, "[1, 2]", [1, 2]),
+        ({"name": "io.debezium.data.Json"}, "{broken", "{broken"),
         ({"name": "org.apache.kafka.connect.data.Date"}, 1, "1970-01-02"),
         ({"name": "org.apache.kafka.connect.data.Time"}, 3_600_500, "01:00:00.500000"),
         ({"name": "io.debezium.time.MicroTimestamp"}, 1_700_000_000_000_001, "2023-11-14T22:13:20.000001Z"),

@@ -31,7 +31,8 @@ def read_json(blocks: Iterator[bytes], name: str, alone: bool) -> Iterator[Batch
     """A file that is `alone` may be one object around a table. In a folder, that could be one record."""
     first = next(blocks)
     blocks = filter(None, chain([first], blocks))
-    parts = _spread_records(blocks, name) if _NOT_LINES.match(first) else _lines(without_long_lines(blocks))
+    is_spread = _NOT_LINES.match(first) and not _lists_readings(first)
+    parts = _spread_records(blocks, name) if is_spread else _lines(without_long_lines(blocks))
     opening = list(islice(parts, 1))
     inside = _table_inside(parse_json(opening[0][0][0])) if alone and _count(opening) == 1 else []
     if len(inside) >= LEAST_TABLE:
@@ -42,6 +43,15 @@ def read_json(blocks: Iterator[bytes], name: str, alone: bool) -> Iterator[Batch
             return
     for records, lines in chain(opening, parts):
         yield from json_batches(records, lines)
+
+
+def _lists_readings(text: bytes) -> bool:
+    """Whether each line is one message of named readings. The pages of a table would not repeat a name."""
+    lines = text.split(b"\n", 2)[:-1]
+    match [parse_json(line) for line in lines if line.startswith(b"[")] if len(lines) == 2 else None:
+        case [dict(first), dict(second)]:
+            return not first.keys().isdisjoint(second) and not any(f"{name}_2" in first for name in first)
+    return False
 
 
 def _count(parts: Iterable[Part]) -> int:

@@ -57,6 +57,8 @@ def _converter(schema: object, depth: int) -> Convert | None:
             return lambda text: _decimal(text, scale)
         case {"name": "io.debezium.data.VariableScaleDecimal"}:
             return lambda parts: _decimal(parts["value"], parts["scale"])
+        case {"name": "io.debezium.data.Json"}:  # a JSON column, or a MongoDB document
+            return msgspec.json.decode
         case {"name": str(name)} if name in _TIMES:
             return partial(_time, *_TIMES[name])
         case {"type": "struct", "fields": list(fields)}:
@@ -74,7 +76,7 @@ def _tried(convert: Convert, value: object) -> object:
     """What is not encoded as its schema says stays as it is: a null, or a decimal that came as a number."""
     try:
         return None if value is None else convert(value)
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+    except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError):
         return value
 
 

@@ -52,7 +52,12 @@ def json_batches(lines: Sequence[bytes], positions: Ints | None = None) -> Itera
 
 
 def parse_json(data: bytes) -> object:
-    """The parsed value, or a Fault. Line protocol is read as the JSON that Telegraf would write for it."""
+    """The parsed value, or a Fault. Line protocol and lists of named readings become objects."""
+    parsed = _parsed(data)
+    return (by_name(parsed) or parsed) if type(parsed) is list and len(parsed) > 1 else parsed
+
+
+def _parsed(data: bytes) -> object:
     if len(data) > MAX_RECORD_BYTES:
         return TOO_LARGE
     try:

@@ -124,6 +124,21 @@ def test_a_comment_or_a_code_fence_around_indented_json_is_passed_over(tmp_path,
     assert rows(tmp_path / name) == RECORDS
 
 
+@pytest.mark.parametrize(
+    ("names", "first"),
+    [
+        (["ab", "ba"], {"a": 0, "b": 1}),
+        (["ab", "cd"], {"n": "a", "v": 0}),
+        (["aab", "abb"], {"n": "a", "v": 0}),
+    ],
+    ids=["messages", "pages of things", "pages of readings"],
+)
+def test_a_list_on_each_line_is_a_message_only_if_the_lines_name_the_same_readings(tmp_path, names, first):
+    lists = [[{"n": name, "v": value} for value, name in enumerate(line)] for line in names]
+    (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, lists)) + "\n")
+    assert rows(tmp_path / "t.jsonl")[0] == first
+
+
 def test_a_broken_json_array_names_the_line(tmp_path):
     (tmp_path / "t.json").write_text('[\n{"a": 1},\n{"a": 2},\n{"a": }\n]')
     with pytest.raises(UserError, match="line 4 is not valid JSON"):
