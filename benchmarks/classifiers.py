@@ -40,7 +40,7 @@ def predict_then_learn(vectorizer, learner, texts, labels):
     return np.array(predictions)
 
 
-class Trials:
+class EncodedData:
     """Records that are encoded once, for many runs of one model in different orders."""
 
     def __init__(self, name, table, features=()):

@@ -6,7 +6,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
-from benchmarks.classifiers import SHUFFLES, Trials, data_path, spread, whole_table
+from benchmarks.classifiers import SHUFFLES, EncodedData, data_path, spread, whole_table
 from benchmarks.frame import Table, cpu_seconds, rate, ratio
 from idestream_core.data.batch import Batch
 from idestream_core.models.classification.images import ImagesParameters
@@ -21,13 +21,13 @@ NETWORK_BATCHES = (4, 16)  # the network alone gets the best of these
 
 
 def quality(flowers):
-    trials, half = Trials("images", flowers), len(flowers) // 2
+    data, half = EncodedData("images", flowers), len(flowers) // 2
     scores = {column: [] for column in LEARNERS}
     for seed in range(SHUFFLES):
-        order = trials.order(seed)
-        _, outputs = trials.train(order, seed)
+        order = data.order(seed)
+        _, outputs = data.train(order, seed)
         for column, found in scores.items():
-            found.append(np.mean((outputs[column] == trials.truths[order])[half:]))
+            found.append(np.mean((outputs[column] == data.truths[order])[half:]))
     stack = np.array(scores["prediction"])
     rows = [
         [
@@ -37,9 +37,9 @@ def quality(flowers):
         ]
         for column, title in LEARNERS.items()
     ]
-    embeddings = np.array([picture.embedding for picture in trials.values])
+    embeddings = np.array([picture.embedding for picture in data.values])
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    offline = cross_val_score(LogisticRegression(C=10), embeddings, trials.truths, cv=folds).mean()
+    offline = cross_val_score(LogisticRegression(C=10), embeddings, data.truths, cv=folds).mean()
     rows.append(["Offline logistic regression, 5-fold", float(offline), None])
     return Table("images-quality", ["", "Accuracy", "Shuffles in which it beat the stack"], rows)
 

@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.svm import LinearSVC
 
-from benchmarks.classifiers import SHUFFLES, Trials, data_path, predict, recall, spread, whole_table
+from benchmarks.classifiers import SHUFFLES, EncodedData, data_path, predict, recall, spread, whole_table
 from benchmarks.frame import Table
 from benchmarks.written_mail import written_mail
 
@@ -26,8 +26,8 @@ def texts(mails):
     return [mail.text.decode() for mail in mails]
 
 
-def in_stream(trials):
-    runs = [(trials.train(order)[1], trials.truths[order]) for order in map(trials.order, range(SHUFFLES))]
+def in_stream(data):
+    runs = [(data.train(order)[1], data.truths[order]) for order in map(data.order, range(SHUFFLES))]
     rows = [
         [
             title,
@@ -38,20 +38,20 @@ def in_stream(trials):
     return Table("phishing-stream", ["", *FIGURES], rows)
 
 
-def ten_fold(trials, vectors):
+def ten_fold(data, vectors):
     _, groups = connected_components(vectors @ vectors.T > NEAR_DUPLICATE)
-    folds = StratifiedGroupKFold(10, shuffle=True, random_state=0).split(groups, trials.truths, groups)
-    outputs = trials.cross_validate(folds)
-    rows = [[title, *figures(outputs[name], trials.truths), PAPER[name]] for name, title in VOTERS.items()]
+    folds = StratifiedGroupKFold(10, shuffle=True, random_state=0).split(groups, data.truths, groups)
+    outputs = data.cross_validate(folds)
+    rows = [[title, *figures(outputs[name], data.truths), PAPER[name]] for name, title in VOTERS.items()]
     return Table("phishing-folds", ["", *FIGURES, "The paper's accuracy"], rows)
 
 
-def recent(trials, vectorizer, vectors):
-    models = [trials.train(trials.order(seed))[0] for seed in range(SHUFFLES)]
-    words_alone = LinearSVC(random_state=0).fit(vectors, trials.truths)
+def recent(data, vectorizer, vectors):
+    models = [data.train(data.order(seed))[0] for seed in range(SHUFFLES)]
+    words_alone = LinearSVC(random_state=0).fit(vectors, data.truths)
     rows = []
     for name, truth in (("phishing", "phishing"), ("newsletters", "ham")):
-        mails = trials.encoder.encode(pa.table({"mail": written_mail(f"held_out_{name}")})).values
+        mails = data.encoder.encode(pa.table({"mail": written_mail(f"held_out_{name}")})).values
         ours = spread([np.mean(predict(model, mails)["prediction"] == truth) for model in models])
         theirs = float(np.mean(words_alone.predict(vectorizer.transform(texts(mails))) == truth))
         rows.append([name.capitalize(), len(mails), ours, theirs])
@@ -59,11 +59,11 @@ def recent(trials, vectorizer, vectors):
 
 
 def tables():
-    trials, vectorizer = (
-        Trials("phishing", whole_table(data_path("mail"))),
+    data, vectorizer = (
+        EncodedData("phishing", whole_table(data_path("mail"))),
         TfidfVectorizer(sublinear_tf=True),
     )
-    vectors = vectorizer.fit_transform(texts(trials.values))
-    yield in_stream(trials)
-    yield ten_fold(trials, vectors)
-    yield recent(trials, vectorizer, vectors)
+    vectors = vectorizer.fit_transform(texts(data.values))
+    yield in_stream(data)
+    yield ten_fold(data, vectors)
+    yield recent(data, vectorizer, vectors)

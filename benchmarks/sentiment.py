@@ -8,7 +8,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from benchmarks.classifiers import SHUFFLES, Trials, data_path, recall, spread
+from benchmarks.classifiers import SHUFFLES, EncodedData, data_path, recall, spread
 from benchmarks.frame import Table
 from idestream_producers.sources import open_source
 
@@ -27,18 +27,18 @@ def balanced_accuracy(predictions, truths):
 
 def tables():
     reviews = distinct_reviews()
-    trials = Trials("sentiment", reviews, ("reviewText",))
-    texts, truths = reviews["reviewText"].to_pylist(), trials.truths
+    data = EncodedData("sentiment", reviews, ("reviewText",))
+    texts, truths = reviews["reviewText"].to_pylist(), data.truths
 
     def folds(seed):
         return StratifiedKFold(5, shuffle=True, random_state=seed).split(np.zeros(len(truths)), truths)
 
     def streamed(seed):
-        order = trials.order(seed)
-        return balanced_accuracy(trials.train(order, seed)[1]["prediction"], truths[order])
+        order = data.order(seed)
+        return balanced_accuracy(data.train(order, seed)[1]["prediction"], truths[order])
 
     def folded(seed):
-        return balanced_accuracy(trials.cross_validate(folds(seed), seed)["prediction"], truths)
+        return balanced_accuracy(data.cross_validate(folds(seed), seed)["prediction"], truths)
 
     def peer(learner):
         said = cross_val_predict(

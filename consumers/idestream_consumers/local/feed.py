@@ -10,7 +10,7 @@ from threading import Event, Thread
 from idestream_core.data.batch import Batch
 
 AHEAD = 2  # batches; more would only cost memory
-PATIENCE = 0.1  # seconds for which either side waits before it looks up
+POLL_SECONDS = 0.1  # for which either side waits before it checks whether to stop
 
 
 def read_ahead(read: Callable[[], Iterable[Batch]]) -> Generator[Batch | None, None, None]:
@@ -21,13 +21,15 @@ def read_ahead(read: Callable[[], Iterable[Batch]]) -> Generator[Batch | None, N
     def offer(item: Batch | BaseException) -> bool:
         while not closed.is_set():
             with suppress(Full):
-                queue.put(item, timeout=PATIENCE)
+                queue.put(item, timeout=POLL_SECONDS)
                 return True
         return False
 
     def fill() -> None:
         try:
-            all(offer(batch) for batch in read())
+            for batch in read():
+                if not offer(batch):
+                    return
             offer(StopIteration())
         except BaseException as error:
             offer(error)
@@ -37,7 +39,7 @@ def read_ahead(read: Callable[[], Iterable[Batch]]) -> Generator[Batch | None, N
     try:
         while True:
             try:
-                item = queue.get(timeout=PATIENCE)
+                item = queue.get(timeout=POLL_SECONDS)
             except Empty:
                 yield None
                 continue
@@ -48,4 +50,4 @@ def read_ahead(read: Callable[[], Iterable[Batch]]) -> Generator[Batch | None, N
             yield item
     finally:
         closed.set()
-        thread.join(5 * PATIENCE)  # long enough to leave Arrow; a thread that waits on a pipe is left
+        thread.join(5 * POLL_SECONDS)  # long enough to leave Arrow; a thread that waits on a pipe is left

@@ -79,7 +79,7 @@ class CsvSink(Sink):
         self.output.write((",".join(_csv_cells(from_texts(schema.names)).to_pylist()) + "\n").encode())
 
     def _append(self, table: pa.Table) -> None:
-        if not any(_may_need_care(whole(column)) for column in table.columns):
+        if not any(_may_need_escaping(whole(column)) for column in table.columns):
             lines = pa.BufferOutputStream()
             write_csv(table, lines, _UNQUOTED)
             self.output.write(lines.getvalue())
@@ -97,7 +97,7 @@ def _csv_cells(column: pa.Array) -> pa.Array:
     >>> _csv_cells(pa.array(["a", "=1+1", "-2.5", 'say "hi"'])).to_pylist()
     ['a', "'=1+1", '-2.5', '"say ""hi""\"']
     """
-    if not _may_need_care(column):
+    if not _may_need_escaping(column):
         return column.cast(pa.string())
     is_formula = pc.and_not(*(pc.match_substring_regex(column, pattern) for pattern in (_FORMULA, NUMBER)))
     column = pc.if_else(is_formula, pc.binary_replace_slice(column, 0, 0, "'"), column)
@@ -105,7 +105,7 @@ def _csv_cells(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(column, _NEEDS_QUOTES), quoted, column)
 
 
-def _may_need_care(column: pa.Array) -> bool:
+def _may_need_escaping(column: pa.Array) -> bool:
     if pa.types.is_primitive(column.type):
         return False
     if may_hold(column, '",;\t\r\n=\0'):

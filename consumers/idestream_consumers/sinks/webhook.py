@@ -35,7 +35,7 @@ WAITING = 1000  # posts; more than Slack takes in the time for which they are ne
 TIMEOUT = 10  # seconds of silence after which an attempt has failed
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # seconds between attempts
 CLOSING_SECONDS = 5  # the most that unsent posts delay the end of a command
-_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)  # as are all from 500 on
+_TEMPORARY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)  # as are all from 500 on
 # These would end a code span, or mention someone from within it. Their wide forms read the same.
 _INERT = str.maketrans({"`": "\uff40", "<": "\uff1c", ">": "\uff1e", "@": "\uff20"})
 
@@ -84,7 +84,7 @@ class Webhook:
         self._wake, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._send_all, name="webhook", daemon=True)
         self._told: set[str] = set()  # warnings of the stream's thread
-        self._troubles: set[str] = set()  # and of the sender's, since a post last went through
+        self._told_by_sender: set[str] = set()  # since a post last went through
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -124,7 +124,7 @@ class Webhook:
                 self._wake.clear()
             elif time.monotonic() > self._waiting[0].deadline:
                 self._waiting.popleft()
-                _warn_once(self._troubles, f"posts are dropped after {duration(NEWS_SECONDS)}")
+                _warn_once(self._told_by_sender, f"posts are dropped after {duration(NEWS_SECONDS)}")
             elif (asked := self._send(self._waiting[0].body)) is None:
                 self._waiting.popleft()
                 pause = FIRST_PAUSE
@@ -141,16 +141,16 @@ class Webhook:
             self._opener.open(Request(self._url, body, self._headers), timeout=TIMEOUT).close()
         except HTTPError as error:
             error.close()
-            if error.code < HTTPStatus.INTERNAL_SERVER_ERROR and error.code not in _PASSING:
+            if error.code < HTTPStatus.INTERNAL_SERVER_ERROR and error.code not in _TEMPORARY:
                 log.warning(f"--notify: a post was refused with status {error.code}: check the address")
                 return None
-            _warn_once(self._troubles, f"the webhook answered with status {error.code}; trying again")
+            _warn_once(self._told_by_sender, f"the webhook answered with status {error.code}; trying again")
             asked = error.headers.get("Retry-After", "")
             return float(asked) if asked.isdecimal() else 0
         except (OSError, HTTPException) as error:
-            _warn_once(self._troubles, f"the webhook cannot be reached ({_cause(error)}); trying again")
+            _warn_once(self._told_by_sender, f"the webhook cannot be reached ({_cause(error)}); trying again")
             return 0
-        self._troubles.clear()
+        self._told_by_sender.clear()
         return None
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from idestream_core.errors import UserError
 from idestream_core.models.classification.features.pictures import decoding
 from idestream_core.models.classification.features.pictures.decoding import decode
 from tests.samples import sample_table, saved
@@ -74,11 +75,11 @@ def test_no_class_is_forgotten_when_they_come_one_after_another():
     assert accuracy(answers(pipeline, sample_table("image", 30, seed=1), learn=False)) == 1
 
 
-def test_a_copy_matches_its_original_highly_and_strangers_match_nothing():
+def test_a_copy_matches_its_original_highly_and_others_match_nothing():
     pictures = [*map(noise, range(20)), noise(7)]
-    first, *strangers, copy = answers(images(), image=pictures, name=[f"{n}.png" for n in range(21)])
+    first, *others, copy = answers(images(), image=pictures, name=[f"{n}.png" for n in range(21)])
     assert (first["nearest"], first["band"]) == (None, None)
-    assert {row["band"] for row in strangers[5:]} == {"low"}
+    assert {row["band"] for row in others[5:]} == {"low"}
     assert (copy["nearest"], copy["similarity"], copy["band"]) == ("7.png", 1, "high")
     assert copy["also_near"].count("low)") == 2
 
@@ -87,8 +88,6 @@ def test_a_picture_without_a_name_is_matched_by_its_row():
     assert answers(images(), image=[noise(0), noise(1), noise(1)])[-1]["nearest"] == "row 1"
 
 
-def test_labels_past_the_limit_are_counted_and_teach_nothing():
-    pipeline = images(max_classes=2)
-    rows = answers(pipeline, image=[*map(noise, range(5))], label=list("abcdc"))
-    assert {row["prediction"] for row in rows[1:]} <= {"a", "b"}
-    assert pipeline.snapshots()["images"].counters["refused_labels"] == 3
+def test_more_labels_than_the_limit_are_refused_and_not_answered_wrongly():
+    with pytest.raises(UserError, match=r"more than 2 different labels.*images\.max_classes"):
+        answers(images(max_classes=2), image=[*map(noise, range(5))], label=list("abcdc"))

@@ -1,5 +1,6 @@
 import base64
 import socket
+from email.message import EmailMessage
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,9 @@ from hypothesis import strategies as st
 from benchmarks import written_mail as written
 from benchmarks.written_mail import compose, written_mail
 from idestream_core.models.classification.features.mail import CUES, MailEncoder
-from idestream_core.models.classification.features.mail.markup import LONG_MARKUP, tamed
+from idestream_core.models.classification.features.mail.markup import LONG_MARKUP, simplified
 from idestream_core.models.classification.features.mail.parsing import Link, parse_mail
+from idestream_core.models.classification.phishing import Phishing
 from idestream_producers.readers.documents import read_documents
 from tests.needs import need_data
 from tests.stream.classification.using import accuracy, answers, pipeline_of, process
@@ -56,6 +58,29 @@ def test_training_on_old_mail_carries_over_to_recent_lures_and_newsletters(corpu
     for label, least in (("phishing", 0.85), ("ham", 0.95)):
         mails = written_mail(f"tuning_{label}")
         assert accuracy(answers(pipeline, learn=False, mail=mails, label=[label] * len(mails))) >= least
+
+
+@pytest.mark.parametrize(
+    ("truth", "labels"),
+    [
+        ("phishing", ["Junk", "november-spam", "notified_phish", "casino_spam", "isPhishing", "1.0", " 1 "]),
+        (
+            "ham",
+            ["nospam", "is_not_spam", "isNotSpam", "non-phishing", "not a scam", "0", "-1", "11", "Inbox"],
+        ),
+        (None, [None, " ", "?", "Unknown", "n/a", "unlabelled"]),
+    ],
+)
+def test_a_label_teaches_the_class_that_it_means(truth, labels):
+    assert {label: Phishing.truth(label) for label in labels} == dict.fromkeys(labels, truth)
+
+
+def test_a_risky_attachment_is_seen_behind_many_harmless_ones():
+    mail = EmailMessage()
+    mail["Subject"] = "Photos"
+    for name in [*(f"{number}.png" for number in range(50)), "last.exe"]:
+        mail.add_attachment(b"x", "application", "octet-stream", filename=name)
+    assert "last.exe" in answers(pipeline_of("phishing"), mail=[mail.as_bytes()])[0]["reasons"]
 
 
 def test_a_verdict_gives_its_reasons():
@@ -202,9 +227,9 @@ def test_neither_a_large_inline_picture_nor_unclosed_tags_hide_a_link():
 
 @pytest.mark.parametrize("form", [" a{}", "/a{}", " a{}='>'", " a{}<b"])
 def test_a_tag_with_endless_attributes_keeps_only_those_that_are_read(form):
-    crowd = "".join(map(form.format, range(9_000)))
-    page = f"""<!-- <p x=" --><a{crowd} HREF = 'http://x.example/"x' href=y>Sign in</a>"""
-    assert tamed(page) == """<!-- <p x=" --><a href="http://x.example/&quot;x">Sign in</a>"""
+    attributes = "".join(map(form.format, range(9_000)))
+    page = f"""<!-- <p x=" --><a{attributes} HREF = 'http://x.example/"x' href=y>Sign in</a>"""
+    assert simplified(page) == """<!-- <p x=" --><a href="http://x.example/&quot;x">Sign in</a>"""
     assert parse_mail(f"Content-Type: text/html\n\n{page}".encode()).links == [
         Link("Sign in", 'http://x.example/"x')
     ]

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from benchmarks.classifiers import Trials
+from benchmarks.classifiers import EncodedData
 from benchmarks.sentiment import balanced_accuracy, distinct_reviews
 from idestream_core.data.state import dumps
+from idestream_core.errors import UserError
 from idestream_core.models.classification.sentiment.review_map import positive_shares
 from tests.needs import need_data
 from tests.samples import WORDS, sample_table
@@ -25,11 +26,11 @@ def taught():
 
 def test_real_reviews_reach_the_balanced_accuracy_aimed_at():
     need_data("reviews", "see docs/sentiment.md")
-    trials = Trials("sentiment", distinct_reviews(), ("reviewText",))
-    order = trials.order(0)
+    data = EncodedData("sentiment", distinct_reviews(), ("reviewText",))
+    order = data.order(0)
     folds = [(np.delete(order, np.s_[fold::5]), order[fold::5]) for fold in range(5)]
-    assert balanced_accuracy(trials.cross_validate(folds)["prediction"], trials.truths) >= 0.78
-    assert balanced_accuracy(trials.train(order)[1]["prediction"], trials.truths[order]) >= 0.72
+    assert balanced_accuracy(data.cross_validate(folds)["prediction"], data.truths) >= 0.78
+    assert balanced_accuracy(data.train(order)[1]["prediction"], data.truths[order]) >= 0.72
 
 
 def test_letter_case_in_the_names_of_columns_does_not_count():
@@ -72,6 +73,20 @@ def test_three_stars_and_missing_labels_teach_nothing():
     assert dumps(model.get_state()) == before
 
 
+@pytest.mark.parametrize("labels", [[0, 1] * 10, [1] * 20 + [0] * 20, [-1, 1] * 10, [*range(1, 11)] * 2])
+def test_labels_on_another_scale_are_refused_and_not_taken_for_stars(labels):
+    with pytest.raises(UserError, match="1 to 5 stars"):
+        process(pipeline_of("sentiment"), text=["it is good"] * len(labels), label=labels)
+
+
+@pytest.mark.parametrize("labels", [["pos", "neg"] * 50, [0, 0, *[5, 1, 5, 1, 0, 3, 5, 1] * 20]])
+def test_short_words_are_labels_and_a_few_stray_numbers_do_no_harm(labels):
+    pipeline = pipeline_of("sentiment")
+    texts = ["it is good" if label in (5, "pos") else "it is bad" for label in labels]
+    process(pipeline, text=texts, label=labels)
+    assert verdicts(pipeline, "good", "bad") == ["positive", "negative"]
+
+
 @pytest.mark.parametrize(("vader", "due"), [(True, ["positive", "negative"]), (False, ["neutral"] * 2)])
 def test_without_labels_vader_teaches(vader, due):
     pipeline = pipeline_of("sentiment", vader=vader)
@@ -79,7 +94,7 @@ def test_without_labels_vader_teaches(vader, due):
     assert verdicts(pipeline, "zorb", "quux") == due
 
 
-def test_each_class_has_the_same_say_however_rare():
+def test_each_class_has_the_same_weight_however_rare():
     model, inputs = build("sentiment"), inputs_for("sentiment", 0)
     model.step(inputs)
     shares = positive_shares(model.known)

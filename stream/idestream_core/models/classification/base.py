@@ -42,18 +42,18 @@ class Classifier(Model):
     def knowledge(self) -> State:
         """The arrays and lists that learning changes in place, by name, in dicts or named tuples."""
 
-    def lessons(self, inputs: Inputs) -> list[str | None]:
-        """The class that each record teaches, if any."""
+    def targets(self, inputs: Inputs) -> list[str | None]:
+        """The class to learn from each record, or None."""
         if inputs.labels is None:
             return _none_for(inputs)
         meanings = {label: self.truth(label) for label in set(inputs.labels)}
         return [meanings[label] for label in inputs.labels]
 
     def step(self, inputs: Inputs, learn: bool = True) -> Mapping[str, NDArray[Any]]:
-        truths = self.lessons(inputs) if learn else _none_for(inputs)
+        truths = self.targets(inputs) if learn else _none_for(inputs)
         answers = self.classify(inputs, truths, learn)
         for name, accuracy in self.accuracy.items():
-            hits = [said == truth for said, truth in zip(answers[name], truths, strict=True) if truth]
+            hits = [answer == truth for answer, truth in zip(answers[name], truths, strict=True) if truth]
             for count, hit in enumerate(hits, self.learned + 1):
                 accuracy += (hit - accuracy) / min(count, RECENT)
             self.accuracy[name] = accuracy

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, ClassVar
@@ -11,7 +10,7 @@ import msgspec
 import numpy as np
 
 from idestream_core.data.state import State
-from idestream_core.errors import StateError
+from idestream_core.errors import StateError, UserError
 from idestream_core.jit.kernels import random_state
 from idestream_core.models.base import Inputs, Parameters, Setup
 from idestream_core.models.classification.base import Answers, Classifier
@@ -20,10 +19,8 @@ from idestream_core.models.classification.images.gallery import UNLABELLED, Gall
 from idestream_core.models.classification.images.stack import Stack
 from idestream_core.models.snapshot import Snapshot
 
-log = logging.getLogger(__name__)
-
-REHEARSED = 16  # earlier pictures that the regression sees again with each new one
-NEAREST = 3
+REPLAYED = 16  # earlier pictures that the regression sees again with each new one
+NEAREST = 3  # earlier pictures named for each
 
 
 class ImagesParameters(Parameters, frozen=True):
@@ -33,6 +30,12 @@ class ImagesParameters(Parameters, frozen=True):
 
 
 class Images(Classifier):
+    """Classifies pictures by stacking, after Jittawiriyanukoon (2019), and names similar earlier ones.
+
+    A pretrained network turns a picture into a vector, its embedding. Three base learners each give the
+    classes' probabilities from that, and a logistic regression decides from theirs.
+    """
+
     name = "images"
     kind = "image"
     parameter_type = ImagesParameters
@@ -52,7 +55,6 @@ class Images(Classifier):
         self.parameters = parameters
         self.classes: list[str] = []
         self.random = random_state(setup.seed)
-        self.refused = np.zeros(1, np.int64)  # pictures whose label was one too many
         self._allocate(0, 0)
 
     def _allocate(self, classes: int, dims: int) -> None:
@@ -67,7 +69,6 @@ class Images(Classifier):
     def knowledge(self) -> State:
         return {
             "classes": self.classes,
-            "refused": self.refused,
             "random": self.random,
             "stack": self.stack,
             "gallery": self.gallery,
@@ -80,8 +81,7 @@ class Images(Classifier):
     def snapshot(self) -> Snapshot:
         snapshot = super().snapshot()
         sizes = {"classes": len(self.classes), "remembered": len(self.gallery.names)}
-        counters = snapshot.counters | {"refused_labels": int(self.refused[0])}
-        return replace(snapshot, gauges=snapshot.gauges | sizes, counters=counters)
+        return replace(snapshot, gauges=snapshot.gauges | sizes)
 
     def classify(self, inputs: Inputs, truths: list[str | None], learn: bool) -> Answers:
         answers = []
@@ -126,19 +126,17 @@ class Images(Classifier):
         kind = UNLABELLED if truth is None else self._kind(truth)
         self.gallery.add(*picture, kind)
         if kind != UNLABELLED:
-            past = self.gallery.sample(REHEARSED, self.random)
+            past = self.gallery.sample(REPLAYED, self.random)
             embeddings = np.vstack([picture.embedding, self.gallery.embeddings[past]])
             self.stack.learn(embeddings, np.append(kind, self.gallery.kinds[past]), self.random)
 
     def _kind(self, label: str) -> int:
         if label not in self.classes:
             if len(self.classes) == self.parameters.max_classes:
-                if not self.refused:
-                    log.warning(
-                        "labels past the first %d teach nothing: raise images.max_classes", len(self.classes)
-                    )
-                self.refused += 1
-                return UNLABELLED
+                raise UserError(
+                    f"the pictures have more than {len(self.classes)} different labels: check that the "
+                    "label is their class, or allow more with --set images.max_classes=N"
+                )
             self.classes.append(label)
             self.stack = self.stack.with_another_class()
         return self.classes.index(label)

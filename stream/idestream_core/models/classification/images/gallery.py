@@ -50,8 +50,8 @@ class Gallery(NamedTuple):
         """When full, the oldest picture of the largest class makes room."""
         place = len(self.names)
         if place == len(self.kinds):
-            crowd = np.flatnonzero(self.kinds == np.bincount(self.kinds - UNLABELLED).argmax() + UNLABELLED)
-            place = int(crowd[self.arrivals[crowd].argmin()])
+            largest = np.flatnonzero(self.kinds == np.bincount(self.kinds - UNLABELLED).argmax() + UNLABELLED)
+            place = int(largest[self.arrivals[largest].argmin()])
         self.names[place : place + 1] = [name[-NAME_LENGTH:]]
         self.embeddings[place], self.kinds[place], self.arrivals[place] = x, kind, self.arrivals.max() + 1
 

@@ -14,15 +14,15 @@ from idestream_core.jit.kernels import RandomState, kernel, uniform
 
 CENTRES = 16  # of k-means, for each class
 CENTRE_MEMORY = 200  # pictures; a centre keeps moving, so that it can follow a class that changes
-NEAREST_CENTRE = 10.0  # log odds per unit of cosine
+ODDS_PER_COSINE = 10.0  # log odds per unit of cosine
 VARIANCE_FLOOR = 0.15  # of the variance that a feature of a unit vector has at most on average
-BAYES_TEMPER = 10.0  # features are far from independent, so their evidence is divided by this
+BAYES_TEMPERATURE = 10.0  # features are far from independent, so their evidence is divided by this
 BOOSTED = 8  # linear learners in the boosted committee
 MOST_DRAWS = 4  # of a Poisson weight: more would let one mislabelled picture wreck a learner
-LEAST_SAY = 0.01  # of a learner that does no better than chance
+LEAST_VOTE = 0.01  # of a learner that does no better than chance
 CENTRE_GAIN = 8.0  # brings the cosines to the centres to the size of the learners' probabilities
-STACK_RATE = 0.03  # small, since each picture is rehearsed about 16 times
-FIRST_TRUST = (1.0, 0.0, 2.0)  # the regression's starting weights on k-means, naive Bayes and AdaBoost
+STACK_RATE = 0.03  # small, since each picture is replayed about 16 times
+FIRST_WEIGHTS = (1.0, 0.0, 2.0)  # the regression's starting weights on k-means, naive Bayes and AdaBoost
 
 
 def softmax(scores: Floats) -> Floats:
@@ -74,7 +74,7 @@ class NaiveBayes(NamedTuple):
         variances = self.squares.sum(axis=0) / self.counts.sum() + VARIANCE_FLOOR / x.shape[1]
         slopes = self.means / variances
         scores = np.einsum("nd,cd->nc", x, slopes) - np.einsum("cd,cd->c", self.means, slopes) / 2
-        return softmax(scores / BAYES_TEMPER)
+        return softmax(scores / BAYES_TEMPERATURE)
 
     def learn(self, x: Singles, kind: int) -> None:
         self.counts[kind] += 1
@@ -93,19 +93,19 @@ class AdaBoost(NamedTuple):
     def empty(cls, classes: int, dims: int) -> "AdaBoost":
         return cls(np.zeros((classes, BOOSTED, dims), np.float32), np.zeros((BOOSTED, 2)))
 
-    def opinions(self, z: Singles) -> Floats:
-        """Picture x learner x class."""
+    def by_learner(self, z: Singles) -> Floats:
+        """Each learner's probabilities: picture x learner x class."""
         return softmax(np.einsum("nd,cmd->nmc", z, self.weights))
 
-    def probabilities(self, opinions: Floats) -> Floats:
+    def probabilities(self, by_learner: Floats) -> Floats:
         wrong, right = self.tallies.T + 1
-        say = np.maximum(np.log(right / wrong * max(len(self.weights) - 1, 1)), LEAST_SAY)  # as in SAMME
-        shares: Floats = np.einsum("nmc,m->nc", opinions, say / say.sum())
+        votes = np.maximum(np.log(right / wrong * max(len(self.weights) - 1, 1)), LEAST_VOTE)  # as in SAMME
+        shares: Floats = np.einsum("nmc,m->nc", by_learner, votes / votes.sum())
         return shares
 
-    def learn(self, z: Singles, opinions: Floats, kind: int, random: RandomState) -> None:
-        draws = _boost(self.tallies, (opinions.argmax(axis=1) == kind).astype(np.int64), random)
-        errors = (np.arange(len(self.weights)) == kind) - opinions
+    def learn(self, z: Singles, by_learner: Floats, kind: int, random: RandomState) -> None:
+        draws = _boost(self.tallies, (by_learner.argmax(axis=1) == kind).astype(np.int64), random)
+        errors = (np.arange(len(self.weights)) == kind) - by_learner
         self.weights[:] += (errors.T * draws).astype(np.float32)[..., None] * z
 
 
@@ -130,8 +130,8 @@ class Regression(NamedTuple):
 
     @classmethod
     def empty(cls, classes: int, dims: int) -> "Regression":
-        weights = np.zeros((classes, classes, len(FIRST_TRUST) + CENTRES))
-        weights[range(classes), range(classes), : len(FIRST_TRUST)] = FIRST_TRUST
+        weights = np.zeros((classes, classes, len(FIRST_WEIGHTS) + CENTRES))
+        weights[range(classes), range(classes), : len(FIRST_WEIGHTS)] = FIRST_WEIGHTS
         return cls(weights)
 
     def probabilities(self, outputs: Floats) -> Floats:

@@ -8,7 +8,7 @@ from idestream_core.arrays import Floats, Ints, Singles
 from idestream_core.jit.kernels import RandomState
 from idestream_core.models.classification.images.learners import (
     CENTRE_GAIN,
-    NEAREST_CENTRE,
+    ODDS_PER_COSINE,
     AdaBoost,
     KMeans,
     NaiveBayes,
@@ -48,9 +48,9 @@ class Stack(NamedTuple):
         z = directions(x, origin)
         cosines = self.kmeans.cosines(z, origin)
         probabilities = (
-            softmax(NEAREST_CENTRE * cosines.max(axis=2)),
+            softmax(ODDS_PER_COSINE * cosines.max(axis=2)),
             self.bayes.probabilities(x),
-            self.boost.probabilities(self.boost.opinions(z)),
+            self.boost.probabilities(self.boost.by_learner(z)),
         )
         return np.dstack([*probabilities, CENTRE_GAIN * cosines])
 
@@ -60,5 +60,5 @@ class Stack(NamedTuple):
         origin = self._origin()
         z = directions(x[:1], origin)
         self.kmeans.learn(x[0], self.kmeans.cosines(z, origin)[0], kinds[0])
-        self.boost.learn(z[0], self.boost.opinions(z)[0], kinds[0], random)
+        self.boost.learn(z[0], self.boost.by_learner(z)[0], kinds[0], random)
         self.regression.learn(self.outputs(x), kinds)

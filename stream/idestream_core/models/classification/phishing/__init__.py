@@ -14,16 +14,30 @@ from idestream_core.data.state import State
 from idestream_core.models.base import Inputs, Parameters, Setup
 from idestream_core.models.classification.base import Answers, Classifier
 from idestream_core.models.classification.features.mail import CUES, Evidence, MailEncoder
-from idestream_core.models.classification.phishing.vote import Knowledge, Verdicts, judge_mails
+from idestream_core.models.classification.phishing.vote import Knowledge, Verdicts, classify_mails
 
 CLASSES = ("ham", "phishing")
 ODDS_PER_MARGIN = 2.5  # log odds; a mail on the margin gets a confidence of 0.92
 REASONS = 4
 NAMED_WORDS = 3
 
-_PHISHING = re.compile(r"(?!no).*(phish|spam|scam|fraud|malicious)|(1|1\.0|true|yes|bad|positive)$")
-_KINDS = {"ham": 0, "phishing": 1, None: -1}
-_WORDS, _NETWORK = len(CUES), len(CUES) + 1  # their places among a verdict's pushes
+_ABUSE = "(?:phish|spam|scam|fraud|malicious|malware|junk)"
+_PHISHING = re.compile(rf"{_ABUSE}|^(?:1|1\.0|true|yes|bad|positive)$")
+_NEGATED = re.compile(rf"\b(?:no|non|not) ?(?:a )?{_ABUSE}")
+_UNDECIDED = {
+    "",
+    "unknown",
+    "unlabeled",
+    "unlabelled",
+    "unsorted",
+    "unsure",
+    "suspect",
+    "suspicious",
+    "n a",
+    "null",
+}
+_CLASS_NUMBERS = {"ham": 0, "phishing": 1, None: -1}
+_WORDS, _NETWORK = len(CUES), len(CUES) + 1  # their places among a verdict's contributions
 
 
 class PhishingParameters(Parameters, frozen=True):
@@ -31,6 +45,12 @@ class PhishingParameters(Parameters, frozen=True):
 
 
 class Phishing(Classifier):
+    """Tells phishing from ham, which is honest mail. After Kumar, Chatterjee and García Díaz (2020).
+
+    A linear SVM weighs a mail's words and its cues, which are signs of deceit such as a disguised link. A
+    probabilistic neural network compares the mail with earlier ones. The verdict is the sign of their sum.
+    """
+
     name = "phishing"
     kind = "mail"
     parameter_type = PhishingParameters
@@ -54,10 +74,14 @@ class Phishing(Classifier):
     @classmethod
     def truth(cls, label: str | None) -> str | None:
         """
-        >>> [Phishing.truth(label) for label in ("Phish", "1", "not_spam", "newsletters", "")]
+        >>> [Phishing.truth(label) for label in ("Phish", "1", "not_spam", "newsletters", "unsorted")]
         ['phishing', 'phishing', 'ham', 'ham', None]
         """
-        return CLASSES[bool(_PHISHING.match(label.strip().lower()))] if label else None
+        spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", label or "")
+        words = " ".join(re.findall(r"-?[\d.]+$|[^\W_]+", spaced.lower()))
+        if words in _UNDECIDED:
+            return None
+        return "phishing" if _PHISHING.search(words) and not _NEGATED.search(words) else "ham"
 
     def knowledge(self) -> State:
         return self.known._asdict()
@@ -67,8 +91,10 @@ class Phishing(Classifier):
         verdicts = Verdicts.empty(len(mails))
         if mails:
             terms, cues = np.array([mail.terms for mail in mails]), np.array([mail.cues for mail in mails])
-            sizes, kinds = np.array([[mail.size for mail in mails], [_KINDS[truth] for truth in truths]])
-            judge_mails(self.known, terms, sizes, cues, kinds, verdicts)
+            sizes, kinds = np.array(
+                [[mail.size for mail in mails], [_CLASS_NUMBERS[truth] for truth in truths]]
+            )
+            classify_mails(self.known, terms, sizes, cues, kinds, verdicts)
         return {
             "prediction": _named(verdicts.vote > 0),
             "confidence": (1 / (1 + np.exp(-ODDS_PER_MARGIN * np.abs(verdicts.vote)))).tolist(),
@@ -83,26 +109,29 @@ def _named(phishing: Flags) -> list[str]:
 
 
 def _reasons(mails: list[Evidence], verdicts: Verdicts) -> list[str]:
-    """For each mail, what pushed the vote furthest towards its verdict."""
+    """For each mail, what contributed most to its verdict."""
 
-    def reason(mail: Evidence, push: int, terms: list[int], verdict: str) -> str:
-        if push == _NETWORK:
+    def reason(mail: Evidence, part: int, terms: list[int], verdict: str) -> str:
+        if part == _NETWORK:
             return f"it is much like earlier {verdict}"
-        if push == _WORDS:
+        if part == _WORDS:
             return f"its words are those of {verdict}: {', '.join(map(mail.term, terms))}"
-        return mail.reason(push)
+        return mail.reason(part)
 
-    def strongest(pushes: Singles, count: int) -> list[list[int]]:
-        towards = np.where(verdicts.vote[:, None] > 0, pushes, -pushes)
+    def strongest(contributions: Singles, count: int) -> list[list[int]]:
+        towards = np.where(verdicts.vote[:, None] > 0, contributions, -contributions)
         useful = np.minimum((towards > 0).sum(axis=1), count).tolist()
-        order = np.empty((len(pushes), count), np.int64)
+        order = np.empty((len(contributions), count), np.int64)
         for rank in range(count):  # far quicker than sorting them all
             order[:, rank] = towards.argmax(axis=1)
-            towards[np.arange(len(pushes)), order[:, rank]] = 0
+            towards[np.arange(len(contributions)), order[:, rank]] = 0
         return [places[:most] for places, most in zip(order.tolist(), useful, strict=True)]
 
-    leading = strongest(verdicts.pushes, REASONS), strongest(verdicts.term_pushes, NAMED_WORDS)
+    leading = strongest(verdicts.contributions, REASONS), strongest(verdicts.term_contributions, NAMED_WORDS)
     return [
-        "; ".join([reason(mail, push, terms, verdict) for push in pushes]) or "nothing points to deceit"
-        for mail, pushes, terms, verdict in zip(mails, *leading, _named(verdicts.vote > 0), strict=True)
+        "; ".join([reason(mail, part, terms, verdict) for part in contributions])
+        or "nothing points to deceit"
+        for mail, contributions, terms, verdict in zip(
+            mails, *leading, _named(verdicts.vote > 0), strict=True
+        )
     ]

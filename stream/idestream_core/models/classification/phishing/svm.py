@@ -18,7 +18,7 @@ from idestream_core.models.classification.phishing.vectors import Hashes
 BIAS = -0.85  # fixed: the share of phishing in a training set says nothing about a mailbox
 CUE_RATE = 0.01  # how fast a cue's weight moves, relative to a word's
 LARGEST_STEP = 1.0  # the soft margin's C: bounds the harm of one wrong label
-MOST_FROM_WORDS = 1.0  # about the bias, so that wording alone can barely convict
+MOST_FROM_WORDS = 1.0  # about the bias, so that words alone can barely make a mail phishing
 
 
 class Machine(NamedTuple):

@@ -1,4 +1,4 @@
-"""Mails as sparse vectors of words, and the bounded memory of past mails that both members use."""
+"""Mails as sparse vectors of words, and the bounded memory of past mails that the SVM and the network use."""
 
 import math
 from typing import NamedTuple
@@ -15,7 +15,7 @@ Sketches = NDArray[np.int8]  # bytes, so that the whole memory stays in the cach
 
 LEAST_MAILS = 3  # a word seen at most twice is dropped, as in the paper
 LEAST_LENGTH = 15.0  # before scaling, about twenty words': a few words cannot speak for a whole mail
-SKETCH = 256  # numbers to which a mail is folded for the network; cosines are then right to about 0.06
+SKETCH = 256  # numbers to which a mail is reduced for the network; cosines are then right to about 0.06
 
 
 class Vocabulary(NamedTuple):

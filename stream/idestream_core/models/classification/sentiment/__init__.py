@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any, ClassVar
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from idestream_core.arrays import Floats
 from idestream_core.data.state import State
+from idestream_core.errors import UserError
 from idestream_core.extras import needs_extra
 from idestream_core.models.base import Inputs, Parameters, Setup
 from idestream_core.models.classification.base import Answers, Classifier
@@ -28,11 +30,15 @@ SENTIMENTS = np.array(["negative", "neutral", "positive"], object)
 TIE = 1e-6  # from an even split: rounding, not a majority
 VADER_NEUTRAL = 0.05  # its authors' bound on the compound score of a neutral text
 VADER_TEXT = 2000  # characters that it is given; its time grows with their square
-DISTRICTS = 3  # along each side of the map; a region is the nodes of one sentiment in one district
+TILES = 3  # along each side of the map; a region is the nodes of one sentiment in one tile
 LEADING = 5  # terms and products named for a region
+STRAY_LABELS = 2  # numbers outside 1 to 5 that are let pass as slips,
+STRAY_SHARE = 0.25  # and further ones as a share of the reviews learnt from
 
-_KINDS = {"negative": 0, "positive": 1, None: -1}
-_STARS = {"1": "negative", "2": "negative", "4": "positive", "5": "positive"}
+_CLASS_NUMBERS = {"negative": 0, "positive": 1, None: -1}
+_WORDS = {"negative": "negative", "neg": "negative", "positive": "positive", "pos": "positive"}
+_STARS = {1: "negative", 2: "negative", 4: "positive", 5: "positive"}
+_NUMBER = re.compile(r"[+-]?\d+")
 Side = Annotated[int, msgspec.Meta(ge=2, le=100)]
 
 
@@ -44,6 +50,12 @@ class SentimentParameters(Parameters, frozen=True):
 
 
 class Sentiment(Classifier):
+    """Tells positive reviews from negative ones with a self-organising map. After Ahsain and others (2025).
+
+    A review becomes a short vector of its terms' weights, and falls on the map's nearest node. Labelled
+    reviews vote at their nodes, and a review gets the sentiment that has the majority at its node.
+    """
+
     name = "sentiment"
     kind = "text"
     parameter_type = SentimentParameters
@@ -54,7 +66,8 @@ class Sentiment(Classifier):
         self.shape = parameters.height, parameters.width
         self.known = ReviewMap.empty(*self.shape, setup.seed)
         self.found = Found.empty()
-        self.vader_teaches = [parameters.vader]
+        self.vader_teaches = [parameters.vader]  # in a list, since state is restored in place
+        self._stray_labels = 0
 
     @classmethod
     def encoder(cls, parameters: Parameters, setup: Setup) -> ReviewEncoder:
@@ -69,17 +82,15 @@ class Sentiment(Classifier):
         >>> [Sentiment.truth(label) for label in ("1", "3", "4.5", "5.0 out of 5 stars", "Negative", "10")]
         ['negative', None, 'positive', 'positive', 'negative', None]
         """
-        word = (label or "").strip().lower()
-        if word in _KINDS:
-            return word
-        return None if word[1:2].isdigit() else _STARS.get(word[:1])
+        return _WORDS.get((label or "").strip().lower()) or _STARS.get(_stars(label) or 0)
 
     def knowledge(self) -> State:
         lattice = {name: getattr(self.known.lattice, name) for name in ("weights", "mass", "sums")}
         return self.known._asdict() | {"lattice": lattice, "vader_teaches": self.vader_teaches}
 
-    def lessons(self, inputs: Inputs) -> list[str | None]:
-        truths = super().lessons(inputs)
+    def targets(self, inputs: Inputs) -> list[str | None]:
+        truths = super().targets(inputs)
+        self._check_scale(inputs.labels or [], truths)
         for index, review in enumerate(inputs.values if self.vader_teaches[0] else ()):
             if inputs.labels and inputs.labels[index]:
                 self.vader_teaches[0] = False
@@ -87,6 +98,20 @@ class Sentiment(Classifier):
             score = _vader().polarity_scores(review.text[:VADER_TEXT])["compound"]
             truths[index] = None if abs(score) < VADER_NEUTRAL else "positive" if score > 0 else "negative"
         return truths
+
+    def _check_scale(self, labels: Sequence[str | None], truths: list[str | None]) -> None:
+        """Labels of 0 and 1, or of 1 to 10, would be taken for stars and teach the wrong class."""
+        learned = self.learned
+        for label, truth in zip(labels, truths, strict=False):
+            if truth:
+                learned += 1
+            elif _stars(label) not in (None, 3):
+                self._stray_labels += 1
+                if self._stray_labels > STRAY_LABELS + STRAY_SHARE * learned:
+                    raise UserError(
+                        "sentiment reads a number as 1 to 5 stars, but many labels lie outside that, such as "
+                        f"{_stars(label)}: write them as negative and positive, and leave unknown ones empty"
+                    )
 
     def classify(self, inputs: Inputs, truths: list[str | None], learn: bool) -> Answers:
         texts = [letters(review.text) for review in inputs.values]
@@ -97,7 +122,7 @@ class Sentiment(Classifier):
             np.frombuffer(bytearray().join(texts), np.uint8),
             np.cumsum([len(text) for text in texts], dtype=np.int64),
             products.view(np.uint8).reshape(-1, NAME_BYTES),
-            np.array([_KINDS[truth] for truth in truths], np.int64),
+            np.array([_CLASS_NUMBERS[truth] for truth in truths], np.int64),
         )
         return {
             "prediction": SENTIMENTS[_side(shares) + 1].tolist(),
@@ -119,8 +144,8 @@ class Sentiment(Classifier):
     def _regions(self, shares: Floats) -> list[dict[str, Any]]:
         (height, width), hits, sides = self.shape, self.known.hits, _side(shares)
         rows, columns = np.divmod(np.arange(len(hits)), width)
-        districts = rows * DISTRICTS // height * DISTRICTS + columns * DISTRICTS // width
-        keys = districts * len(SENTIMENTS) + sides
+        tiles = rows * TILES // height * TILES + columns * TILES // width
+        keys = tiles * len(SENTIMENTS) + sides
         regions: list[dict[str, Any]] = []
         for key in np.unique(keys[hits > 0]):
             nodes = np.flatnonzero(keys == key)
@@ -136,6 +161,12 @@ class Sentiment(Classifier):
                 }
             )
         return sorted(regions, key=lambda region: -region["share"])
+
+
+def _stars(label: str | None) -> int | None:
+    """The whole number with which a label begins."""
+    number = _NUMBER.match((label or "").strip()[:9])
+    return int(number[0]) if number else None
 
 
 def _side(shares: Floats) -> NDArray[np.int64]:

@@ -22,14 +22,14 @@ from idestream_core.models.clustering.som.lattice import Lattice, best_unit, col
 
 BLOCK = 16  # reviews between two pulls of the map
 MEMORY = 20_000  # reviews that the settled map and its votes remember
-YOUNG_MEMORY = 0.5  # until then, as a share of all so far: early vectors rest on poor term weights
+EARLY_MEMORY = 0.5  # until then, as a share of all so far: early vectors rest on poor term weights
 LAST_RADIUS = 1.5  # nodes; a stiff map follows the main directions and not the hashing's accidents
-SHRINKING = 300  # reviews over which the radius falls from a third of the map
+RADIUS_REVIEWS = 300  # reviews over which the radius falls from a third of the map
 VOTE_RADIUS = 1.0  # nodes; neighbours share votes, since a small class has less than one for each node
 VOTE_REACH = 3
 _NEARNESS = np.exp(-0.5 * (np.arange(VOTE_REACH + 1) / VOTE_RADIUS) ** 2)
-TELLING = 0.4  # weight from which a term is worth naming; function words stay below it
-FAINT = 1e-6  # a count that has faded to this is gone
+NAMED_WEIGHT = 0.4  # weight from which a term is worth naming; function words stay below it
+NEGLIGIBLE = 1e-6  # a count that has faded to this is gone
 _NOT = np.frombuffer(b"not ", np.uint8)
 
 
@@ -63,8 +63,8 @@ def positive_shares(known: ReviewMap) -> Floats:
 
 @helper
 def _positive_share(known: ReviewMap, node: int) -> float:
-    negative = known.votes[0, node] / max(known.voters[0], FAINT)
-    positive = known.votes[1, node] / max(known.voters[1], FAINT)
+    negative = known.votes[0, node] / max(known.voters[0], NEGLIGIBLE)
+    positive = known.votes[1, node] / max(known.voters[1], NEGLIGIBLE)
     return float(positive / (negative + positive))
 
 
@@ -74,26 +74,26 @@ def read_reviews(
 ) -> tuple[Ints, Floats]:
     """Each review's node and that node's positive share, before learning its kind (0, 1, or -1 for none)."""
     nodes, shares = np.empty(len(ends), np.int64), np.empty(len(ends))
-    x, leanings = np.empty(2 * GROUPS, np.float32), np.empty(MAX_TERMS, np.float32)
+    x, polarities = np.empty(2 * GROUPS, np.float32), np.empty(MAX_TERMS, np.float32)
     name = np.empty(NAME_BYTES, np.uint8)
     for review, kind in enumerate(kinds):
         words = text[ends[review - 1] if review else 0 : ends[review]]
         slots = found.slots[: find_terms(words, found)]
-        vectorise(known.counts, slots, x, leanings)
+        vectorise(known.counts, slots, x, polarities)
         node = nodes[review] = best_unit(known.lattice, x)
         shares[review] = _positive_share(known, node)
         if kind < 0:
             continue
         count_terms(known.counts, slots, kind)
         _vote(known, node, kind)
-        if _spell_leading_term(words, found, leanings[: len(slots)], shares[review] > 0.5, name):
+        if _spell_leading_term(words, found, polarities[: len(slots)], shares[review] > 0.5, name):
             tally(known.terms, node, name)
         if products[review, 0]:
             tally(known.products, node, products[review])
         collect(known.lattice, x, node, 1.0)
         known.learned[0] += 1
         if known.learned[0] % BLOCK == 0:
-            _move_on(known)
+            _update_map(known)
     return nodes, shares
 
 
@@ -110,10 +110,10 @@ def _vote(known: ReviewMap, node: int, kind: int) -> None:
 
 
 @helper
-def _move_on(known: ReviewMap) -> None:
+def _update_map(known: ReviewMap) -> None:
     learned, first_radius = known.learned[0], math.sqrt(len(known.hits)) / 3
-    rate = BLOCK / min(MEMORY, BLOCK + YOUNG_MEMORY * learned)
-    pull(known.lattice, LAST_RADIUS + first_radius * math.exp(-learned / SHRINKING), rate)
+    rate = BLOCK / min(MEMORY, BLOCK + EARLY_MEMORY * learned)
+    pull(known.lattice, LAST_RADIUS + first_radius * math.exp(-learned / RADIUS_REVIEWS), rate)
     for node in range(len(known.hits)):
         known.hits[node] = _faded(known.hits[node], rate)
         for kind in range(2):
@@ -126,16 +126,16 @@ def _move_on(known: ReviewMap) -> None:
 
 @helper
 def _faded(count: float, rate: float) -> float:
-    return count * (1 - rate) if count > FAINT else 0.0
+    return count * (1 - rate) if count > NEGLIGIBLE else 0.0
 
 
 @helper
-def _spell_leading_term(words: Text, found: Found, leanings: Singles, positive: bool, name: Text) -> bool:
+def _spell_leading_term(words: Text, found: Found, polarities: Singles, positive: bool, name: Text) -> bool:
     """Write the term that speaks most for the node's sentiment into `name`, if there is one."""
     side, leading = 1 if positive else -1, 0
-    for term in range(len(leanings)):
-        leading = term if side * leanings[term] > side * leanings[leading] else leading
-    if not len(leanings) or side * leanings[leading] < TELLING:
+    for term in range(len(polarities)):
+        leading = term if side * polarities[term] > side * polarities[leading] else leading
+    if not len(polarities) or side * polarities[leading] < NAMED_WEIGHT:
         return False
     prefix, at = len(_NOT) if found.negated[leading] else 0, found.starts[leading]
     for i in range(NAME_BYTES):

@@ -1,8 +1,9 @@
 """Online weighting and selection of terms, which turn a review into the vector that the map sees.
 
 A term is a word's stem, told apart when it follows a negation. It is selected once its counts in
-negative and positive reviews differ by more than chance, and weighted by the log of their ratio. Each leaning
-has half of the vector's dimensions, and a selected term adds its weight to those of them that its hash picks.
+negative and positive reviews differ by more than chance, and weighted by the log of their ratio. Its
+polarity is the class in which it is commoner. Each polarity has half of the vector's dimensions, and a
+selected term adds its weight to those of them that its hash picks.
 """
 
 import math
@@ -16,8 +17,8 @@ from idestream_core.jit.kernels import helper
 from idestream_core.models.classification.features.stems import SLOTS, Text, next_word, stem_number, term_hash
 from idestream_core.models.classification.features.words import STEM
 
-GROUPS = 8  # dimensions for each leaning: at most the 17 bits of a slot
-PRIOR_REVIEWS = 25.0  # imagined reviews without a leaning, which keep a rare term's weight small
+GROUPS = 8  # dimensions for each polarity: at most the 17 bits of a slot
+PRIOR_REVIEWS = 25.0  # imagined reviews without a polarity, which keep a rare term's weight small
 LEAST_EVIDENCE = 0.5  # standard errors; stricter selection loses the many rare, telling words
 LEAST_LENGTH = 2.0  # added to a vector's length, so that one weak term does not fill it
 USUAL_TERMS = 40.0  # in a review
@@ -74,7 +75,7 @@ def find_terms(text: Text, found: Found) -> int:
 
 
 @helper
-def vectorise(counts: Counts, slots: Ints, x: Singles, leanings: Singles) -> None:
+def vectorise(counts: Counts, slots: Ints, x: Singles, polarities: Singles) -> None:
     """Fill `x`, and each term's signed weight, which is 0 unless it is selected."""
     for j in range(len(x)):
         x[j] = 0.0
@@ -84,14 +85,14 @@ def vectorise(counts: Counts, slots: Ints, x: Singles, leanings: Singles) -> Non
         negative, positive = counts.of_term[slot, 0], counts.of_term[slot, 1]
         seen = negative + positive
         excess = (positive - seen * share) / math.sqrt(max(seen, 1.0) * share * (1 - share))
-        leanings[term] = 0.0
+        polarities[term] = 0.0
         if abs(excess) > LEAST_EVIDENCE:
             ratio = (positive / share + PRIOR_REVIEWS) / (negative / (1 - share) + PRIOR_REVIEWS)
             weight = abs(math.log(ratio))
             for group in range(GROUPS):
                 x[GROUPS * (excess > 0) + group] += weight * (slot >> group & 1)
             length += weight
-            leanings[term] = math.copysign(weight, excess)
+            polarities[term] = math.copysign(weight, excess)
     for j in range(len(x)):
         x[j] /= length
 

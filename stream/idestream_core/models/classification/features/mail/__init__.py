@@ -15,7 +15,7 @@ from idestream_core.data.batch import Fault
 from idestream_core.extras import needs_extra
 from idestream_core.models.base import Encoded
 from idestream_core.models.classification.features.files import encode_files
-from idestream_core.models.classification.features.mail.cues import CUE_INDEX, CUES, OUTRIGHT, Found
+from idestream_core.models.classification.features.mail.cues import CUE_INDEX, CUES, OUTRIGHT_LIES, Found
 from idestream_core.models.classification.features.mail.lexicon import BRAND_OWNERS, SITES
 from idestream_core.models.classification.features.mail.wording import (
     BITMAP,
@@ -29,7 +29,7 @@ from idestream_core.models.classification.features.words import letters
 with needs_extra("text"):
     from idestream_core.models.classification.features.mail.hosts import Host, address_host
     from idestream_core.models.classification.features.mail.links import (
-        PUBLICATION_EXCUSE,
+        PUBLICATION_DISCOUNT,
         WebLink,
         breadth,
         link_cues,
@@ -44,13 +44,13 @@ if TYPE_CHECKING:
 __all__ = ["CUES", "MAX_TERMS", "Evidence", "MailEncoder"]
 
 MAX_HOSTS = 20  # links whose hosts count as terms
-WITHOUT_HOOK = 0.5  # what bait counts when sender, links and attachments are in order, as in a real bill
+UNSUPPORTED_PRESSURE = 0.5  # the weight of pressing words if all else is in order, as in a real bill
 PADDING = 0.3  # what honest wording counts beside an outright lie, where it is mostly copied in
 CLEAR = 0.5  # the strength from which a cue is more than one odd link among many
 BARE_NOTE = 40  # words: too few to be more than a cover for an attachment
 LONGEST_WORD = 40  # bytes of it that a reason shows
 
-_HOOKS = {name for name, cue in CUES.items() if cue.weight > 0} - {"office"}
+_SIGNS_OF_DECEIT = {name for name, cue in CUES.items() if cue.weight > 0} - {"office"}
 _HONEST_WORDING = [CUE_INDEX[cue] for cue in ("talk", "publication", "long_text")]
 _REASONS = [cue.reason for cue in CUES.values()]
 _PHONE = re.compile(r"\d{3}\W{1,3}\d{3}\W{1,3}\d{4}")
@@ -64,7 +64,7 @@ class Evidence(Struct, frozen=True, gc=False):
     hosts: list[str]
     text: bytes
     starts: NDArray[np.int32]
-    spots: NDArray[np.int32]
+    cue_starts: NDArray[np.int32]
     details: dict[int, str]
 
     def term(self, index: int) -> str:
@@ -73,7 +73,9 @@ class Evidence(Struct, frozen=True, gc=False):
     def reason(self, cue: int) -> str:
         if cue in self.details:
             return _REASONS[cue].format(self.details[cue])
-        return _REASONS[cue].format(", ".join([self._word(at - 1) for at in self.spots[cue].tolist() if at]))
+        return _REASONS[cue].format(
+            ", ".join([self._word(at - 1) for at in self.cue_starts[cue].tolist() if at])
+        )
 
     def _word(self, start: int) -> str:
         return self.text[start : start + LONGEST_WORD].partition(b" ")[0].decode(errors="ignore")
@@ -100,29 +102,29 @@ class MailEncoder:
     def _read(self, mail: Mail, sender: Host, links: list[WebLink], found: list[Found]) -> Evidence:
         """Add what the mail's words say to the cues that were `found` around them."""
         clear = {cue for cue, strength, _ in found if strength >= CLEAR}
-        bait = _bait(clear, links, sender)
+        pressure_weight = _pressure_weight(clear, links, sender)
 
         hosts = list({link.place.name: None for link in links[:MAX_HOSTS]})
         terms, starts = np.zeros(MAX_TERMS, np.uint32), np.zeros(MAX_TERMS, np.int32)
         for index, host in enumerate(hosts):
             terms[index] = crc32(host.encode())
-        cues, spots = np.zeros(len(CUES), np.float32), np.zeros((len(CUES), FULL_THEME), np.int32)
+        cues, cue_starts = np.zeros(len(CUES), np.float32), np.zeros((len(CUES), FULL_THEME), np.int32)
         subject = letters(mail.subject)
         text = b" ".join((subject, *map(letters, mail.attachments), letters(mail.text)))
         size, word_count = read_words(
             np.frombuffer(text, np.uint8),
             len(subject),
-            bait,
+            pressure_weight,
             LEXICON,
             self._seen,
             terms,
             len(hosts),
             starts,
             cues,
-            spots,
+            cue_starts,
         )
 
-        if clear & OUTRIGHT:
+        if clear & OUTRIGHT_LIES:
             cues[_HONEST_WORDING] *= PADDING
         if mail.attachments and word_count < BARE_NOTE:
             found.append(("bare_attachment", 1, mail.attachments[0]))
@@ -133,7 +135,7 @@ class MailEncoder:
             index = CUE_INDEX[cue]
             if index not in details or strength > cues[index]:
                 cues[index], details[index] = strength, detail
-        return Evidence(terms, size, cues, hosts, text, starts, spots, details)
+        return Evidence(terms, size, cues, hosts, text, starts, cue_starts, details)
 
 
 def _parse(data: bytes, name: str) -> Mail | Fault:
@@ -153,15 +155,17 @@ def _find_cues(mail: Mail, sender: Host, links: list[WebLink]) -> list[Found]:
     return found + [("risky_attachment", 1, name) for name in mail.attachments if _is_risky(name)]
 
 
-def _bait(cues: set[str], links: list[WebLink], sender: Host) -> float:
-    """How much words of pressure count, given the other cues."""
-    if cues & OUTRIGHT:
+def _pressure_weight(cues: set[str], links: list[WebLink], sender: Host) -> float:
+    """How much words that press the reader, such as threats, count beside the other cues."""
+    if cues & OUTRIGHT_LIES:
         return 1.0
     # A brand's address proves nothing, since that is the kind that gets forged.
     is_own_site = "own_name" in cues and sender.owner not in BRAND_OWNERS
-    if _HOOKS.isdisjoint(cues) or (is_own_site and any(link.place.owner == sender.owner for link in links)):
-        return WITHOUT_HOOK
-    return 1.0 - PUBLICATION_EXCUSE * breadth(links)
+    if _SIGNS_OF_DECEIT.isdisjoint(cues) or (
+        is_own_site and any(link.place.owner == sender.owner for link in links)
+    ):
+        return UNSUPPORTED_PRESSURE
+    return 1.0 - PUBLICATION_DISCOUNT * breadth(links)
 
 
 def _is_risky(filename: str) -> bool:

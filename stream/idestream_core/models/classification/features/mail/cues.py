@@ -57,4 +57,11 @@ CUES = {
 }
 CUE_INDEX = {name: index for index, name in enumerate(CUES)}
 # Lies, for which being a newsletter is no excuse.
-OUTRIGHT = {"disguised_link", "numeric_link", "look_alike", "planted_page", "false_brand", "risky_attachment"}
+OUTRIGHT_LIES = {
+    "disguised_link",
+    "numeric_link",
+    "look_alike",
+    "planted_page",
+    "false_brand",
+    "risky_attachment",
+}

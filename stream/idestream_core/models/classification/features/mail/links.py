@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from idestream_core.models.classification.features.mail.cues import OUTRIGHT, Found
+from idestream_core.models.classification.features.mail.cues import OUTRIGHT_LIES, Found
 from idestream_core.models.classification.features.mail.hosts import ADDRESS, Host, brand_in, host
 from idestream_core.models.classification.features.mail.lexicon import BRAND_OWNERS, BRANDS, SITES, THEMES
 from idestream_core.models.classification.features.mail.parsing import Link, Mail
@@ -18,7 +18,7 @@ from idestream_core.models.classification.features.words import STEM, words
 FEW_LINKS = 3  # among more, one odd link counts for less: a lure has one aim, a newsletter many
 TRACKED_LINKS = 6  # a lure has at most a few: the bait, and some small print
 MANY_LINKS = 24  # distinct targets at which a mail counts fully as a publication
-PUBLICATION_EXCUSE = 0.5  # the share of a mild cue that many links explain: adverts, counters, headlines
+PUBLICATION_DISCOUNT = 0.5  # the share of a mild cue that many links explain: adverts, counters, headlines
 LONGEST_HOST = 253  # characters, by the DNS
 
 _ACTIONS = THEMES["act"] | THEMES["account"] | {b"sign", b"log"}
@@ -71,14 +71,14 @@ def link_cues(mail: Mail, links: list[WebLink], sender: Host, is_known: bool) ->
             away.append(place)
             for cue, detail in link.oddities:
                 odd[cue][link.target] = detail
-    many, crowd = breadth(links), len(targets)
+    many, counted_links = breadth(links), len(targets)
     is_brand = sender.owner in BRAND_OWNERS
     if is_brand:  # forgers hide their one link among copies of a brand's own
-        crowd = sum(place.owner not in BRAND_OWNERS for place in targets.values())
+        counted_links = sum(place.owner not in BRAND_OWNERS for place in targets.values())
     for cue, details in odd.items():
-        strength = min(1, FEW_LINKS * len(details) / max(crowd, 1))
-        excused = 0 if cue in OUTRIGHT else PUBLICATION_EXCUSE * many
-        yield cue, strength * (1 - excused), next(iter(details.values()))
+        strength = min(1, FEW_LINKS * len(details) / max(counted_links, 1))
+        discount = 0 if cue in OUTRIGHT_LIES else PUBLICATION_DISCOUNT * many
+        yield cue, strength * (1 - discount), next(iter(details.values()))
     if away and mail.sender and (not home or (is_brand and len(targets) <= FEW_LINKS)):
         yield (
             "links_away",

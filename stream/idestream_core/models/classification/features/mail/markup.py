@@ -27,16 +27,16 @@ _TAG = re.compile(  # comments, scripts and styles are passed over, since they h
 )
 
 
-def tamed(markup: str) -> str:
+def simplified(markup: str) -> str:
     if len(markup) > MAX_MARKUP:
         markup = _INLINE_PICTURE.sub("", markup)[:MAX_MARKUP]
     is_long = len(markup) > LONG_MARKUP
     if is_long or markup.count("<") > MANY_TAGS:
         markup = _FORMATTING.sub(r"<\1span", "<".join(markup.split("<")[:MAX_TAGS]))
-    return _TAG.sub(_slimmed, _MERGED.sub("<x-", markup)) if is_long else markup
+    return _TAG.sub(_without_unread_attributes, _MERGED.sub("<x-", markup)) if is_long else markup
 
 
-def _slimmed(tag: re.Match[str]) -> str:
+def _without_unread_attributes(tag: re.Match[str]) -> str:
     if len(tag[2] or "") <= LONG_TAG:
         return tag[0]
     values = {name.lower(): value for name, value in reversed(_ATTRIBUTE.findall(tag[2]))}  # the first holds

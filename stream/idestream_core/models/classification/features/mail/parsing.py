@@ -13,14 +13,14 @@ from msgspec import Struct
 from selectolax.lexbor import LexborHTMLParser
 
 from idestream_core.models.classification.features.files import with_line_feeds
-from idestream_core.models.classification.features.mail.markup import MAX_TARGET, tamed
+from idestream_core.models.classification.features.mail.markup import MAX_TARGET, simplified
 
 # The parsers take quadratic time on some crafted input, so they are given no more than honest mail needs.
 MAX_HEADERS = 2**16  # bytes; several times those of a much-forwarded, signed mail
 MAX_CONTENT = 2**21  # bytes of a text attachment, or of a mail that needs repair
 MAX_TEXT = 50_000  # characters: a lure that comes later would not be read by its victim either
 MAX_LINKS = 200
-MAX_ATTACHMENTS = 20
+MAX_ATTACHMENTS = 20  # whose content is read; the names of all are
 MAX_FIELD = 300  # characters of a subject, name or link text
 CAPTION = 40  # characters before a written-out address that serve as its text
 
@@ -89,8 +89,8 @@ def _read(mail: fast_mail_parser.PyLazyMail) -> Mail:
             parts = [_from_html(plain.replace("=3D", "="))]
         else:
             parts = [_from_plain(plain)]
-    attachments = mail.attachments[:MAX_ATTACHMENTS]
-    for attachment in attachments:
+    attachments = mail.attachments
+    for attachment in attachments[:MAX_ATTACHMENTS]:
         is_page = attachment.mimetype == "text/html" or attachment.filename.lower().endswith(("htm", "html"))
         if is_page or attachment.mimetype in ("text/plain", "message/rfc822"):
             with suppress(fast_mail_parser.DecodeError):
@@ -125,7 +125,7 @@ def _from_plain(text: str) -> tuple[str, list[Link]]:
 
 
 def _from_html(markup: str) -> tuple[str, list[Link]]:
-    page = LexborHTMLParser(tamed(markup))
+    page = LexborHTMLParser(simplified(markup))
     page.strip_tags(["script", "style", "title"])
     if "display:none" in markup or "display: none" in markup:
         for node in reversed(page.css(_UNSEEN)):  # children first

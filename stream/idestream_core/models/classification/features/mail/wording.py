@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from idestream_core.arrays import Ints, Singles
-from idestream_core.jit.kernels import hot_kernel
+from idestream_core.jit.kernels import helper, hot_kernel, inlined
 from idestream_core.models.classification.features.mail.cues import CUE_INDEX, CUES
 from idestream_core.models.classification.features.mail.lexicon import CALENDAR, THEMES
 from idestream_core.models.classification.features.stems import Text, next_word, stem_number, term_hash
@@ -43,23 +43,45 @@ _TABLE = 4093  # a prime, several times the lexicon's size
 LEXICON = _lexicon()
 
 
+@inlined
+def _look_up(lexicon: Ints, stem: int) -> int:
+    place = stem % _TABLE
+    while lexicon[place, 0] and lexicon[place, 0] != stem:
+        place = (place + 1) % _TABLE
+    return int(lexicon[place, 1])
+
+
+@helper
+def _count_towards_cues(
+    meanings: int, start: int, pressure_weight: float, cues: Singles, cue_starts: NDArray[np.int32]
+) -> None:
+    """Strengthen each cue that the word at `start` has a bit for, up to `FULL_THEME` words a cue."""
+    for cue in range(len(cues)):
+        if meanings >> cue & 1 and not cue_starts[cue, -1]:
+            hits = (cue_starts[cue, 0] > 0) + (cue_starts[cue, 1] > 0)
+            cue_starts[cue, hits] = start + 1
+            share = 1.0 if cue == _SUBJECT else (hits + 1) / FULL_THEME
+            # One word can make a lure, but it takes several to make a conversation.
+            cues[cue] = share**2 if _HONEST >> cue & 1 else math.sqrt(share) * pressure_weight
+
+
 @hot_kernel
 def read_words(
     text: Text,
     subject_end: int,
-    bait: float,
+    pressure_weight: float,
     lexicon: Ints,
     seen: NDArray[np.uint64],
     terms: NDArray[np.uint32],
     size: int,
     starts: NDArray[np.int32],
     cues: Singles,
-    spots: NDArray[np.int32],
+    cue_starts: NDArray[np.int32],
 ) -> tuple[int, int]:
     """Add to the `size` terms and set the cues. Returns the new size and the number of words.
 
-    `bait` scales the cues for phishing. `starts` gets each term's place in the text, and `spots` the
-    places, plus 1, of the words behind each cue. `seen` is scratch.
+    `pressure_weight` scales the cues for phishing. `starts` gets each term's place in the text, and
+    `cue_starts` the places, plus 1, of the words behind each cue. `seen` is scratch.
     """
     for i in range(len(seen)):
         seen[i] = 0
@@ -71,21 +93,14 @@ def read_words(
         cell, bit = term % BITMAP // 64, np.uint64(1) << np.uint64(term % 64)
         if not seen[cell] & bit:
             seen[cell] |= bit
-            place = stem % _TABLE
-            while lexicon[place, 0] and lexicon[place, 0] != stem:
-                place = (place + 1) % _TABLE
-            meanings = lexicon[place, 1]
+            meanings = _look_up(lexicon, stem)
             if size < MAX_TERMS and not meanings & _IN_CALENDAR:
                 terms[size], starts[size] = term, start
                 size += 1
-            meanings &= -1 if start < subject_end else ~(1 << _SUBJECT) if count <= OPENING else _HONEST
-            for cue in range(len(cues) if meanings else 0):
-                if meanings >> cue & 1 and not spots[cue, -1]:
-                    hits = (spots[cue, 0] > 0) + (spots[cue, 1] > 0)
-                    spots[cue, hits] = start + 1
-                    share = 1.0 if cue == _SUBJECT else (hits + 1) / FULL_THEME
-                    # One word can make a lure, but it takes several to make a conversation.
-                    cues[cue] = share**2 if _HONEST >> cue & 1 else math.sqrt(share) * bait
+            if start >= subject_end:
+                meanings &= ~(1 << _SUBJECT) if count <= OPENING else _HONEST
+            if meanings:
+                _count_towards_cues(meanings, start, pressure_weight, cues, cue_starts)
         stem, start, end = next_word(text, end)
     if count > SHORT:
         cues[_LONG_TEXT] = min(1.0, math.log(count / SHORT) / math.log(LONG / SHORT))
