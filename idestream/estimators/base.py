@@ -158,16 +158,17 @@ class StreamClusterer(base.Clusterer):
         saved = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         saved |= {"_parameters": self._parameters, "_opening": self._opening, "_model": None}
         if self._model is not None:
-            saved["_model"] = state.dumps(self._set.get_state()), list(self._model.events), self._fields
+            self._set.put_back(events := self._set.pop_events())
+            saved["_model"] = state.dumps(self._set.get_state()), events, self._fields
         return saved
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         vars(self).update(saved)
         if saved["_model"] is not None:
             data, events, fields = saved["_model"]
-            model = self._build(fields)
+            self._build(fields)
             self._set.set_state(state.loads(data))
-            model.events.extend(events)
+            self._set.put_back(events)
 
     def _open(self) -> None:
         opening, self._opening = self._opening, Opening()

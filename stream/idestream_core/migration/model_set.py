@@ -18,5 +18,6 @@ def upgrade_set(models: Sequence[OldModel]) -> State:
     return {
         "models": [
             clusterers.upgrade_state(old) if old.name in clusterers.NAMES else old.state for old in models
-        ]
+        ],
+        "monitor": None,  # there was none, so it starts afresh
     }

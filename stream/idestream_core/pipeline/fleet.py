@@ -137,7 +137,7 @@ class Fleet:
             self._events.append(event)
 
     def _admit(self, device: str, row: int) -> _Member:
-        models = ModelSet(self.classes, self.parameters, self.setup)
+        models = ModelSet(self.classes, self.parameters, self.setup, self._by_device)
         member = self._members[device] = _Member(device, models, row)
         models.skip_ids(self._floors)
         return member
@@ -150,6 +150,11 @@ class Fleet:
     def pop_events(self) -> list[Event]:
         events, self._events = self._events, []
         return events
+
+    def rewind(self, same_records: bool) -> None:
+        self._events.clear()
+        for member in self._members.values():
+            member.models.rewind(same_records)
 
     def settle(self) -> None:
         for member in self._members.values():
@@ -177,7 +182,7 @@ class Fleet:
         member = self._members.get(device or _ONLY)
         if member is None:
             return {cls.name: Snapshot() for cls in self.classes}
-        return {model.name: model.snapshot() for model in member.models.models}
+        return member.models.snapshots()
 
     def checkpoint(self, changed_only: bool) -> tuple[State, dict[str, bytes | None]]:
         """The fleet's share of the main part, and a part for each device."""

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from idestream_core.arrays import Floats, Ints
 from idestream_core.data.state import State
-from idestream_core.models.base import KEPT_EVENTS, Inputs, Model, Parameters, Setup
+from idestream_core.drift.detector import COMPACT, FULL
+from idestream_core.drift.monitor import Monitor
+from idestream_core.drift.predictions import PredictionMonitor
+from idestream_core.models.base import Inputs, Model, Parameters, Setup
+from idestream_core.models.classification.base import Classifier
 from idestream_core.models.clustering.base import Assignments, Clusterer
 from idestream_core.models.events import Event
 from idestream_core.models.snapshot import Snapshot
@@ -19,23 +24,47 @@ from idestream_core.models.snapshot import Snapshot
 class ModelSet:
     """Give it each record of the stream once, in order. To merely ask about a record, call a model."""
 
-    __slots__ = ("clusterers", "events", "models")
+    __slots__ = ("_capacity", "clusterers", "models", "monitor")
 
     def __init__(
-        self, classes: Sequence[type[Model]], parameters: Sequence[Parameters], setup: Setup
+        self,
+        classes: Sequence[type[Model]],
+        parameters: Sequence[Parameters],
+        setup: Setup,
+        one_of_many: bool = False,
     ) -> None:
+        """The drift monitor of a device that is `one_of_many` keeps less of its past."""
         self.models = [cls(values, setup) for cls, values in zip(classes, parameters, strict=True)]
         self.clusterers = [model for model in self.models if isinstance(model, Clusterer)]
-        self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)  # of drift
+        self._capacity = COMPACT if one_of_many else FULL
+        self.monitor = self._new_monitor()
+
+    def _new_monitor(self) -> Monitor:
+        """One monitor serves all the models. It sees the first one's answers, and reports in its name."""
+        first = self.models[0]
+        return (Monitor if self.clusterers else PredictionMonitor)(first.setup, first.name, self._capacity)
 
     def step(self, inputs: Inputs, learn: bool) -> list[dict[str, NDArray[Any]]]:
         """Each model's output columns."""
-        return [dict(model.step(inputs, learn)) for model in self.models]
+        answers = [dict(model.step(inputs, learn)) for model in self.models]
+        first, answer = self.models[0], answers[0]
+        if isinstance(first, Classifier) and isinstance(self.monitor, PredictionMonitor):
+            self.monitor.observe_predictions(
+                answer["prediction"].tolist(), first.targets(inputs), inputs.rows
+            )
+        else:
+            x, rows = (
+                np.require(inputs.values, np.float64, ["C", "W"]),
+                np.require(inputs.rows, np.int64, ["C", "W"]),
+            )
+            self.monitor.observe(x, rows, answer["cluster"], answer["outlier"])
+        return answers
 
     def assign(self, x: Floats, rows: Ints, learn: bool, outs: Sequence[Assignments]) -> None:
         """`step` for clusterers, into arrays that the caller has. See `Clusterer.assign`."""
         for model, out in zip(self.clusterers, outs, strict=True):
             model.assign(x, rows, learn, out)
+        self.monitor.observe(x, rows, outs[0].cluster, outs[0].outlier)
 
     def continue_from(self, earlier: ModelSet) -> None:
         """Take over from a set with other features, parameters or models. Clusters keep their ids."""
@@ -43,6 +72,15 @@ class ModelSet:
         for model in self.clusterers:
             if model.name in known:
                 model.continue_from(known[model.name])
+        if _watched(self.models[0].setup) == _watched(earlier.models[0].setup):
+            self.monitor.set_state(earlier.monitor.get_state())
+
+    def rewind(self, same_records: bool) -> None:
+        """Rows count from 0 again. Other records are watched for drift from those so far."""
+        if same_records:
+            self.monitor = self._new_monitor()
+        else:
+            self.monitor.renumber()
 
     def settle(self) -> None:
         for model in self.clusterers:
@@ -58,14 +96,33 @@ class ModelSet:
                 model.skip_ids(next_ids[model.name])
 
     def snapshots(self) -> dict[str, Snapshot]:
-        return {model.name: model.snapshot() for model in self.models}
+        snapshots, first = {model.name: model.snapshot() for model in self.models}, self.models[0].name
+        gauges = snapshots[first].gauges | {"drift_ready": float(self.monitor.is_ready)}
+        return snapshots | {first: replace(snapshots[first], gauges=gauges)}
 
     def pop_events(self) -> list[Event]:
-        return [event for model in self.models if model.events for event in model.pop_events()]
+        """In the order of their rows."""
+        events = [event for model in self.models if model.events for event in model.pop_events()]
+        events = [event for event in events if event.type != "drift"]
+        if self.monitor.events:
+            events = sorted(events + self.monitor.events, key=lambda event: event.row)
+            self.monitor.events.clear()
+        return events
+
+    def put_back(self, events: Iterable[Event]) -> None:
+        """Let `pop_events` give these again."""
+        self.monitor.events[:0] = events
 
     def get_state(self) -> State:
-        return {"models": [model.get_state() for model in self.models]}
+        return {"models": [model.get_state() for model in self.models], "monitor": self.monitor.get_state()}
 
     def set_state(self, state: State) -> None:
         for model, learnt in zip(self.models, state["models"], strict=True):
             model.set_state(learnt)
+        self.monitor = self._new_monitor()
+        if state["monitor"] is not None:
+            self.monitor.set_state(state["monitor"])
+
+
+def _watched(setup: Setup) -> tuple[object, ...]:
+    return setup.features, setup.categories, setup.vectors

@@ -204,7 +204,7 @@ class Pipeline:
             self._settle_models()
         self.rows = 0
         self._columns.rewind()
-        self._fleet.pop_events()
+        self._fleet.rewind(same_records=self._learning)
 
     def skip_rows(self, rows: int) -> None:
         """Go on from this row, because an earlier run has used those before it."""

@@ -1,0 +1,192 @@
+"""Say what changed, from the records on the two sides of a change and from nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from idestream_core.arrays import Floats
+from idestream_core.drift.baselines import partners_of
+from idestream_core.drift.detector import Alarm, Detector
+from idestream_core.drift.figures import compare, figures, without_absurd
+from idestream_core.drift.groups import Group, moved_group
+from idestream_core.drift.measuring import OF_LEVELS
+from idestream_core.drift.sample import Sample, filled, means
+from idestream_core.drift.series import (
+    CLUSTERS,
+    GAP,
+    LEVEL,
+    PLAIN_KINDS,
+    RESIDUAL,
+    RESIDUAL_STEP,
+    STEP,
+    STUCK,
+)
+from idestream_core.models.base import CODES, Setup, Vector
+from idestream_core.models.events import Aspect, Event, FeatureChange
+
+NAMING = 0.75  # of its limit, which a series must reach to be named once another has raised the alarm
+SHOWN = 2.5  # standard errors by which the held records must show a change that the windows have found
+LINK = 0.3  # a smaller change in a correlation is told as one in the spread that the partners leave
+APART = 1.0  # standard deviations at which a cluster's centre sets it apart in a feature
+EXAMPLES = 5
+ASPECTS: dict[int, Aspect] = {LEVEL: "level", STEP: "spread", STUCK: "stuck", GAP: "gaps"}
+
+
+class Finding(NamedTuple):
+    feature: int
+    series: int
+    size: float
+    change: FeatureChange
+
+
+class Explanation:
+    """The two sides of a change, and what they show. `disturbed` features mislead as partners."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        detector: Detector,
+        alarm: Alarm,
+        before: Sample,
+        after: Sample,
+        disturbed: Collection[int],
+    ) -> None:
+        self.setup, self.layout, self.baseline = setup, detector.layout, detector.memory.baseline
+        self.before, self.after = without_absurd(before, after)
+        self.old, self.new = (figures(side, self.baseline, self.layout) for side in (self.before, self.after))
+        gaps = self.layout.numbers[GAP]  # an absurd reading is left out of the figures, but it is no gap
+        for figure, side in (self.old, before), (self.new, after):
+            figure.values[gaps] = np.isnan(side.numbers).mean(axis=1)
+        self.sizes, self.scores = compare(self.old, self.new, self.layout)
+        self.findings, self.group = self._find(alarm, disturbed), None
+        series = alarm.series - self.layout.bounds[CLUSTERS]
+        if not self.findings and series >= 0 and setup.numbers:
+            dispersion = detector.dispersion(alarm.scale)[self.layout.numbers[LEVEL]].mean()
+            self.group = moved_group(self.before, self.after, series, alarm.sign, float(dispersion))
+            self.findings = self._find_in(self.group) if self.group else []
+
+    def event(self, row: int, model: str) -> Event:
+        old, new = (
+            set(side.clusters[side.clusters >= 0].astype(int).tolist()) for side in (self.before, self.after)
+        )
+        features, size, examples = self._told(self.findings)
+        event = Event("drift", row, model, cause="levels", start_row=int(self.after.rows[0]))
+        event.k_before, event.k_after, event.clusters = len(old), len(new), sorted(new - old)
+        event.features, event.size, event.examples = features, size, examples
+        if group := self.group:
+            event.cause, event.size, event.examples = (
+                "clusters",
+                max(size, group.size),
+                group.rows[:EXAMPLES].tolist(),
+            )
+            event.clusters = [group.cluster] if group.cluster >= 0 else []
+        return event
+
+    def _find(self, alarm: Alarm, disturbed: Collection[int]) -> list[Finding]:
+        """One for each feature that changed, the largest first."""
+        moved = (alarm.excess > NAMING) & (self.scores * np.sign(alarm.scores) > SHOWN)
+        plain = self.layout.numbers[:PLAIN_KINDS]
+        sizes = np.where(moved, self.sizes, 0.0)[plain]
+        found = {
+            j: self.plain(int(sizes[:, j].argmax()), j) for j in np.flatnonzero(sizes.any(axis=0)).tolist()
+        }
+        # A change in one feature also moves the residuals of those that it predicts, but by less.
+        relative = self.layout.numbers[PLAIN_KINDS:]
+        evidence = alarm.scores[relative] ** 2 + alarm.scores[plain[[LEVEL, STEP]]] ** 2
+        candidates = sorted(np.argwhere(moved[relative]).tolist(), key=lambda at: -evidence[at[0], at[1]])
+        for of, j in candidates:
+            partners = partners_of(self.baseline, j, of)
+            if j not in found and not any(other in found or other in disturbed for other in partners):
+                found[j] = self._relative_level(j, partners) if of == OF_LEVELS else self._link(j, partners)
+        for k, series in enumerate(self.layout.values):
+            if moved[series].any():
+                found[self.setup.numbers + k] = self._share(k, int(self.sizes[series].argmax()))
+        return sorted(found.values(), key=lambda finding: -finding.size)
+
+    def _find_in(self, group: Group) -> list[Finding]:
+        """The level that a cluster's share has moved most, if the cluster stands apart in it."""
+        shown = self.scores[self.layout.numbers[LEVEL]] * group.offsets * group.sign > 0
+        offsets = np.abs(group.offsets) * shown
+        return [self.plain(LEVEL, int(offsets.argmax()))] if (offsets > APART).any() else []
+
+    def _finding(self, feature: int, series: int, what: Aspect) -> Finding:
+        before, after = float(self.old.values[series]), float(self.new.values[series])
+        change = FeatureChange(self.setup.features[feature], before, after, what)
+        return Finding(feature, int(series), float(self.sizes[series]), change)
+
+    def plain(self, kind: int, j: int) -> Finding:
+        return self._finding(j, self.layout.numbers[kind, j], ASPECTS[kind])
+
+    def _share(self, category: int, code: int) -> Finding:
+        feature, series = self.setup.numbers + category, self.layout.values[category, code]
+        finding = self._finding(feature, series, "share" if code < CODES else "gaps")
+        finding.change.code = code if code < CODES else None
+        return finding
+
+    def _relative_level(self, j: int, partners: list[int]) -> Finding:
+        """Where its plain means tell about the same, those; else what its partners would have made it."""
+        finding, plain = (
+            self._finding(j, self.layout.numbers[RESIDUAL, j], "level"),
+            self.plain(LEVEL, j).change,
+        )
+        shift = finding.change.after - finding.change.before
+        if not 2 / 3 < (plain.after - plain.before) / shift < 3 / 2:
+            plain.before, plain.partner = plain.after - shift, self.setup.features[partners[0]]
+        return finding._replace(change=plain)
+
+    def _link(self, j: int, partners: list[int]) -> Finding:
+        """The steps that its partners leave unexplained have changed: so has its spread, or a correlation."""
+        series, own = self.layout.numbers[[RESIDUAL_STEP, STEP], j]
+        finding = self._finding(j, series, "spread")
+        old, new = (_correlations(side, j, partners) for side in (self.before, self.after))
+        k = int(np.abs(new - old).argmax())
+        if self.scores[own] * self.scores[series] > 0 and 2 * self.sizes[own] > finding.size:
+            return finding._replace(change=self.plain(STEP, j).change)
+        if abs(new[k] - old[k]) > LINK:
+            change = FeatureChange(finding.change.name, float(old[k]), float(new[k]), "link")
+            change.partner = self.setup.features[partners[k]]
+            return finding._replace(change=change)
+        finding.change.partner = self.setup.features[partners[0]]
+        return finding
+
+    def _told(self, findings: list[Finding]) -> tuple[list[FeatureChange], float, list[int] | None]:
+        """The changes, with a vector's components as one; the largest size; and a vector's examples."""
+        sized, examples = [], None
+        for vector in self.setup.vectors:
+            inside = [finding for finding in findings if vector.start <= finding.feature < vector.stop]
+            if inside:
+                findings = [
+                    finding for finding in findings if not vector.start <= finding.feature < vector.stop
+                ]
+                change, rows = self._vector(vector, inside[0].change)
+                sized.append((inside[0].size, change))
+                examples = examples or rows
+        sized += [(finding.size, finding.change) for finding in findings]
+        sized.sort(key=lambda pair: -pair[0])
+        return [change for _, change in sized], sized[0][0] if sized else 0.0, examples
+
+    def _vector(self, vector: Vector, largest: FeatureChange) -> tuple[FeatureChange, list[int] | None]:
+        """Its records' mean distance from the earlier centre, and those that went furthest the new way."""
+        if largest.what in ("gaps", "stuck"):
+            return FeatureChange(vector.name, largest.before, largest.after, largest.what), None
+        part = slice(vector.start, vector.stop)
+        centre, moved = (filled(side.values[part]) for side in (self.old, self.new))
+        old, new = (side.numbers[part] - centre[:, None] for side in (self.before, self.after))
+        # Each earlier record is measured from the centre of the others, as the later ones are.
+        unbiased = self.before.size / (self.before.size - 1)
+        before, after = (float(filled(means(np.sqrt(means(side.T**2) * len(centre))))) for side in (old, new))
+        furthest = np.argsort(-((moved - centre) @ filled(new)), kind="stable")[:EXAMPLES]
+        rows: list[int] = np.sort(self.after.rows[furthest]).astype(int).tolist()
+        return FeatureChange(vector.name, unbiased * before, after, "distance"), rows
+
+
+def _correlations(side: Sample, j: int, partners: list[int]) -> Floats:
+    """Of the steps, which a trend or a cycle hardly touches."""
+    steps = filled(side.steps(side.numbers[[j, *partners]]))
+    lengths = np.sqrt((steps * steps).sum(axis=1, keepdims=True))
+    steps /= np.where(lengths > 0, lengths, 1.0)
+    correlations: Floats = (steps[1:] * steps[0]).sum(axis=1)
+    return correlations

@@ -1,0 +1,58 @@
+"""Whether the records of a cluster have truly become more or less common, or only its id has.
+
+The cluster is replaced by the region that is nearest to its centre, which means the same on both sides.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from idestream_core.arrays import Floats, Ints
+from idestream_core.drift.dating import cluster_series
+from idestream_core.drift.figures import share_size, share_variance
+from idestream_core.drift.sample import REACH, Sample, clipped, filled, means, quantiles
+
+SIGNIFICANT = 3.5  # standard errors by which the region's share must move
+
+
+class Group(NamedTuple):
+    cluster: int  # its id, or -1 for the outliers
+    sign: float  # of the change in its share
+    size: float
+    centre: Floats  # by number, in its own units, as is `deviation`
+    deviation: Floats
+    offsets: Floats  # by number: its centre less that of the other records, in their standard deviations
+    rows: Ints  # of its records, on the side where it is common
+
+
+def moved_group(before: Sample, after: Sample, series: int, sign: float, dispersion: float) -> Group | None:
+    """`series` counts from the first of the clusters'. `dispersion` is how many records count as one."""
+    (rich, poor), n = (after, before) if sign > 0 else (before, after), before.size
+    ids, members = np.unique(rich.clusters, return_inverse=True)
+    gains = np.bincount(members, cluster_series(rich) == series) / rich.size
+    gains -= (poor.clusters == ids[:, None]).mean(axis=1)
+    chosen = int(gains.argmax())
+    numbers = np.hstack([before.numbers, after.numbers])
+    points = filled(clipped(numbers - quantiles(numbers, 0.5), 2 * REACH))
+    points /= np.maximum(points.std(axis=1, keepdims=True), 1e-200)
+    own, others = (points[:, n:], points[:, :n]) if sign > 0 else (points[:, :n], points[:, n:])
+    membership = members == np.arange(len(ids))[:, None]
+    centres = membership @ own.T / membership.sum(axis=1, keepdims=True)
+    inside = ((centres * centres).sum(axis=1, keepdims=True) - 2 * centres @ points).argmin(axis=0) == chosen
+    old, new = inside[:n].mean(keepdims=True), inside[n:].mean(keepdims=True)
+    moved, variance = sign * (new - old)[0], dispersion * share_variance(old, new, n, after.size)[0]
+    if moved < gains[chosen] / 2 or moved * moved <= SIGNIFICANT**2 * variance:
+        return None
+    values = rich.numbers[:, membership[chosen]]
+    centre = means(values)
+    return Group(
+        int(ids[chosen]),
+        sign,
+        float(share_size(old, new)[0]),
+        centre,
+        np.sqrt(means((values - centre[:, None]) ** 2)),
+        centres[chosen] - others.mean(axis=1),
+        rich.rows[membership[chosen]].astype(np.int64),
+    )

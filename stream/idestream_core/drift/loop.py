@@ -1,0 +1,91 @@
+"""The monitor's work on each record: hold it, and at the end of a block, measure and test."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from idestream_core.arrays import Flags, Floats, Ints, Singles
+from idestream_core.drift.measuring import Baseline, measure
+from idestream_core.drift.series import BLOCK, CLUSTER, CLUSTERS, GROUPS, OUTLIER, RESIDUALS, ROW
+from idestream_core.drift.windows import VERDICT_ROWS, test
+from idestream_core.jit.direct import direct
+from idestream_core.jit.kernels import helper, hot_kernel
+
+LONGEST_STRIDE = 1024  # blocks between two of the oldest that are held
+
+CLOCK = np.dtype(
+    [
+        ("records", "i8"),
+        ("place", "i8"),  # of the block that is being filled
+        ("review", "i8"),  # the number of records at which the loop returns, alarm or not
+        ("alarm", "i8"),  # the scale that raised one, or -1
+        ("z", "f8"),  # see `deviate`
+        ("numbers", "i8"),
+        ("bounds", "i8", GROUPS + 1),
+    ]
+)
+
+
+class Memory(NamedTuple):
+    clock: NDArray[Any]  # one CLOCK
+    held: Floats  # [place, record, column]: all the latest blocks, and ever fewer of the older ones
+    serials: Ints  # of the held blocks, counted from 1; 0 for a free place
+    scales: NDArray[Any]  # [scale, group] of SCALE
+    tables: Singles  # [scale, row, series]
+    latest: Singles  # the rows of a measurement and of two verdicts
+    baseline: Baseline
+
+
+@helper
+def _spare_place(serials: Ints, now: int) -> int:
+    """The block that is oldest for its rank, which is the largest power of two that divides its serial."""
+    place, age, rank = 0, 0, 1
+    for other in range(len(serials)):
+        serial = serials[other]
+        if serial == 0:
+            return other
+        other_rank = min(serial & -serial, LONGEST_STRIDE)
+        if (now - serial) * rank > age * other_rank:
+            place, age, rank = other, now - serial, other_rank
+    return place
+
+
+@helper
+def _test_block(memory: Memory, serial: int) -> int:
+    """Return the finest scale that raises an alarm, whose verdict is then the first, or else -1."""
+    clock, alarm = memory.clock[0], -1
+    bounds, block = clock.bounds, memory.held[clock.place]
+    measure(memory.baseline, block, clock.numbers, bounds[RESIDUALS], bounds[CLUSTERS], memory.latest)
+    for k in range(len(memory.tables)):
+        verdict = 0 if alarm < 0 else VERDICT_ROWS
+        for group in range(GROUPS):
+            scale, start, stop = memory.scales[k, group], bounds[group], bounds[group + 1]
+            if test(scale, clock.z, memory.tables, k, start, stop, memory.latest, verdict) and alarm < 0:
+                alarm = k
+        if serial >> k & 1:
+            break
+    return alarm
+
+
+@direct
+@hot_kernel
+def run(memory: Memory, x: Floats, rows: Ints, cluster: Ints, outlier: Flags, start: int) -> int:
+    """Go on from record `start`. Return the index of one that ends in an alarm or a review, or else -1."""
+    clock, held, width = memory.clock[0], memory.held, memory.held.shape[2]
+    for i in range(start, len(x)):
+        if clock.records % BLOCK == 0:
+            clock.place = _spare_place(memory.serials, clock.records // BLOCK)
+            memory.serials[clock.place] = clock.records // BLOCK + 1
+        record = held[clock.place, clock.records % BLOCK]
+        for j in range(x.shape[1]):
+            record[j] = x[i, j]
+        record[width + CLUSTER], record[width + ROW] = OUTLIER if outlier[i] else cluster[i], rows[i]
+        clock.records += 1
+        if clock.records % BLOCK == 0:
+            clock.alarm = _test_block(memory, clock.records // BLOCK) if len(memory.tables) else -1
+            if clock.alarm >= 0 or clock.records == clock.review:
+                return i
+    return -1

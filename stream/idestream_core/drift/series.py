@@ -1,0 +1,76 @@
+"""The series that are watched: six for each number, and the shares of categories and clusters."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from idestream_core.arrays import Ints
+from idestream_core.jit.simd import WIDTH
+from idestream_core.models.base import CODES
+
+BLOCK = 16  # records that are measured together, and so the time from one test to the next
+
+# The kinds of series that a number has. A step is its change since the record before, and a residual is what
+# its partners, the features that predict it, leave unexplained.
+LEVEL, STEP, STUCK, GAP, RESIDUAL, RESIDUAL_STEP = range(6)
+PLAIN_KINDS, KINDS = 4, 6  # the plain ones need no partners
+VALUES = CODES + 1  # series of a category; the last is for its gaps
+CLUSTER_SERIES = 16  # the first is for outliers, and ids take the others in turn
+
+# Series stand in three groups, each of which can start afresh: new partners make earlier residuals
+# meaningless, and so do new ids the shares of clusters.
+PLAIN, RESIDUALS, CLUSTERS = range(3)
+GROUPS = 3
+
+# A held record is its numbers, its categories, and then these.
+CLUSTER, ROW = -2, -1
+OUTLIER = -1.0  # in place of a cluster
+LARGEST = 1e100  # a value beyond this is no measurement, and its square would not be safe
+
+
+def padded(size: int) -> int:
+    return -(-size // WIDTH) * WIDTH
+
+
+class Layout(NamedTuple):
+    """Where each series stands in the monitor's tables."""
+
+    numbers: Ints  # [kind, feature]
+    values: Ints  # [category, code]
+    clusters: Ints
+    bounds: tuple[int, ...]  # of the groups
+
+    @property
+    def size(self) -> int:
+        return self.numbers.size + self.values.size + self.clusters.size
+
+    def number_of(self, series: int) -> tuple[int, int] | None:
+        """The kind and the feature of a number's series."""
+        for kind, row in enumerate(self.numbers):
+            if len(row) and row[0] <= series <= row[-1]:
+                return kind, int(series - row[0])
+        return None
+
+    def feature_of(self, series: int) -> int | None:
+        """None for a cluster's series."""
+        if found := self.number_of(series):
+            return found[1]
+        category = (series - self.numbers[:PLAIN_KINDS].size) // VALUES
+        return self.numbers.shape[1] + category if category < len(self.values) else None
+
+
+@cache
+def layout(numbers: int, categories: int) -> Layout:
+    residuals = padded(PLAIN_KINDS * numbers + VALUES * categories)
+    clusters = residuals + padded((KINDS - PLAIN_KINDS) * numbers)
+    by_kind = np.arange(KINDS * numbers).reshape(KINDS, numbers)
+    by_kind[PLAIN_KINDS:] += residuals - PLAIN_KINDS * numbers
+    return Layout(
+        by_kind,
+        PLAIN_KINDS * numbers + np.arange(VALUES * categories).reshape(categories, VALUES),
+        clusters + np.arange(CLUSTER_SERIES),
+        (0, residuals, clusters, clusters + CLUSTER_SERIES),
+    )

@@ -1,0 +1,127 @@
+"""The test: is the latest window further from the records before it than this stream makes plausible?
+
+It is made at several scales. Each has blocks twice as long as the one below, and a window is two blocks.
+"""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from idestream_core.arrays import Singles
+from idestream_core.drift.measuring import BOUND, MEAN, NOISE
+from idestream_core.drift.series import BLOCK
+from idestream_core.jit.kernels import helper, inlined
+from idestream_core.jit.simd import WIDTH, Pack, any_set, larger, load, store, where, zeros
+
+REFERENCE = 5  # blocks over which the reference fades; it is as steady as a plain mean of nine
+STEADY = 1 / 2 + 1 / (2 * REFERENCE - 1)  # the variance of a difference, in that of independent blocks
+MARGIN = 1.5  # times the largest earlier difference, for series whose tails are heavier than Student's
+FEWEST_RECORDS = 8  # that it takes to make a change, however far off they are
+FEWEST_TESTS = 10  # in the history of a scale that may raise an alarm
+BORROWED = 32  # tests that the next finer scale is worth, where it predicts this one's variance
+CALM = 1 / 3  # of the limit: a smaller difference is no part of a change
+HORIZON = 2**16  # tests beyond which the history grows no longer
+TINY = 1e-15  # smaller figures count as 0, since arithmetic on subnormal numbers is slow
+
+# The rows of a scale's table, which has a column for each series.
+LAST, BEFORE = 0, 1  # the means of the last block and of the reference
+VARIANCE, PEAK = 2, 3  # the history: the mean square of the differences, and the largest square
+NEXT_VARIANCE, NEXT_PEAK = (
+    4,
+    5,
+)  # the same up to now. They wait for a calm test, or a change would hide itself.
+ROWS = 6
+# A verdict's rows follow those of a measurement, and after them is room for another verdict.
+DIFFERENCE, EXCESS, SCORE = (
+    3,
+    4,
+    5,
+)  # window less reference; its square over the limit's, and over its variance
+VERDICT_ROWS = 3
+
+SCALE = np.dtype(  # of one group of series
+    [
+        ("blocks", "i4"),  # since it last started afresh; below 0 while a block has records from before that
+        ("tests", "i4"),  # in the history
+        ("quiet", "i4"),  # tests to come that raise no alarm
+        ("alone", "f4"),  # the inverse square of Student's limit, without and with the finer scale's tests
+        ("helped", "f4"),
+    ]
+)
+
+
+def deviate(false_alarms: float, series: int) -> float:
+    """The normal limit that spreads the false alarms per million records evenly over all the tests."""
+    chance = false_alarms * 1e-6 * BLOCK / (2 * series)  # all scales together make two tests a block
+    return -NormalDist().inv_cdf(min(max(chance, 1e-15), 0.01) / 2)
+
+
+@helper
+def _squared_t(z: float, tests: int) -> float:
+    """Student's limit with the tail of `z`, by Wallace's formula. Two overlapping tests count as one."""
+    freedom = max(tests, FEWEST_TESTS) / 2
+    return freedom * math.expm1(z * z * (freedom - 1.5) / ((freedom - 1) * (freedom - 1)))
+
+
+@inlined
+def _flushed(values: Pack) -> Pack:
+    return where(abs(values) > TINY, values, 0.0)
+
+
+@helper
+def test(
+    scale: Any, z: float, tables: Singles, k: int, start: int, stop: int, out: Singles, verdict: int
+) -> bool:
+    """Move some series of scale `k` on by the block in `out`, and say whether one raises an alarm.
+
+    The block's means become the window's. The verdict is written `verdict` rows below its place.
+    """
+    behind = min(scale.blocks - 1, 2 * REFERENCE - 1)  # blocks in the reference
+    discount = math.sqrt(STEADY / (1 / 2 + 1 / behind)) if behind > 0 else 0.0
+    following = 1.0 / min(max(scale.blocks, 1), REFERENCE)
+    scale.blocks = min(scale.blocks + 1, HORIZON)
+    silent = scale.quiet > 0 or scale.tests < FEWEST_TESTS
+    if scale.tests < 4 * BORROWED or scale.tests % BORROWED == 1:  # later the limit hardly moves
+        scale.alone, scale.helped = 1 / _squared_t(z, scale.tests), 1 / _squared_t(z, scale.tests + BORROWED)
+    # The history fades with the stream's age, so that a rough start is forgotten.
+    rate, kept = 0.0, 1.0
+    if behind > 0:
+        scale.tests, scale.quiet = min(scale.tests + 1, HORIZON), max(scale.quiet - 1, 0)
+        rate, kept = 2 / (scale.tests + 1), 1 - 1 / (scale.tests + 0.5)
+    independent, fewest = STEADY / (BLOCK << k), FEWEST_RECORDS / (2 * BLOCK << k)
+    finer, inherited = max(k - 1, 0), 0.5 if k else 0.0
+    alone, help_, calm = scale.alone, scale.helped - scale.alone, np.inf if silent else CALM * CALM
+    highest = zeros()
+    for s in range(start, stop, WIDTH):
+        mean, last, before = load(out, (MEAN, s)), load(tables, (k, LAST, s)), load(tables, (k, BEFORE, s))
+        window = 0.5 * (mean + last)
+        difference = _flushed(discount * (window - before))
+        square = difference * difference
+        store(out, (MEAN, s), window)
+        store(tables, (k, LAST, s), mean)
+        store(tables, (k, BEFORE, s), _flushed(last + (1 - following) * (before - last)))
+
+        noise, share = load(out, (NOISE, s)), 0.75 * before + 0.25 * window
+        white = independent * where(noise < 0.0, share * (1.0 - share), noise)
+        predicted = larger(larger(white, inherited * load(tables, (finer, VARIANCE, s))), TINY * TINY)
+        seen, peak = load(tables, (k, VARIANCE, s)), load(tables, (k, PEAK, s))
+        precision, least = 1.0 / larger(seen, predicted), fewest * load(out, (BOUND, s))
+        student = 1.0 / (precision * (alone + help_ * (predicted * precision)))
+        excess = square / larger(student, larger(MARGIN * MARGIN * peak, least * least))
+        highest = larger(excess, highest)
+        store(out, (DIFFERENCE + verdict, s), difference)
+        store(out, (EXCESS + verdict, s), excess)
+        store(out, (SCORE + verdict, s), square * precision)
+
+        next_variance = load(tables, (k, NEXT_VARIANCE, s))
+        next_variance += rate * (square - next_variance)
+        next_peak = larger(kept * load(tables, (k, NEXT_PEAK, s)), square)
+        store(tables, (k, NEXT_VARIANCE, s), next_variance)
+        store(tables, (k, NEXT_PEAK, s), next_peak)
+        store(tables, (k, VARIANCE, s), where(excess < calm, next_variance, seen))
+        store(tables, (k, PEAK, s), where(excess < calm, next_peak, peak))
+    return not silent and bool(any_set(highest > 1.0))

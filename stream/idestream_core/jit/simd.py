@@ -1,0 +1,198 @@
+"""Eight floats as one value, for kernels whose loops are too short for numba to vectorise.
+
+A `Pack` has the arithmetic of a float, and mixes with floats. A comparison gives 1.0 or 0.0 in each place.
+LLVM fits the packs to the processor at hand. They exist in compiled code only.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Pack = Any
+WIDTH = 8
+
+_INT = ir.IntType(32)
+_INTS = ir.VectorType(_INT, WIDTH)
+_FUSED = ["contract"]
+
+
+class _PackType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Pack({dtype})")
+
+
+@register_model(_PackType)
+class _PackModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _PackType) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), WIDTH))
+
+
+def _repeated(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, WIDTH)(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, _INTS(None))
+
+
+def _filled(like: Any, value: float) -> Any:
+    return like.type([value] * WIDTH)
+
+
+def _llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments)
+
+
+def _suffix(pack: Any) -> str:
+    return f"v{WIDTH}{pack.element.intrinsic_name}"
+
+
+def _elementwise(function: Any, arity: int, emit: Callable[..., Any]) -> None:
+    """Teach numba a function of packs. `emit` gets the builder, and every argument as a pack."""
+
+    def result(*kinds: Any) -> Any:
+        return next((kind for kind in kinds if isinstance(kind, _PackType)), None)
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pack = signature.return_type
+        packs = [
+            value if kind == pack else _repeated(builder, context.cast(builder, value, kind, pack.dtype))
+            for value, kind in zip(arguments, signature.args, strict=True)
+        ]
+        return emit(builder, *packs)
+
+    typers = {1: lambda a: result(a), 2: lambda a, b: result(a, b), 3: lambda a, b, c: result(a, b, c)}
+    type_callable(function)(lambda _: typers[arity])
+    lower_builtin(function, _PackType, *[types.Any] * (arity - 1))(lower)
+    if arity == 2:
+        lower_builtin(function, types.Number, _PackType)(lower)
+
+
+def where(condition: Pack, yes: Pack, no: Pack) -> Pack: ...
+def smaller(a: Pack, b: Pack) -> Pack:
+    """`b`, if either is NaN."""
+
+
+def larger(a: Pack, b: Pack) -> Pack:
+    """`b`, if either is NaN."""
+
+
+def rough_log2(singles: Pack) -> Pack:
+    """To within 0.01, of single-precision numbers above 0."""
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda builder, a, b: getattr(builder, name)(a, b, flags=_FUSED)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(
+        builder.fcmp_ordered(symbol, a, b), _filled(a, 1.0), _filled(a, 0.0)
+    )
+
+
+def _choice(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), a, b)
+
+
+def _is_set(builder: Any, pack: Any) -> Any:
+    return builder.fcmp_ordered("!=", pack, _filled(pack, 0.0))
+
+
+def _log2(builder: Any, pack: Any) -> Any:
+    """A float's bits, read as an integer, are linear between powers of two. A parabola bends that."""
+    bits = builder.bitcast(pack, _INTS)
+    linear, fraction = (
+        builder.fmul(builder.sitofp(part, pack.type), _filled(pack, 2.0**-23))
+        for part in (
+            builder.sub(bits, _filled(bits, 127 << 23)),
+            builder.and_(bits, _filled(bits, 2**23 - 1)),
+        )
+    )
+    bend = builder.fmul(fraction, builder.fsub(_filled(pack, 1.0), fraction))
+    return builder.fadd(linear, builder.fmul(bend, _filled(pack, 0.346)))
+
+
+for _function, _emit in {
+    operator.add: _arithmetic("fadd"),
+    operator.iadd: _arithmetic("fadd"),
+    operator.sub: _arithmetic("fsub"),
+    operator.isub: _arithmetic("fsub"),
+    operator.mul: _arithmetic("fmul"),
+    operator.truediv: _arithmetic("fdiv"),
+    operator.lt: _comparison("<"),
+    operator.gt: _comparison(">"),
+    smaller: _choice("<"),
+    larger: _choice(">"),
+}.items():
+    _elementwise(_function, 2, _emit)
+_elementwise(abs, 1, lambda builder, a: _llvm(builder, f"fabs.{_suffix(a.type)}", a.type, a))
+_elementwise(rough_log2, 1, _log2)
+_elementwise(where, 3, lambda builder, condition, a, b: builder.select(_is_set(builder, condition), a, b))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, arguments[0])
+    given = zip(cgutils.unpack_tuple(builder, arguments[1]), signature.args[1], strict=True)
+    index = [context.cast(builder, value, its_type, types.intp) for value, its_type in given]
+    first = cgutils.get_item_pointer(
+        context, builder, kind, array, index, boundscheck=context.enable_boundscheck
+    )
+    return builder.bitcast(first, context.get_value_type(_PackType(kind.dtype)).as_pointer())
+
+
+def _load(_: Any, array: Any, index: Any) -> Any:
+    """The item of a C-ordered array at a tuple of indices, and the seven after it."""
+    return _PackType(array.dtype)(array, index), lambda *call: call[1].load(_pointer(*call), align=4)
+
+
+def _load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """As `load`, but it reads at most `count` items. The others are 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer, pack = _pointer(context, builder, signature, arguments), context.get_value_type(result)
+        wanted = _repeated(builder, builder.trunc(arguments[2], _INT))
+        mask = builder.icmp_signed("<", _INTS(list(range(WIDTH))), wanted)
+        return _llvm(builder, f"masked.load.{_suffix(pack)}.p0", pack, pointer, _INT(4), mask, pack(None))
+
+    result = _PackType(array.dtype)
+    return result(array, index, types.int64), emit
+
+
+def _store(_: Any, array: Any, index: Any, pack: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
+
+    return types.none(array, index, _PackType(array.dtype)), emit
+
+
+def _zeros(_: Any) -> Any:
+    """In single precision."""
+    return _PackType(types.float32)(), lambda *_: ir.VectorType(ir.FloatType(), WIDTH)(None)
+
+
+def _to_single(_: Any, pack: Any) -> Any:
+    singles = ir.VectorType(ir.FloatType(), WIDTH)
+    return _PackType(types.float32)(pack), lambda _, builder, __, given: builder.fptrunc(given[0], singles)
+
+
+def _to_double(_: Any, pack: Any) -> Any:
+    doubles = ir.VectorType(ir.DoubleType(), WIDTH)
+    return _PackType(types.float64)(pack), lambda _, builder, __, given: builder.fpext(given[0], doubles)
+
+
+def _any_set(_: Any, pack: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        flags = builder.bitcast(_is_set(builder, given[0]), ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", flags, flags.type(0))
+
+    return types.boolean(pack), emit
+
+
+load, load_first, store, zeros = map(intrinsic, (_load, _load_first, _store, _zeros))
+to_single, to_double, any_set = map(intrinsic, (_to_single, _to_double, _any_set))
