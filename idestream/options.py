@@ -15,6 +15,7 @@ from click.shell_completion import CompletionItem
 
 from idestream_core.errors import SettingError
 from idestream_core.models.registry import MODELS
+from idestream_core.settings import FALSE_ALARMS, Settings
 from idestream_core.transport.layout import ROLES, Layout
 
 Command = Callable[..., Any]
@@ -45,11 +46,13 @@ class Names(click.ParamType):  # type: ignore[type-arg]
         return tuple(name.strip() for name in names if name.strip())
 
 
-def _option(*names: str, **attributes: Any) -> Callable[[], click.Option]:
+def option(*names: str, **attributes: Any) -> Callable[[], click.Option]:
     return functools.partial(click.Option, names, **attributes)
 
 
-def _group(*options: Callable[[], click.Parameter], **builders: Callable[[dict[str, Any]], Any]) -> Decorator:
+def option_group(
+    *options: Callable[[], click.Parameter], **builders: Callable[[dict[str, Any]], Any]
+) -> Decorator:
     """Add options to a command. With builders, it gets what they make in place of the options' values."""
 
     def decorate(command: Command) -> Command:
@@ -88,8 +91,6 @@ def _open_source(values: dict[str, Any]) -> object:
 
 
 def _settings(values: dict[str, Any]) -> object:
-    from idestream_core.settings import Settings
-
     parameters: dict[str, dict[str, str]] = {}
     for assignment in values["assignments"]:
         target, equals, value = assignment.partition("=")
@@ -117,31 +118,37 @@ def _layout(values: dict[str, Any]) -> object:
 
 
 _TIME = (
-    _option("--time", type=Names(), default="", metavar="COLUMN[,COLUMN]", help="The record's own time."),
-    _option("--time-format", metavar="FORMAT", help="How it is written, such as '%d/%m/%Y %H:%M'."),
+    option(
+        "--time",
+        type=Names(),
+        default="",
+        metavar="COLUMN[,...]",
+        help="The record's own time, whole or in parts.",
+    ),
+    option("--time-format", metavar="FORMAT", help="How it is written, such as '%d/%m/%Y %H:%M', or excel."),
 )
 
 # Passes `source: Source`. A command's own --speed option, if it has one, paces the source too.
-source_options = _group(
+source_options = option_group(
     lambda: click.Argument(["source"], shell_complete=_complete_source),
-    _option("--limit", type=click.IntRange(min=1), metavar="N", help="Stop after N records."),
-    _option("--rate", type=POSITIVE, metavar="N", help="Deliver N records a second."),
-    _option("--loop", is_flag=True, help="Start again at the end."),
-    _option("--shuffle", type=click.IntRange(min=0), metavar="SEED", help="Put the records in random order."),
-    _option("--sort", is_flag=True, help="Put the records in the order of --time."),
+    option("--limit", type=click.IntRange(min=1), metavar="N", help="Stop after N records."),
+    option("--rate", type=POSITIVE, metavar="N", help="Deliver N records a second."),
+    option("--loop", is_flag=True, help="Start again at the end."),
+    option("--shuffle", type=click.IntRange(min=0), metavar="SEED", help="Put the records in random order."),
+    option("--sort", is_flag=True, help="Put the records in the order of --time."),
     *_TIME,
-    _option("--delimiter", metavar="CHARACTER", help=r"What parts a CSV file's fields; \t for a tab."),
-    _option("--decimal", type=click.Choice([".", ","]), help="A CSV file's decimal mark."),
-    _option("--header/--no-header", default=None, help="Whether a table's first row holds names."),
-    _option("--skip-lines", type=click.IntRange(min=0), metavar="N", help="Lines above a table."),
-    _option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1252.  [default: UTF-8]"),
-    _option("--sheet", metavar="NAME", help="Which sheet of a workbook to read."),
+    option("--delimiter", metavar="CHARACTER", help=r"What parts a CSV file's fields; \t for a tab."),
+    option("--decimal", type=click.Choice([".", ","]), help="A CSV file's decimal mark."),
+    option("--header/--no-header", default=None, help="Whether a table's first row holds names."),
+    option("--skip-lines", type=click.IntRange(min=0), metavar="N", help="Lines above a table."),
+    option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1252.  [default: UTF-8]"),
+    option("--sheet", metavar="NAME", help="Which sheet of a workbook to read."),
     source=_open_source,
 )
 
 # Passes `settings: Settings`. With a source, use `source.complete(settings)`.
-model_options = _group(
-    _option(
+model_options = option_group(
+    option(
         "--model",
         "models",
         type=Names(),
@@ -151,40 +158,58 @@ model_options = _group(
         shell_complete=lambda _context, _option, typed: [name for name in MODELS if name.startswith(typed)],
         help=f"One of {', '.join(MODELS)}; repeat it to run several.  [default: ide]",
     ),
-    _option("--set", "assignments", multiple=True, metavar="MODEL.PARAMETER=VALUE", help="Repeatable."),
-    _option("--seed", type=int, default=0, show_default=True, help="Seeds the models' random choices."),
-    _option("--label", metavar="COLUMN", help="The true class, if known.  [default: label]"),
-    _option("--features", type=Names(), default="", help="Use just these columns."),
-    _option("--ignore", type=Names(), default="", help="Leave these columns out."),
-    _option("--keep", type=Names(), default="", help="Copy these columns to the output."),
+    option("--set", "assignments", multiple=True, metavar="MODEL.PARAMETER=VALUE", help="Repeatable."),
+    option("--seed", type=int, default=0, show_default=True, help="Seeds the models' random choices."),
+    option("--label", metavar="COLUMN", help="The true class, if known.  [default: label]"),
+    option("--features", type=Names(), default="", help="Use just these columns."),
+    option("--ignore", type=Names(), default="", help="Leave these columns out."),
+    option(
+        "--categories/--no-categories",
+        default=None,
+        help="Whether text and codes with few values are features.  [default: they are]",
+    ),
+    option("--missing", multiple=True, metavar="VALUE", help="A placeholder, such as -999. Repeatable."),
+    option("--keep", type=Names(), default="", help="Copy these columns to the output."),
     *_TIME,
-    _option("--by", metavar="COLUMN", help="Keep a model for each value of this column, or of @key."),
-    _option(
+    option("--by", metavar="COLUMN", help="Keep a model for each value of this column, or of @key."),
+    option(
         "--max-devices",
         type=click.IntRange(min=1),
         metavar="N",
         help="The most values of --by that have a model at one time.",
     ),
-    _option(
+    option(
         "--scale",
         type=click.Choice(["auto", "none"]),
         default="auto",
         show_default=True,
         help="Whether features are brought to one scale.",
     ),
+    option(
+        "--learn-first",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Learn from the first N records (of each device), and then hold the models still.",
+    ),
+    option(
+        "--false-alarms",
+        type=POSITIVE,
+        metavar="N",
+        help=f"Drift events to expect in a million records without change.  [default: {FALSE_ALARMS:g}]",
+    ),
     settings=_settings,
 )
 
 # Passes `host: str` and `port: int | None`.
-serving_options = _group(
-    _option("--port", type=click.IntRange(0, 65535), metavar="P", help="Serve the live page and /metrics."),
-    _option("--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to serve them."),
+serving_options = option_group(
+    option("--port", type=click.IntRange(0, 65535), metavar="P", help="Serve the live page and /metrics."),
+    option("--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to serve them."),
 )
 
 # Passes `connection: Connection`.
-kafka_options = _group(
-    _option("--bootstrap-servers", required=True, metavar="HOST:PORT", help="Some brokers of the cluster."),
-    _option(
+kafka_options = option_group(
+    option("--bootstrap-servers", required=True, metavar="HOST:PORT", help="Some brokers of the cluster."),
+    option(
         "--client-properties",
         type=INPUT_FILE,
         help="TLS, SASL and other client properties. IDESTREAM_KAFKA_* variables set them too.",
@@ -193,9 +218,9 @@ kafka_options = _group(
 )
 
 # Passes `layout: Layout`.
-group_options = _group(
-    _option("--topic", required=True, metavar="T", help="The input."),
-    _option("--group", metavar="G", help="The workers' consumer group.  [required, but not for a dry run]"),
-    *(_option(f"--{role}-topic", metavar="NAME", help=f"[default: G.{role}]") for role in ROLES),
+group_options = option_group(
+    option("--topic", required=True, metavar="T", help="The input."),
+    option("--group", metavar="G", help="The workers' consumer group.  [required, but not for a dry run]"),
+    *(option(f"--{role}-topic", metavar="NAME", help=f"[default: G.{role}]") for role in ROLES),
     layout=_layout,
 )

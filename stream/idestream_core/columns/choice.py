@@ -3,140 +3,192 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
 import numpy as np
 
-from idestream_core.arrays import Floats
-from idestream_core.columns.roles import (
-    COUNTER,
-    LABEL,
-    is_label_y,
-    is_measurement,
-    role_by_name,
-    role_by_name_and_values,
-    role_by_values,
+from idestream_core.arrays import Flags, Floats
+from idestream_core.columns import roles
+from idestream_core.columns.review import LEAST_SHARE, Doubt, next_review
+from idestream_core.columns.rules import (
+    CATEGORY,
+    FEATURES,
+    NUMBER,
+    OTHER_KIND,
+    VECTOR,
+    Cell,
+    Cells,
+    Rules,
+    numbers_among,
+    place_among,
+    vector_length,
 )
-from idestream_core.data.names import listed, require_column
-from idestream_core.errors import SettingError
-
-TEXT, OTHER_KIND, NOT_NAMED = "text", "other kind of message", "not in --features"
-_LEAST_KIND_SHARE = 1 / 8  # a rarer kind of message, such as a dump of settings, is not what a topic is about
-
-Cells = dict[str, float | None]  # a record's filled cells by field; None stands for text
-
-
-class Sampled(msgspec.Struct, array_like=True):
-    row: int
-    device: str | None
-    cells: Cells
-    accepted: bool  # it was answered, so the models must learn it
+from idestream_core.columns.vocabulary import Vocabulary
+from idestream_core.models.base import Setup, Vector
 
 
 class Choice(msgspec.Struct):
-    features: tuple[str, ...]
-    left_out: dict[str, str]  # field -> why
-    counters: dict[str, float] = {}  # left out only because they have not fallen yet: their last values
-    constant: bool = False  # no feature varied in the sample
-    mixed: bool = False  # the stream also has messages of a kind without these features
+    """The columns that models learn from. A model's features are the numbers, the vectors' parts and the
+    categories, in that order.
+    """
+
+    numbers: tuple[str, ...] = ()
+    vectors: dict[str, int] = {}  # by column, its length
+    categories: dict[str, Vocabulary] = {}
+    left_out: dict[str, str] = {}  # by column, why
+    missing: tuple[str, ...] = ()  # placeholders
+    doubts: dict[str, Doubt] = {}
 
     @property
-    def weak(self) -> bool:
-        """These may well be the fields of a heartbeat."""
-        return self.constant or len(self.features) == 1
+    def measured(self) -> tuple[str, ...]:
+        return (*self.numbers, *self.vectors)
 
-    def yields_to(self, fields: Collection[str]) -> bool:
-        """Whether a kind of message with these measurements has the better claim."""
-        other = bool(fields) and set(self.features).isdisjoint(fields)
-        return len(fields) > len(self.features) or (self.constant and other)
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.numbers, *self.vectors, *self.categories)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        parts = (f"{name}[{at}]" for name, length in self.vectors.items() for at in range(length))
+        return (*self.numbers, *parts, *self.categories)
+
+    @property
+    def values(self) -> dict[str, list[str]]:
+        """By category, the value of each code."""
+        return {name: list(vocabulary.values) for name, vocabulary in self.categories.items()}
+
+    def setup(self, base: Setup) -> Setup:
+        vectors, stop = [], len(self.numbers)
+        for name, length in self.vectors.items():
+            vectors.append(Vector(name, stop, stop := stop + length))
+        return base._replace(features=self.features, categories=len(self.categories), vectors=tuple(vectors))
+
+    def role(self, name: str) -> str | None:
+        for role, names in zip(FEATURES, (self.numbers, self.vectors, self.categories), strict=True):
+            if name in names:
+                return role
+        return self.left_out.get(name)
+
+    def only(self, names: Collection[str]) -> Choice:
+        """These columns alone. The two choices share their vocabularies, and all else."""
+        return msgspec.structs.replace(
+            self,
+            numbers=tuple(name for name in self.numbers if name in names),
+            vectors={name: length for name, length in self.vectors.items() if name in names},
+            categories={name: values for name, values in self.categories.items() if name in names},
+        )
+
+    def with_role(self, name: str, role: str, length: int = 0) -> Choice:
+        """The choice after one column has changed its role. The last feature is never given up."""
+        if role == self.role(name) or (role not in FEATURES and self.columns == (name,)):
+            return self
+        choice = self.only(set(self.columns) - {name})
+        choice.left_out = {other: why for other, why in self.left_out.items() if other != name}
+        choice.add(name, role, length)
+        return choice
+
+    def add(self, name: str, role: str, length: int) -> None:
+        if role == NUMBER:
+            self.numbers += (name,)
+        elif role == VECTOR:
+            self.vectors[name] = length
+        elif role == CATEGORY:
+            self.categories[name] = Vocabulary()
+        else:
+            self.left_out[name] = role
+
+    def matrix(self, records: Sequence[Cells]) -> Floats:
+        """A row of features for each record of a sample."""
+        rows = []
+        for cells in records:
+            row: list[object] = [cell if isinstance(cell := cells.get(name), float) else None for name in self.numbers]
+            for name, length in self.vectors.items():
+                vector = cells.get(name)
+                row += vector if isinstance(vector, list) and len(vector) == length else [None] * length
+            rows.append(row + [values.code(cells.get(name)) for name, values in self.categories.items()])
+        return np.array(rows, np.float64).reshape(len(records), len(self.features))
 
 
-def measurements(cells: Cells) -> set[str]:
-    """The fields of one record that could be features."""
-    return {name for name, value in cells.items() if value is not None and is_measurement(name, value)}
+def answerable(values: Floats, categories: int) -> Flags:
+    """The rows that have a number, or else most of their features. Of categories alone, any one will do."""
+    filled, numbers = ~np.isnan(values), values.shape[1] - categories
+    found: Flags = filled[:, : numbers or None].any(axis=1)
+    return found | (2 * filled.sum(axis=1) > values.shape[1]) if categories > numbers else found
 
 
-def text_fields(sample: Iterable[Sampled]) -> dict[str, bool]:
-    """For each field with a value, whether most of its values are text."""
-    lead: Counter[str] = Counter()
-    for record in sample:
-        for name, value in record.cells.items():
-            lead[name] += 1 if value is None else -1
-    return {name: count > 0 for name, count in lead.items()}
+def by_column(records: Iterable[Cells]) -> dict[str, list[Cell]]:
+    columns: dict[str, list[Cell]] = {}
+    for cells in records:
+        for name, cell in cells.items():
+            columns.setdefault(name, []).append(cell)
+    return columns
 
 
-def choose(sample: Sequence[Sampled], order: Sequence[str], trusted: Collection[str]) -> Choice:
-    """The numeric fields that measure something, of the richest kind of message, in the given order.
+def choose(records: Sequence[Cells], order: Sequence[str], rules: Rules) -> Choice:
+    """The columns that say something about the richest kind of message, in the given order."""
+    columns, place = by_column(records), {name: index for index, name in enumerate(order)}
+    names = sorted(columns, key=lambda name: (place_among(name, rules.named) or 0, place.get(name, len(place)), name))
+    found = {name: rules.role(name, columns[name]) for name in names}
+    found |= rules.roles_in_company([*order, *names])
+    for name in names:
+        if name.lower() == "y" and found[name] == NUMBER and "y" not in rules.named:
+            found[name] = roles.LABEL if roles.is_label_y(names, numbers_among(columns[name])) else NUMBER
+    rising = _rising_if_nothing_else(found, columns)
+    found |= dict.fromkeys(rising, NUMBER)
+    if not rules.takes_all_kinds:
+        found |= dict.fromkeys(_of_other_kinds(records, found), OTHER_KIND)
 
-    `trusted` fields are features already, so rising for a while does not make them counters.
+    choice = Choice(missing=rules.missing)
+    for name, role in found.items():
+        choice.add(name, role, vector_length(columns[name]) if role == VECTOR else 0)
+        doubt = Doubt(due=next_review(len(records)))
+        doubt.begin(name, role, columns.get(name, ()), rules)
+        if not doubt.is_settled and name not in rising:
+            choice.doubts[name] = doubt
+    return choice
+
+
+def varies(cells: Sequence[Cell]) -> bool:
+    return any(cell != cells[0] for cell in cells)
+
+
+def _rising_if_nothing_else(found: Mapping[str, str], columns: Mapping[str, list[Cell]]) -> list[str]:
+    """Columns that only their rising speaks against, if they are all that there is to cluster."""
+    for name, role in found.items():
+        if role in (NUMBER, VECTOR) or (role == CATEGORY and varies(columns[name])):
+            return []
+    return [
+        name
+        for name, role in found.items()
+        if role in (roles.COUNTER, roles.TIME)
+        and len(values := numbers_among(columns.get(name, ())))
+        and not (roles.role_by_name(name) or roles.role_by_name_and_values(name, values))
+        and roles.role_by_values(name, values)
+    ]
+
+
+def _of_other_kinds(records: Sequence[Cells], found: Mapping[str, str]) -> list[str]:
+    measured = {name for name, role in found.items() if role in (NUMBER, VECTOR)}
+    chosen = richest_kind(Counter(frozenset(measured.intersection(cells)) for cells in records))
+    beside = {name for cells in records if not measured or not chosen.isdisjoint(cells) for name in cells}
+    return [
+        name for name, role in found.items() if role in FEATURES and name not in (chosen if name in measured else beside)
+    ]
+
+
+def richest_kind(patterns: Mapping[frozenset[str], int]) -> set[str]:
+    """Fields that share records make a kind. Width decides, not frequency, so that partitions agree.
+
+    `patterns` counts the records that have each set of fields.
     """
-    is_text = text_fields(sample)
-    place = {name: index for index, name in enumerate(order)}
-    names = sorted(is_text, key=lambda name: (place.get(name, len(place)), name))
-    left_out, rising, last, varying = {}, {}, {}, set()
-    for name, column in zip(names, matrix(sample, names).T, strict=True):
-        values = column[~np.isnan(column)]
-        if role := TEXT if is_text[name] else role_by_name(name) or role_by_name_and_values(name, values):
-            left_out[name] = role
-        elif name.lower() == "y" and is_label_y(names, values):
-            left_out[name] = LABEL
-        elif name not in trusted and (role := role_by_values(name, values)):
-            rising[name], last[name] = role, float(values[-1])
-        elif values.min() < values.max():
-            varying.add(name)
-    if len(left_out) + len(rising) < len(names):  # else rising values are all that there is to cluster
-        left_out |= rising
-    else:
-        varying.update(rising)
-    candidates = [name for name in names if name not in left_out]
-    chosen = _richest_kind(sample, set(candidates))
-    left_out |= {name: OTHER_KIND for name in candidates if name not in chosen}
-    return Choice(
-        tuple(name for name in candidates if name in chosen),
-        {name: left_out[name] for name in names if name in left_out},
-        {name: value for name, value in last.items() if left_out.get(name) == COUNTER},
-        constant=varying.isdisjoint(chosen),
-    )
-
-
-def named(sample: Sequence[Sampled], columns: Sequence[str], wanted: Sequence[str]) -> Choice:
-    """The choice that --features makes. The sample gets the columns' own spelling."""
-    spelled = {name: require_column(columns, name.strip(), "--features") for name in wanted}
-    for record in sample:
-        record.cells = {spelled.get(name, name): value for name, value in record.cells.items()}
-    features = tuple(dict.fromkeys(spelled.values()))
-    is_text = text_fields(sample)
-    if worded := [name for name in features if is_text.get(name)]:
-        raise SettingError(f"--features: clusterers take numbers, but there is text in {listed(worded)}")
-    others = sorted(is_text.keys() - features)
-    return Choice(features, dict.fromkeys(others, NOT_NAMED))
-
-
-def _richest_kind(sample: Sequence[Sampled], candidates: set[str]) -> set[str]:
-    """Fields that share records make a kind. Width decides, not frequency, so that partitions agree."""
-    kinds: list[tuple[set[str], int]] = []
-    for record in sample:
-        fields = candidates.intersection(record.cells)
+    kinds: list[tuple[frozenset[str], int]] = []
+    for fields, count in patterns.items():
         if fields:
             joined = [kind for kind in kinds if not fields.isdisjoint(kind[0])]
             kinds = [kind for kind in kinds if kind not in joined]
-            kinds.append((fields.union(*(kind[0] for kind in joined)), 1 + sum(kind[1] for kind in joined)))
-    common = [fields for fields, count in kinds if count >= _LEAST_KIND_SHARE * len(sample)]
+            kinds.append((fields.union(*(kind[0] for kind in joined)), count + sum(kind[1] for kind in joined)))
+    common = [fields for fields, count in kinds if count >= LEAST_SHARE * sum(patterns.values())]
     common = common or [fields for fields, _ in kinds]
     width = max(map(len, common), default=0)
     return {name for fields in common if len(fields) == width for name in fields}
-
-
-def matrix(sample: Sequence[Sampled], names: Sequence[str]) -> Floats:
-    """A row for each record, NaN where it has no number."""
-    rows = [[record.cells.get(name) for name in names] for record in sample]
-    return np.array(rows, np.float64).reshape(len(sample), len(names))
-
-
-def improves(new: Choice, old: Choice, sample: list[Sampled]) -> bool:
-    """The new choice has the better claim, and a field that it adds is in most of its records."""
-    records = [record.cells for record in sample if not record.cells.keys().isdisjoint(new.features)]
-    added = [name for name in new.features if name not in old.features]
-    lasting = any(2 * sum(name in cells for cells in records) > len(records) for name in added)
-    return lasting and old.yields_to(new.features)

@@ -1,11 +1,13 @@
-"""Numeric columns that are not measurements: times, ids, counters and labels.
+"""Columns that are not measurements: times, ids, counters, labels, codes and free text.
 
 Dropping a real feature is as bad as keeping a row number, so most rules need both a name and values.
 """
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 
@@ -40,7 +42,7 @@ _WHOLE_BY_LAST_WORD = {
 _WHOLE_BY_NAME = {
     **dict.fromkeys(_set("target outcome ytrue species churn diagnosis klasse classe clase"), LABEL),
     **dict.fromkeys(_set("device sensor machine user customer station order invoice"), ID),
-    **dict.fromkeys(_set("hour minute second week weekday"), TIME),
+    **dict.fromkeys(_set("hour minute second week weekday dayofweek dayofyear doy jday hhmm"), TIME),
 }
 _ENTRIES = "row|line|record|order|invoice|serial|sequence|account|part|ticket|customer|batch"
 _THINGS = f"{_ENTRIES}|transaction|session|device|user|sensor|machine|product|item|store|client|flow|station"
@@ -53,6 +55,18 @@ _TOTAL_WORDS = _set("total cum cumulative counter meter kwh wh energy hours mile
 _MEASURE = re.compile(r"\b(t\b|temp|level|press|humid|speed|volt|height|altitude|depth|price)")
 _SOURCE_WORDS = _set("src source orig client")  # a source port is drawn by lot
 
+# As a last word, these name whole numbers that stand for something and have no order.
+_CODE_WORDS = _set("code status statuscode state mode type kind flag protocol proto errno rc port")
+_POSTAL_WORDS = _set("zip post postal bar")
+_TEXT_ID_WORDS = _set("id ids no nr number serial sku zip zipcode postcode phone email hash token")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_WRITTEN_TIME = re.compile(
+    rf"(^|[\s\[,])(\d{{4}}([-/.])\d\d?\3\d\d?|\d\d?([-/.])\d\d?\4(\d\d){{1,2}}|\d\d?:\d\d)(?![\d.]*[-/]\d)"
+    rf"|^\d{{4}}-(\d\d|q\d|w\d\d)$|\d[-/ ]{_MONTH}[-/ ,]+\d|^{_MONTH}[-. ]+\d",
+    re.IGNORECASE,
+)
+
+_SINGLE_SHARE = 0.4  # of a category's sample may be values seen once; 64 equally likely values give 0.37
 _LEAST_RUN = 10  # ten values rise by chance once in millions of times
 _RISING_SHARE = 0.25  # of a counter's steps; a level that creeps up stands still on most
 _UNEVEN_STEPS = 0.4  # a running total's steps vary by this part of their mean; a ramp's are alike
@@ -104,7 +118,7 @@ def role_by_name_and_values(name: str, values: Floats) -> str | None:
     timely = name == "t" or not _TIME_WORDS.isdisjoint(parts)  # a capital T is a temperature
     if timely and (_is_epoch(values) or (rises and _often(steps))):
         return TIME
-    if rises and len(values) >= _LEAST_RUN and not _TOTAL_WORDS.isdisjoint(parts):
+    if rises and len(values) >= _LEAST_RUN and names_a_total(name):
         return COUNTER
     return None
 
@@ -118,6 +132,55 @@ def _role_of_whole_numbers(name: str, parts: list[str]) -> str | None:
     if _LABELLING.fullmatch(" ".join(parts)):
         return LABEL
     return _WHOLE_BY_LAST_WORD.get(parts[-1]) or _WHOLE_BY_NAME.get("".join(parts))
+
+
+@lru_cache(maxsize=4096)
+def names_a_code(name: str) -> bool:
+    """
+    >>> [names_a_code(name) for name in ("status_code", "httpStatus", "dst_port", "src_port", "zip code")]
+    [True, True, True, False, False]
+    """
+    parts = words(name)
+    return bool(parts) and parts[-1] in _CODE_WORDS and (_SOURCE_WORDS | _POSTAL_WORDS).isdisjoint(parts[-2:])
+
+
+def role_of_text(name: str, texts: Sequence[str]) -> str | None:
+    """
+    >>> role_of_text("day shift", ["2024-03-01"]), role_of_text("user_id", ["u7"]), role_of_text("os", ["9.1"])
+    ('time', 'id', None)
+    """
+    parts = words(name)
+    if 2 * sum(bool(_WRITTEN_TIME.search(text[:40])) for text in texts) > len(texts):
+        return TIME
+    if not parts:
+        return None
+    if parts[-1] in _TEXT_ID_WORDS or _NUMBERED.search(" ".join(parts)):
+        return ID
+    # A product's category is no label, and a few named machines or stations are a fair category.
+    role = _role_of_whole_numbers(name, parts)
+    return role if role in (LABEL, TIME) and parts[-1] not in ("category", "cluster") else None
+
+
+def has_few_values(values: Sequence[object]) -> bool:
+    """Whether values recur as a category's do. An order's id repeats too, but never comes back.
+
+    >>> has_few_values("abcabbca"), has_few_values("aabbccdd"), has_few_values("abcdefga")
+    (True, False, False)
+    """
+    counts = Counter(values)
+    comes_back = len(counts) <= 2 or sum(1 for _ in groupby(values)) > len(counts)
+    return comes_back and sum(count == 1 for count in counts.values()) <= _SINGLE_SHARE * len(values)
+
+
+def wavers(values: Floats) -> bool:
+    """It falls as no counter does that restarts, or whose records come a little out of order."""
+    steps = np.diff(values)
+    falls = int((steps < 0).sum())
+    return falls > 1 and falls >= _RISING_SHARE * int(np.count_nonzero(steps))
+
+
+def names_a_total(name: str) -> bool:
+    return not _TOTAL_WORDS.isdisjoint(words(name))
 
 
 def role_by_values(name: str, values: Floats) -> str | None:

@@ -1,267 +1,313 @@
 """The column stage: from a batch to rows of features, for files and topics alike.
 
-The features are chosen from a sample of the first records. For a while the choice stays open to
-fields that come late; after that it is fixed, and changes of schema are only reported.
+The features are chosen from a sample of the first records. After that the choice changes in two ways:
+a review gives one column another role, or a richer kind of message replaces the one that came first.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import groupby
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from idestream_core.arrays import Floats
-from idestream_core.columns.choice import (
-    NOT_NAMED,
-    OTHER_KIND,
-    Choice,
-    Sampled,
-    choose,
-    improves,
-    measurements,
-    named,
-    text_fields,
-)
+from idestream_core.arrays import Flags, Floats
+from idestream_core.columns import schema
+from idestream_core.columns.choice import Choice, by_column, choose, varies
 from idestream_core.columns.fields import Fields
 from idestream_core.columns.reading import Reading, read_features
-from idestream_core.columns.roles import role_by_name
-from idestream_core.columns.sampler import NO_FEATURES, Sampler
-from idestream_core.columns.schema import EMPTY, NUMBER, TEXT, Field, SchemaWatch
+from idestream_core.columns.review import Doubt, Verdict
+from idestream_core.columns.rivals import Opening
+from idestream_core.columns.rules import FEATURES, NOT_NAMED, OTHER_KIND, TEXT, Rules
+from idestream_core.columns.sampler import NO_FEATURES, Sampled, Sampler
+from idestream_core.columns.schema import Field, SchemaWatch
 from idestream_core.data.batch import Batch, Fault
-from idestream_core.data.names import fold, listed
+from idestream_core.data.names import fold
 from idestream_core.data.records import MAX_FIELDS
 from idestream_core.models.clustering.base import WARM_UP
 from idestream_core.settings import Settings
 
-OPEN_RECORDS = 1000  # a field that comes within these restarts the models; later, too much would be forgotten
 _PIECE = 65_536  # records converted at a time, so that a model has room for all their events
 _FAULTY_PIECE = 2048  # fewer among many unreadable ones, since each cut goes through all their faults
-_MAX_TRIALS = 100  # fruitless samples, after which a choice is fixed: sampling is slow
+_MAX_LATE_COLUMNS = 1024  # so that records with ever new fields cannot fill memory
 PATIENCE = 5000  # opening records with nothing to measure that are taken for heartbeats
 
 
 class ColumnState(msgspec.Struct):
-    skipped: dict[str, str] = {}  # folded name -> the option that keeps it from the models
-    order: list[str] = []  # of the columns seen while the choice is open
+    rules: Rules
+    order: list[str] = []  # of the columns seen while a sample is taken
     sampler: Sampler | None = msgspec.field(default_factory=Sampler)
     choice: Choice | None = None
+    opening: Opening = msgspec.field(default_factory=Opening)
     watch: SchemaWatch = msgspec.field(default_factory=SchemaWatch)
-    used: int = 0  # records with a feature under this choice
-    passed_over: list[str] = []  # fields of kinds that had the better claim, but were too rare
-    trials: int = 0  # later samples that changed nothing
+    age: int = 0  # records that the reviews have had
+    holds_at: int | None = None  # the age from which the models learn no more, and the choice stands
 
 
 class ColumnStage:
     def __init__(self, settings: Settings) -> None:
-        self._wanted = settings.features
-        skipped = {fold(name): "--ignore" for name in settings.ignore}
-        skipped |= {fold(name): "time" for name in settings.time}
-        skipped |= {fold(settings.by or "@key"): "device", fold(settings.label or "label"): "label"}
-        for name in settings.features:
-            skipped.pop(fold(name), None)
-        self.state = ColumnState(skipped)
+        self._settings = settings
+        self._learn_first = None if settings.by else settings.learn_first  # a new device still learns
+        self._sample_size = min(WARM_UP, self._learn_first or WARM_UP)
+        self.state = ColumnState(Rules.of(settings), holds_at=self._learn_first)
 
     @property
-    def features(self) -> tuple[str, ...]:
-        return self.state.choice.features if self.state.choice else ()
+    def choice(self) -> Choice | None:
+        return self.state.choice
 
     @property
     def confident(self) -> bool:
         """Features are chosen, and not from what may be heartbeats."""
-        return self.state.choice is not None and not self.state.choice.weak
+        return self.choice is not None and not self.state.opening.is_weak
 
-    def restore(self, state: ColumnState) -> None:
-        state.skipped |= self.state.skipped  # what was once a label stays one
-        self.state = state
+    def restore(self, state: ColumnState, learn_anew: bool) -> None:
+        """Continue from a state, which may have been made under other options."""
+        old, rules = state.rules, self.state.rules
+        rules.reserved = old.reserved | rules.reserved  # what was once a label stays one
+        rules.declared = old.declared
+        if self._settings.categories is None:
+            rules.categories = old.categories
+        self.state, state.rules = state, rules
+        if learn_anew:
+            state.holds_at = self._learn_first and state.age + self._learn_first
+        if state.choice and rules != old:
+            is_other = (rules.named, rules.ignored, rules.categories) != (old.named, old.ignored, old.categories)
+            self._restrict(state.choice, forget=is_other)
+        for record in state.sampler.records if state.sampler else ():
+            record.cells = {name: cell for name, cell in record.cells.items() if not rules.withheld(name)}
+
+    def _restrict(self, choice: Choice, forget: bool) -> None:
+        """Drop the columns that the options now forbid. With `forget`, all the others are judged afresh."""
+        state, rules = self.state, self.state.rules
+        kept = {name for name in choice.columns if rules.allows(name) and not rules.withheld(name)}
+        if not rules.categories:
+            kept -= {name for name in choice.categories if fold(name) not in rules.named}
+        if not kept:
+            state.choice, state.sampler = None, Sampler()
+            return
+        state.choice = choice = choice.only(kept)
+        choice.missing = rules.missing
+        remembered = kept if forget else {name for name in (*kept, *choice.left_out, *choice.doubts) if not rules.withheld(name)}
+        choice.left_out = {name: why for name, why in choice.left_out.items() if name in remembered}
+        choice.doubts = {name: doubt for name, doubt in choice.doubts.items() if name in remembered and fold(name) not in rules.named}
+        state.opening.anchors = [name for name in state.opening.anchors if name in kept] or sorted(kept)
+        for name in state.watch.fields.keys() - kept:
+            state.watch.fields[name] = Field(rare=True)
+
+    def adopt(self, choice: Choice) -> None:
+        """Take a choice that was made elsewhere."""
+        state = self.state
+        state.choice, state.sampler = choice, None
+        state.opening = Opening.settled(choice)
+        self.rewind()
 
     def rewind(self) -> None:
         """Expect the chosen features again, as at the start of the stream."""
-        if choice := self.state.choice:
-            others = {name: Field(rare=True) for name in choice.left_out}
-            self.state.watch = SchemaWatch(others | {name: Field(NUMBER) for name in choice.features})
+        if choice := self.choice:
+            fields = {name: Field(rare=True) for name in (*choice.left_out, *choice.columns)}
+            if not self.state.rules.by_device:
+                fields |= {name: Field(schema.NUMBER) for name in choice.measured}
+            self.state.watch = SchemaWatch(fields)
 
     def read(
         self, batch: Batch, first_row: int, devices: pa.Array | None, learn: bool
     ) -> Iterator[tuple[int, Reading]]:
         """The batch in pieces that each share one choice of columns, and the index at which each starts."""
-        span = _PIECE if len(batch.faults) < _FAULTY_PIECE else _FAULTY_PIECE
+        span, start = _PIECE if len(batch.faults) < _FAULTY_PIECE else _FAULTY_PIECE, 0
         for offset in range(0, batch.size, span):
-            rest, start = batch.slice(offset, offset + span), offset
-            while True:
-                reading = self._next(
-                    rest, first_row + start, None if devices is None else devices[start:], learn
-                )
-                yield start, reading
-                start += reading.size
-                if reading.size == rest.size:
-                    break
-                rest = rest.slice(reading.size, rest.size)
+            piece = batch.slice(offset, offset + span)
+            while start < offset + piece.size:
+                rest = piece.slice(start - offset, piece.size)
+                for reading in self._next(rest, first_row + start, None if devices is None else devices[start:], learn):
+                    yield start, reading
+                    start += reading.size
 
-    def _next(self, batch: Batch, first_row: int, devices: pa.Array | None, learn: bool) -> Reading:
+    def _next(self, batch: Batch, first_row: int, devices: pa.Array | None, learn: bool) -> Iterator[Reading]:
         state = self.state
-        if state.used < OPEN_RECORDS and not set(state.order).issuperset(batch.table.schema.names):
-            names = [*state.order, *(name.strip() for name in batch.table.schema.names)]
-            state.order = list(dict.fromkeys(names))[:MAX_FIELDS]
-        if state.sampler is None or (state.choice and not learn):
-            start = self._trial_start(batch) if learn else None
-            if start != 0:
-                return self._convert(batch if start is None else batch.slice(0, start))
+        if state.choice and not learn:
+            yield self._convert(batch, self._fields(batch))
+            return
+        if state.sampler is None:
+            fields = self._fields(batch)
+            stop = batch.size if state.rules.takes_all_kinds else state.opening.records_before_rival(fields)
+            if stop:
+                part = batch.slice(0, stop)
+                yield from self._reviewed(part, fields if part is batch else self._fields(part))
+                return
             state.sampler = Sampler()
-        return self._sample(state.sampler, batch.slice(0, WARM_UP), first_row, devices)
+        yield self._sample(state.sampler, batch.slice(0, WARM_UP), first_row, devices)
 
     def settle(self) -> list[Sampled] | None:
         """Choose from what there is, if nothing is chosen yet."""
         sampler = self.state.sampler
-        return self._decide(sampler) if sampler and sampler.records and not self.state.choice else None
+        return self._decide(sampler) if sampler and sampler.records and not self.choice else None
 
-    def describe(self, names: list[str]) -> str | None:
-        """The features, and why each other column among these names is left out."""
-        choice = self.state.choice
+    def left_out(self, names: list[str]) -> dict[str, str]:
+        """Why each of these columns, and each other that is known, is no feature."""
+        choice, rules = self.choice, self.state.rules
         if choice is None:
-            return None
-        known = {fold(name): why for name, why in choice.left_out.items()} | self.state.skipped
-        unseen = NOT_NAMED if self._wanted else "empty at first"
-        reasons: dict[str, list[str]] = {}
-        used = set(map(fold, choice.features))
-        for name in dict.fromkeys([*map(str.strip, names), *choice.left_out]):
-            if fold(name) not in used:
-                reasons.setdefault(known.get(fold(name), unseen), []).append(name or '""')
-        count = len(choice.features)
-        text = f"Using {count} column{'s' * (count > 1)}: {listed(choice.features)}."
-        left_out = "; ".join(f"{listed(fields)} ({why})" for why, fields in reasons.items())
-        return f"{text} Left out: {left_out}." if reasons else text
+            return dict(self.state.sampler.barren) if self.state.sampler else {}
+        known, used = {fold(name): why for name, why in choice.left_out.items()}, set(map(fold, choice.columns))
+        return {
+            name: rules.withheld(name) or known.get(fold(name), "empty so far" if rules.allows(name) else NOT_NAMED)
+            for name in dict.fromkeys([*map(str.strip, names), *choice.left_out])
+            if fold(name) not in used
+        }
 
     def _fields(self, batch: Batch) -> Fields:
-        choice = self.state.choice
-        known = {*choice.features, *choice.left_out} if choice else set()
-        return Fields(batch.table, batch.size, known, self.state.skipped)
+        choice = self.choice
+        known = {*choice.columns, *choice.left_out, *choice.doubts} if choice else set()
+        return Fields(batch.table, batch.size, known, self.state.rules)
 
     def values(self, batch: Batch) -> Floats:
-        return self._fields(batch).matrix(self.features)[0]
+        assert self.choice is not None
+        return self._fields(batch).matrix(self.choice, learn=False)[0]
 
-    def _convert(self, batch: Batch) -> Reading:
-        state, choice, fields = self.state, self.state.choice, self._fields(batch)
-        assert choice is not None
-        reading = read_features(batch, fields, choice, state.watch)
-        state.used += reading.measured
-        if state.used >= OPEN_RECORDS:
-            state.order, choice.counters = [], {}
-        for name, last in choice.counters.items():
-            choice.counters[name] = float(_carried(last, fields.numbers(name).values)[-1])
-        return reading
+    def _convert(self, batch: Batch, fields: Fields) -> Reading:
+        state = self.state
+        assert state.choice is not None
+        mixed, by_device = state.opening.is_mixed, state.rules.by_device
+        return read_features(batch, fields, state.choice, state.watch, mixed=mixed, by_device=by_device)
 
-    def _trial_start(self, batch: Batch) -> int | None:
-        """The first record that gives cause to choose again."""
-        state, choice = self.state, self.state.choice
+    def _reviewed(self, batch: Batch, fields: Fields) -> Iterator[Reading]:
+        """Reviews never depend on each other, so all are done first, and the batch is cut only for a change."""
+        cuts = {at: list(each) for at, each in groupby(self._review(batch, fields), lambda verdict: verdict.at)}
+        starts = sorted({0, *cuts})
+        for start, stop in zip(starts, [*starts[1:], batch.size], strict=True):
+            changes = [(0, verdict.column, news) for verdict in cuts.get(start, ()) if (news := self._apply(verdict))]
+            part = batch.slice(start, stop)
+            reading = self._convert(part, fields if part is batch else self._fields(part))
+            reading.changes[:0] = changes
+            yield reading
+
+    def _review(self, batch: Batch, fields: Fields) -> list[Verdict]:
+        state, choice = self.state, self.choice
         assert choice is not None
-        if self._wanted or state.trials >= _MAX_TRIALS or (state.used >= OPEN_RECORDS and not choice.weak):
-            return None
-        fields = self._fields(batch)
-        late = [
-            fields.kinds(name)
+        age, state.age = state.age, state.age + batch.size
+        known = {*choice.columns, *choice.left_out, *choice.doubts}
+        due = [
+            name
             for name in fields.places
-            if name not in choice.features
-            and choice.left_out.get(name, OTHER_KIND) == OTHER_KIND
-            and not role_by_name(name)
+            if name not in known or ((doubt := choice.doubts.get(name)) and not doubt.is_settled and doubt.due < state.age)
         ]
-        if not late and not choice.counters:
+        if not due:
+            return []
+        counted = self._counted(batch, fields, age)
+        filled = {name: np.flatnonzero(counted & fields.filled([fields.kinds(name)])) for name in due}
+        verdicts: list[Verdict] = []
+        for first, name in sorted((int(index[0]), name) for name, index in filled.items() if len(index)):
+            if name not in choice.doubts:
+                if len(choice.doubts) >= max(_MAX_LATE_COLUMNS, 2 * len(state.opening.columns)):
+                    continue
+                known.add(name)
+                choice.doubts[name] = Doubt()
+                self._note_declared(fields, [name])
+                if role := state.rules.roles_in_company(known).get(name):
+                    choice.doubts[name] = Doubt(role, is_settled=True)
+                    verdicts.append(Verdict(first, name, role, 0))
+            verdicts += choice.doubts[name].follow(name, fields, filled[name], age, state.rules)
+        return sorted(verdicts)
+
+    def _counted(self, batch: Batch, fields: Fields, age: int) -> Flags:
+        """The records that a review looks at: those of the chosen kind, until the models hold."""
+        state = self.state
+        counted = np.ones(batch.size, np.bool_) if state.rules.takes_all_kinds else state.opening.anchored(fields)
+        counted[list(batch.faults)] = False
+        if state.holds_at is not None:
+            counted[max(0, state.holds_at - age) :] = False
+        return counted
+
+    def _apply(self, verdict: Verdict) -> str | None:
+        """Give a column its new role, and say what that means for the models."""
+        state, name = self.state, verdict.column
+        assert state.choice is not None
+        before = state.choice.role(name)
+        state.choice = state.choice.with_role(name, verdict.role, verdict.length)
+        after = state.choice.role(name)
+        if after == before or not {before, after}.intersection(FEATURES):
             return None
-        usable = fields.filled(map(fields.kinds, choice.features), NUMBER)
-        still_open = np.cumsum(usable) - usable < OPEN_RECORDS - state.used
-        cause = fields.filled(late, NUMBER) & (still_open | (choice.weak & ~usable))
-        for name, last in choice.counters.items():
-            cause |= still_open & (np.diff(_carried(last, fields.numbers(name).values)) < 0)
-        return int(cause.argmax()) if cause.any() else None
+        is_measured = name in state.choice.measured
+        state.watch.fields[name] = Field(rare=True)
+        if state.rules.by_device:  # each device tells of the columns that it takes up
+            return None
+        if is_measured and not state.rules.named:
+            state.watch.fields[name] = Field(schema.NUMBER)
+        return "appeared" if after in FEATURES else f"is left out ({after})"
+
+    def _note_declared(self, fields: Fields, names: list[str]) -> None:
+        rules = self.state.rules
+        if declared := set(fields.declared_categories()).intersection(names):
+            rules.declared = sorted(declared.union(rules.declared))[:MAX_FIELDS]
 
     def _sample(self, sampler: Sampler, batch: Batch, first_row: int, devices: pa.Array | None) -> Reading:
         """The slow path: add records to the sample, and decide when it is full."""
         state, fields = self.state, self._fields(batch)
+        state.order = list(dict.fromkeys([*state.order, *fields.places]))[:MAX_FIELDS]
+        self._note_declared(fields, list(fields.places))
         names = [None] * batch.size if devices is None else devices[: batch.size].to_pylist()
         faults: dict[int, Fault | None] = {}
         taken, idle = {}, []
-        for index, (cells, heartbeat) in enumerate(zip(fields.records(), fields.heartbeats(), strict=True)):
+        for index, cells in enumerate(fields.records()):
             count = len(sampler.records)
-            if index in batch.faults:
-                faults[index] = batch.faults[index]
-            elif heartbeat and not self._wanted:
-                faults[index] = sampler.skip(cells)
-            else:
-                faults[index] = sampler.offer(first_row + index, names[index], cells, self._wanted)
+            faults[index] = batch.faults.get(index) or sampler.offer(first_row + index, names[index], cells, state.rules)
             if len(sampler.records) > count:
                 taken[index] = sampler.records[-1]
             elif index not in batch.faults and sampler.skipped <= PATIENCE:
                 idle.append(index)
-            if sampler.full:
+            if len(sampler.records) >= self._sample_size:
                 break
-        size = len(faults)
-        if state.choice is None:
+        size, before = len(faults), state.choice
+        if before is None:
             reading = Reading(size, {index: fault for index, fault in faults.items() if fault}, excused=idle)
             reading.waiting = [index for index in faults if index not in reading.faults]
         else:
-            reading = self._convert(batch.slice(0, size))
-            self._defer(state.choice, reading, taken)
-        if sampler.full:
-            before = self.features
+            part = batch.slice(0, size)
+            reading = self._convert(part, self._fields(part))
+            self._defer(before, reading, taken)
+        if len(sampler.records) >= self._sample_size:
             reading.backlog = self._decide(sampler)
-            if before and reading.backlog is not None:
-                for name in sorted({*before} ^ {*self.features}):
-                    reading.changes.append((size - 1, name, "disappeared" if name in before else "appeared"))
+            if before and state.choice and reading.backlog is not None:
+                for name in sorted({*before.columns} ^ {*state.choice.columns}):
+                    reading.changes.append((size - 1, name, "disappeared" if name in before.columns else "appeared"))
         return reading
 
     def _defer(self, choice: Choice, reading: Reading, taken: dict[int, Sampled]) -> None:
         """Accept the records of a kind that is about to be chosen, unless it turns out to be rare."""
+        opening = self.state.opening
         for index, record in taken.items():
-            new = measurements(record.cells).difference(self.state.passed_over)
-            if reading.faults.get(index) == NO_FEATURES and choice.yields_to(new):
+            new = self.state.rules.measurements(record.cells).difference(opening.passed_over, opening.columns)
+            if reading.faults.get(index) == NO_FEATURES and opening.yields(choice, new):
                 del reading.faults[index]
                 reading.waiting.append(index)
             record.accepted = index not in reading.faults
 
     def _decide(self, sampler: Sampler) -> list[Sampled] | None:
-        state, sample = self.state, sampler.records
-        choice = (
-            named(sample, state.order, self._wanted)
-            if self._wanted
-            else choose(sample, state.order, self.features)
-        )
-        backlog = [
-            record
-            for record in sample
-            if record.accepted and any(record.cells.get(name) is not None for name in choice.features)
-        ]
-        if state.choice and not improves(choice, state.choice, sample):
-            rare = {name for record in sample if record.accepted for name in record.cells}
-            state.passed_over = sorted(rare.union(state.passed_over))[:MAX_FIELDS]
-            state.sampler, state.trials = None, state.trials + 1
+        """Choose from the sample. If that gives new columns, the records that new models start on."""
+        state, records = self.state, [record.cells for record in sampler.records]
+        choice = choose(records, state.order, state.rules)
+        state.sampler, state.order = None, []
+        if state.choice and not state.opening.yields_to_sample(state.choice, choice, records):
+            state.opening.pass_over(name for record in sampler.records if record.accepted for name in record.cells)
             return None
-        if not choice.features:
-            state.sampler = Sampler(skipped=sampler.skipped + len(sample))
+        if not choice.columns:
+            barren = dict(list((sampler.barren | choice.left_out).items())[:MAX_FIELDS])
+            state.sampler = Sampler(skipped=sampler.skipped + len(records), barren=barren)
             return None
-        others = [
-            name
-            for name in sampler.skipped_fields
-            if name not in sampler.numbers and name not in choice.features
-        ]
-        choice.left_out |= dict.fromkeys(others, OTHER_KIND)
-        choice.mixed = bool(sampler.skipped_fields) or OTHER_KIND in choice.left_out.values()
-        state.watch = _first_watch(choice, sample)
-        state.sampler, state.choice, state.used = None, choice, len(backlog)
-        return backlog
+        others = [name for name in sampler.skipped_fields if name not in sampler.numbers and not choice.role(name)]
+        for name in others:
+            choice.left_out[name], choice.doubts[name] = OTHER_KIND, Doubt(OTHER_KIND)
+        state.choice, state.opening = choice, Opening.of(choice, records, bool(sampler.skipped_fields))
+        state.watch, state.age, state.holds_at = _first_watch(choice, sampler), len(records), self._learn_first
+        return [record for record in sampler.records if record.accepted]
 
 
-def _carried(first: float, values: Floats) -> Floats:
-    """`first` and then the values, each gap filled with the value before it."""
-    values = np.append(first, values)
-    return values[np.maximum.accumulate(np.arange(len(values)) * np.isfinite(values))]
-
-
-def _first_watch(choice: Choice, sample: list[Sampled]) -> SchemaWatch:
-    watch, is_text = SchemaWatch(), text_fields(sample)
-    for name in [*choice.features, *choice.left_out]:
-        regular = 2 * sum(name in record.cells for record in sample) > len(sample)
-        regular &= choice.left_out.get(name) != OTHER_KIND
-        kind = TEXT if is_text.get(name) and name not in choice.features else NUMBER
-        watch.fields[name] = Field(kind if regular else EMPTY, rare=not regular)
+def _first_watch(choice: Choice, sampler: Sampler) -> SchemaWatch:
+    watch, columns = SchemaWatch(), by_column(record.cells for record in sampler.records)
+    for name in [*choice.columns, *choice.left_out]:
+        cells = columns.get(name, ())
+        regular = 2 * len(cells) > len(sampler.records) and choice.left_out.get(name) != OTHER_KIND
+        is_text = 2 * sum(isinstance(cell, float) for cell in cells) < len(cells) and name not in choice.measured
+        watch.fields[name] = Field(schema.TEXT if is_text else schema.NUMBER) if regular else Field(rare=True)
     return watch

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from idestream_core.arrays import Flags, Floats, Ints
 from idestream_core.data.cells import as_names, as_numbers, as_text, is_numeric
 from idestream_core.data.columnar import from_numpy, to_numpy, whole
-from idestream_core.data.names import find_column
+from idestream_core.data.names import find_column, words
 from idestream_core.errors import SettingError
 
 NO_TIME = np.iinfo(np.int64).min  # numpy's NaT
@@ -32,6 +32,10 @@ _CLOCK = re.compile(
     r"(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT|[+-][\d:]+)?", re.IGNORECASE
 )
 _DATE_AND_CLOCK = r"^\s*(?P<date>\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4})[ T,]+(?P<clock>\d.*)"
+EXCEL = "excel"  # as a format: days since the end of 1899
+_EXCEL_1970, _EXCEL_2100 = 25_569, 73_051
+_DATE_WORDS = frozenset({"date", "datetime", "datum", "timestamp"})  # a mere "time" may count seconds
+UNREAD_TIMES = 20  # so many in a row are a wrong format, and not odd records
 _ISO_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f")
 
 
@@ -65,22 +69,38 @@ class Times(NamedTuple):
 
 
 class TimeReader:
-    """Reads one column, or a date and a time column. A time that cannot be read is NO_TIME."""
+    """Reads one column, a date and a clock, or year, month, day and so on. What it cannot read is NO_TIME."""
 
-    def __init__(self, columns: Sequence[str], time_format: str | None = None) -> None:
+    def __init__(self, columns: Sequence[str], time_format: str | None = None, strict: bool = True) -> None:
+        """If `strict`, a run of dates whose day and month could be either way round is an error."""
         self.columns = columns
-        self.format = time_format
+        self.format = None if time_format == EXCEL else time_format
+        self.strict = strict
         self.day_first: bool | None = None  # learnt from the first date that can be read only one way
+        self.ambiguous: str | None = None  # advice, once a date could be read in two ways
+        self._is_excel = time_format == EXCEL
+        self._unread = 0  # the latest records in a row
 
     def read(self, table: pa.Table, size: int | None = None) -> Times:
         """`size` is the number of records, for a table that may have no columns."""
         names = [find_column(table.schema.names, wanted) for wanted in self.columns]
         if None in names:
             return Times.of(np.full(size or table.num_rows, NO_TIME), LOCAL)
-        column, *rest = (whole(table[name]) for name in names)
+        times = self._read(*(whole(table[name]) for name in names))
+        if self.ambiguous and self.strict:
+            read = np.flatnonzero(times.micros != NO_TIME)
+            runs = np.diff(read, prepend=-1 - self._unread, append=table.num_rows) - 1
+            if runs.max() >= UNREAD_TIMES:
+                raise SettingError(self.ambiguous)
+            self._unread = int(runs[-1])
+        return times
+
+    def _read(self, column: pa.Array, *rest: pa.Array) -> Times:
+        if len(rest) > 1:
+            return _from_parts([as_numbers(part).values for part in (column, *rest)])
         if rest:
             return self._date_and_clock(column, as_text(rest[0]))
-        if times := _read_at_once(column, self.format):
+        if times := self._at_once(column, self.format):
             return times
         parts = pc.extract_regex(as_text(column), _DATE_AND_CLOCK)
         times, split = self._date_and_clock(*parts.flatten()), to_numpy(parts.is_valid())
@@ -104,12 +124,12 @@ class TimeReader:
         return Times(np.where(known, days + clocks.micros, NO_TIME), clocks.styles)
 
     def _column(self, column: pa.Array, time_format: str | None) -> Times:
-        if times := _read_at_once(column, time_format):
+        if times := self._at_once(column, time_format):
             return times
         coded = as_names(column).dictionary_encode()
         distinct = pa.concat_arrays([coded.dictionary, pa.nulls(1, pa.string())])
         numbers = np.full(len(distinct), np.nan) if time_format else as_numbers(distinct).values
-        times = _from_numbers(numbers)
+        times = self._from_numbers(numbers)
         for index, text in enumerate(coded.dictionary.to_pylist()):
             if np.isnan(numbers[index]) and (moment := self._parse(text, time_format)):
                 offset = moment.utcoffset()
@@ -118,6 +138,19 @@ class TimeReader:
                 ) // _MICROSECOND
                 times.styles[index] = LOCAL if offset is None else UNIVERSAL
         return times.take(to_numpy(coded.indices, -1))
+
+    def _at_once(self, column: pa.Array, time_format: str | None) -> Times | None:
+        if time_format is None and is_numeric(column.type):
+            return self._from_numbers(as_numbers(column).values)
+        return _read_at_once(column, time_format)
+
+    def _from_numbers(self, values: Floats) -> Times:
+        times = _from_numbers(values)
+        if self._is_excel or not _DATE_WORDS.isdisjoint(words(self.columns[0])):
+            serial = (values >= (1 if self._is_excel else _EXCEL_1970)) & (values < _EXCEL_2100)
+            seconds = np.rint((values[serial] - _EXCEL_1970) * 86_400)  # a day's fraction is seldom finer
+            times.micros[serial], times.styles[serial] = seconds.astype(np.int64) * 10**6, LOCAL
+        return times
 
     def _parse(self, text: str, time_format: str | None) -> datetime | None:
         if time_format:
@@ -131,7 +164,9 @@ class TimeReader:
             return None
         hour = int(clock[1]) % 12 + 12 * (clock[3].upper() == "PM") if clock[3] else int(clock[1])
         zone = clock[4] or ""
-        year, month, day = self._year_month_day(date)
+        if (parts := self._year_month_day(date)) is None:
+            return None
+        year, month, day = parts
         with suppress(ValueError):
             moment = datetime.fromisoformat(
                 f"{year:04}-{month:02}-{day:02}T{hour:02}{clock[2]}{'' if zone.isalpha() else zone}"
@@ -139,7 +174,7 @@ class TimeReader:
             return moment.replace(tzinfo=UTC) if zone.isalpha() else moment
         return None
 
-    def _year_month_day(self, date: re.Match[str]) -> tuple[int, int, int]:
+    def _year_month_day(self, date: re.Match[str]) -> tuple[int, int, int] | None:
         first, second, last = int(date[1]), int(date[3]), int(date[4])
         if len(date[1]) == 4:
             return first, second, last
@@ -147,27 +182,43 @@ class TimeReader:
             self.day_first = second <= 12
         if self.day_first is None and (first != second or len(date[4]) != 4):
             mark, code = date[2], "%Y" if len(date[4]) == 4 else "%y"
-            raise SettingError(
+            self.ambiguous = (
                 f"--time: in {self.columns[0]!r} the order of day and month is ambiguous; give --time-format "
                 f"'%d{mark}%m{mark}{code}' or '%m{mark}%d{mark}{code}'"
             )
-        year = last + (2000 if last < _CENTURY_PIVOT else 1900 if last < 100 else 0)
+            return None
+        year = int(_full_year(last))
         return (year, second, first) if self.day_first else (year, first, second)
 
 
 def _read_at_once(column: pa.Array, time_format: str | None) -> Times | None:
-    """Typed times, numbers, or text that is all ISO 8601."""
+    """Typed times, or text that is all ISO 8601."""
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return _stamps(column.cast(pa.timestamp("us", getattr(column.type, "tz", None)), safe=False))
     if time_format is None:
-        if is_numeric(column.type):
-            return _from_numbers(as_numbers(column).values)
         texts = as_text(column)
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid):
                 texts[:1].cast(pa.timestamp("us", zone))  # failing on every cell is slow
                 return _stamps(texts.cast(pa.timestamp("us", zone)))
     return None
+
+
+def _full_year(year: int | Ints) -> Ints:
+    return year + np.where(year < _CENTURY_PIVOT, 2000, np.where(year < 100, 1900, 0))
+
+
+def _from_parts(parts: Sequence[Floats]) -> Times:
+    """Year, month and day, and then perhaps hour, minute and second."""
+    limits = zip(parts, (0, 1, 1, 0, 0, 0), (9999, 12, 31, 24, 59, 61), strict=False)
+    known = np.all([(part >= least) & (part <= most) for part, least, most in limits], axis=0)
+    year, month, day = (np.where(known, part, 1).astype(np.int64) for part in parts[:3])
+    months = ((_full_year(year) - 1970) * 12 + month - 1).astype("M8[M]")
+    days = months.astype("M8[D]") + (day - 1)
+    micros = days.astype("M8[us]").astype(np.int64)
+    for part, seconds in zip(parts[3:], (3600, 60, 1), strict=False):
+        micros += np.rint(np.where(known, part, 0) * seconds * 1e6).astype(np.int64)
+    return Times.of(np.where(known & (days.astype("M8[M]") == months), micros, NO_TIME), LOCAL)
 
 
 def _stamps(column: pa.Array) -> Times:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -27,6 +28,9 @@ _NO_NAME = frozenset(map(str.lower, _NO_VALUE))
 _WORDS = from_texts(["false", "true", *map(str.lower, _NO_NUMBER)])  # a truth's place is its value
 _NULL = pa.nulls(1, pa.string())[0]
 EXACT_INTEGERS = 2**53  # a float holds every whole number below this
+NONE = "none"  # no number, but a fair value of a category, such as a discount
+LONGEST_CATEGORY = 200  # characters that tell a category's values apart; a browser's name is shorter
+_NO_CATEGORY = frozenset(map(str.lower, _NO_NUMBER)) - {NONE}
 
 
 class Numbers(NamedTuple):
@@ -47,7 +51,7 @@ def as_numbers(column: Column) -> Numbers:
     if is_numeric(array.type) or pa.types.is_boolean(array.type) or array.null_count == len(array):
         typed = array if array.null_count < len(array) else pa.nulls(len(array), pa.float64())
         return Numbers(to_numpy(typed.cast(pa.float64(), safe=False), np.nan))
-    if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
+    if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type) or pa.types.is_nested(array.type):
         return Numbers(np.full(len(array), np.nan), to_numpy(array.is_valid()))
     texts = as_text(array)
     if re.match(NUMBER, texts[0].as_py() or "0"):  # a cast that fails on every cell is slow
@@ -72,17 +76,42 @@ def _parse(texts: pa.Array) -> Numbers:
 def text_of(value: object) -> str | None:
     """One value as text. A whole number reads the same as an integer and as a float.
 
-    >>> [text_of(value) for value in (3.0, 0.25, True, [1, "a"], float("nan"))]
+    >>> [text_of(value) for value in (3.0, 0.25, True, [1.0, "a"], float("nan"))]
     ['3', '0.25', 'true', '[1,"a"]', None]
     """
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, float):
-        if value.is_integer() and abs(value) < EXACT_INTEGERS:
+        if _is_whole(value):
             return str(int(value))
         return None if value != value else repr(value)
+    if isinstance(value, list):
+        value = [int(each) if isinstance(each, float) and _is_whole(each) else each for each in value]
     encoded = msgspec.json.encode(value, enc_hook=str).decode()
     return encoded.strip('"')  # dates and bytes are encoded as strings
+
+
+def _is_whole(value: float) -> bool:
+    return value.is_integer() and abs(value) < EXACT_INTEGERS
+
+
+@lru_cache(maxsize=4096)
+def _category_of(text: str) -> str | None:
+    plain = text.lower()
+    if plain in _NO_CATEGORY:
+        return None
+    if plain in ("false", "true"):
+        return str(int(plain == "true"))
+    return text_of(float(text)) if re.match(NUMBER, text) else text
+
+
+def category_of(text: str | None) -> str | None:
+    """A cell as the value of a category. A number reads the same however it is written.
+
+    >>> [category_of(text) for text in (" tcp", "404.0", "None", "N/A")]
+    ['tcp', '404', 'None', None]
+    """
+    return None if text is None else _category_of(text.strip()[:LONGEST_CATEGORY].rstrip())
 
 
 def as_text(column: Column) -> pa.Array:

@@ -1,0 +1,64 @@
+"""The values of a category, and the codes by which models know them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from idestream_core.arrays import Floats, Ints
+from idestream_core.data.cells import category_of, text_of
+from idestream_core.models.base import CODES
+
+OTHER = CODES - 1  # the code of all values that have none of their own
+_OPEN_CODES = 48  # go to the first values seen; the rest are kept for values that turn out to be frequent
+_FREQUENT = 8  # sightings that earn one of those
+_TALLIED = 256  # values without a code that are counted at one time
+
+
+def value_name(values: Sequence[str], code: float) -> str:
+    return values[int(code)] if code < len(values) else "(other)"
+
+
+class Vocabulary(msgspec.Struct):
+    """A code never changes its meaning."""
+
+    values: list[str] = []
+    tally: dict[str, int] = {}
+
+    def code(self, value: object, learn: bool = True) -> float:
+        """
+        >>> colours = Vocabulary()
+        >>> [colours.code(value) for value in ("red", 7, " red", "7.0", "?")]
+        [0.0, 1.0, 0.0, 1.0, nan]
+        """
+        return self._code(category_of(text_of(value)), learn)
+
+    def codes(self, names: Sequence[str | None], index: Ints, learn: bool) -> Floats:
+        """`code` for each record in turn, whose value is `names[index]`."""
+        codes = np.array([self._code(name, learn=False) for name in names]).take(index)
+        if learn and len(self.values) < OTHER:
+            new = np.flatnonzero(codes == OTHER)
+            known: dict[int, float] = {}
+            for place, at in zip(new.tolist(), index[new].tolist(), strict=True):
+                if known.get(at, OTHER) == OTHER:
+                    known[at] = self._code(names[at], learn)
+                codes[place] = known[at]
+        return codes
+
+    def _code(self, name: str | None, learn: bool) -> float:
+        if name is None:
+            return np.nan
+        if name in self.values:
+            return float(self.values.index(name))
+        if not learn or len(self.values) == OTHER:
+            return OTHER
+        count = self.tally.pop(name, 0) + 1
+        if len(self.values) < _OPEN_CODES or count == _FREQUENT:
+            self.values.append(name)
+            return len(self.values) - 1.0
+        if len(self.tally) == _TALLIED:
+            self.tally.clear()
+        self.tally[name] = count
+        return OTHER
