@@ -17,6 +17,7 @@ from idestream_core.errors import SettingError
 from idestream_core.models.registry import MODELS
 from idestream_core.settings import FALSE_ALARMS, Settings
 from idestream_core.transport.layout import ROLES, Layout
+from idestream_producers.base import SourceOptions
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -82,15 +83,19 @@ def _complete_source(_context: click.Context, _argument: click.Parameter, typed:
 
 
 def _open_source(values: dict[str, Any]) -> object:
-    from idestream_producers.sources import SourceOptions, open_source
+    from idestream_producers.sources import open_source
 
+    return open_source(values["source"], source_options_of(values))
+
+
+def source_options_of(values: dict[str, Any]) -> SourceOptions:
     named = [values.get(option) for option in ("label", "by", "key")]
     verbatim = ("label", *filter(None, named), *values.get("keep", ()), *values["time"])
     given = {field: values[field] for field in SourceOptions._fields if field in values}
-    return open_source(values["source"], SourceOptions(**given, verbatim=verbatim))
+    return SourceOptions(**given, verbatim=verbatim)
 
 
-def _settings(values: dict[str, Any]) -> object:
+def settings_of(values: dict[str, Any]) -> Settings:
     parameters: dict[str, dict[str, str]] = {}
     for assignment in values["assignments"]:
         target, equals, value = assignment.partition("=")
@@ -197,7 +202,7 @@ model_options = option_group(
         metavar="N",
         help=f"Drift events to expect in a million records without change.  [default: {FALSE_ALARMS:g}]",
     ),
-    settings=_settings,
+    settings=settings_of,
 )
 
 # Passes `host: str` and `port: int | None`.

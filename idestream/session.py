@@ -15,7 +15,8 @@ from idestream_consumers.reporting.summary import summarise
 from idestream_consumers.sinks.files import STDOUT, check_targets
 from idestream_consumers.sinks.results import ResultFiles, Targets
 from idestream_core.errors import SettingError, StateError
-from idestream_core.pipeline.pipeline import Pipeline, load
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.pipeline.saving import load, saved_settings
 from idestream_core.settings import Settings
 from idestream_producers.base import Source
 
@@ -29,13 +30,16 @@ def start_pipeline(
         raise SettingError("--no-learn applies saved models: name their file with --load")
     if no_learn and relabel:
         raise SettingError("--relabel learns in its first pass, which --no-learn forbids: give one")
-    pipeline = Pipeline(settings)
-    if saved:
-        check_targets(targets._replace(save=None).by_option(), [saved])
-        try:
-            load(pipeline, saved.read_bytes())
-        except StateError as error:
-            raise StateError(f"--load {saved}: {error}") from error
+    if not saved:
+        return Pipeline(settings)
+    check_targets(targets._replace(save=None).by_option(), [saved])
+    data = saved.read_bytes()
+    try:
+        pipeline = Pipeline(settings.over(saved_settings(data)))
+        for change in load(pipeline, data):
+            log.info(f"Since {saved} was saved, {change}.")
+    except StateError as error:
+        raise StateError(f"--load {saved}: {error}") from error
     if no_learn and not targets.save:
         pipeline.rewind()  # nothing is continued, so rows are those of this source
     return pipeline

@@ -10,7 +10,8 @@ import pytest
 from idestream.cli import COMMANDS, cli
 from idestream_core.data.batch import Batch
 from idestream_core.models.registry import MODELS
-from idestream_core.pipeline.pipeline import Pipeline, load, save
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.pipeline.saving import load, save
 from idestream_core.settings import Settings
 from tests.stream.subjects import table_for
 

@@ -70,7 +70,7 @@ def test_lists_flags_and_parameters_come_from_the_file(configured):
         "model = ['ide', 'birch']\nkeep = ['f0', 'f1']\nloop = true\nlimit = 60\n[set.birch]\nmax_leaves = "
     )
     header, *lines = configured(config + "200").out.splitlines()
-    assert header.endswith("f0,f1")
+    assert header.endswith("f0,f1,reason")
     assert len(lines) == 120
     assert "max_leaves" in configured(config + "-1").err
 

@@ -24,7 +24,7 @@ def table(text):
 def test_results_go_to_stdout_and_all_else_to_stderr(cli):
     code, out, err = cli("run", "in.csv")
     assert code == 0
-    assert out.startswith("row,model,cluster,score,outlier,label\n0,ide,")
+    assert out.startswith("row,model,cluster,score,outlier,label,reason\n0,ide,")
     assert [int(line["row"]) for line in table(out)] == list(range(3000))
     assert "3,000 records" in err
 
@@ -99,7 +99,7 @@ def test_copied_text_stays_text_in_a_spreadsheet(cli, folder):
     arguments = ["run", "n.jsonl", "--keep", "=note"]
     out = cli(*arguments).out
     assert [line["'=note"] for line in table(out)] == safe
-    assert ',"a;=1"\n' in out
+    assert ',"a;=1",\n' in out
     cli(*arguments, "--out", "n.parquet")
     assert pq.read_table("n.parquet")["=note"].to_pylist() == notes
 
@@ -181,10 +181,10 @@ def test_a_short_file_is_told_how_to_get_every_answer(cli, options, told):
 
 
 def test_a_file_with_nothing_to_measure_is_refused_with_its_columns(cli, folder):
-    (folder / "names.csv").write_text("id,name\n" + "7,Ada\n" * 5)
+    (folder / "names.csv").write_text("id,name\n" + "7,Ada\n8,Bo\n9,Cy\n")
     code, _, err = cli("run", "names.csv")
     assert code == 1
-    assert "no measurements to cluster (5 no_features). Its columns are 'id', 'name'" in err
+    assert "no measurements to cluster in id (id); name (text)" in err
 
 
 def test_a_classifier_reports_accuracy_only_in_a_run_with_labels(cli, folder):

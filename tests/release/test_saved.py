@@ -8,7 +8,8 @@ import pytest
 
 from idestream_core.data.batch import Batch
 from idestream_core.data.state import FORMAT_VERSION, format_of
-from idestream_core.pipeline.pipeline import Pipeline, load, save
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.pipeline.saving import load, save
 from tests.release.stored import REDESIGNED, Stored, assert_same_clusters, assert_same_ids, cases
 
 

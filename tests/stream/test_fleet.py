@@ -6,7 +6,9 @@ import pytest
 
 from idestream_core.data.batch import Batch
 from idestream_core.errors import StateError
-from idestream_core.pipeline.fleet import IDLE_ROUNDS, PER_DEVICE
+from idestream_core.models.clustering.base import WARM_UP
+from idestream_core.pipeline.blueprint import PER_DEVICE
+from idestream_core.pipeline.devices import IDLE_ROUNDS
 from idestream_core.pipeline.pipeline import MAIN, Pipeline
 from idestream_core.settings import Settings
 from tests.feeding import blobs, feed, run
@@ -36,22 +38,23 @@ def test_a_record_without_a_device_is_a_reject():
 
 @pytest.mark.parametrize("cuts", [(), range(0, 500, 10)])
 def test_past_the_cap_a_new_device_waits_for_an_idle_one_whose_ids_are_not_reused(cuts):
-    result = run([*of("a", 100), *of("b", 200), *of("a", 200)], cuts, by="unit", max_devices=1)
-    turned_away = [*range(100, 100 + IDLE_ROUNDS), *range(300, 300 + IDLE_ROUNDS)]
+    records = [*of("b", WARM_UP - 1), *of("a", 100), *of("b", 200), *of("a", 200)]
+    result = run(records, cuts, by="unit", max_devices=1)
+    turned_away = range(WARM_UP + 99, WARM_UP + 99 + IDLE_ROUNDS)
     assert result.rejects == [(row, "too_many_devices") for row in turned_away]
     snapshot = result.pipeline.snapshots()["ide"]
     assert (snapshot.gauges, snapshot.counters) == (
         {"devices": 1},
-        {"evicted_devices": 2, "overflow_records": 20},
+        {"evicted_devices": 2, "overflow_records": IDLE_ROUNDS},
     )
-    assert max(result.clusters[:100]) < min(result.clusters[-100:])
+    assert max(result.clusters[:163]) < min(result.clusters[-100:])
 
 
 def test_a_checkpoint_holds_only_the_devices_that_changed_and_restores_them_all():
     settings = Settings(by="unit", max_devices=3)
     pipeline = feed(Pipeline(settings), [*of("a", 70), *of("b", 70), *of("c", 70)]).pipeline
     parts = pipeline.checkpoint(changed_only=True)
-    feed(pipeline, [*of("c", 5), *of("d", 5)])
+    feed(pipeline, [*of("c", 5), *of("d", 70)])
     changed = pipeline.checkpoint(changed_only=True)
     assert {name: data is not None for name, data in changed.items()} == {
         MAIN: True,

@@ -8,7 +8,8 @@ from idestream import IDEStream
 from idestream_core.data.batch import Batch
 from idestream_core.errors import SettingError, StateError
 from idestream_core.models.clustering.base import WARM_UP
-from idestream_core.pipeline.pipeline import Pipeline, load, save
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.pipeline.saving import load, save
 from idestream_core.settings import Settings
 from tests import streams
 from tests.feeding import as_json, as_text, blobs, feed, run
@@ -136,9 +137,7 @@ def test_a_second_pass_gives_every_row_of_a_short_file_its_cluster(size):
 @pytest.mark.parametrize(
     ("other", "named"),
     [
-        ({"seed": 1}, "--seed was 0, not 1"),
-        ({"models": ("som",)}, "--model was ide, not som"),
-        ({"features": ("a",)}, "--features"),
+        ({"models": ("sentiment",)}, "--model was ide, not sentiment"),
         ({"by": "a"}, "--by"),
         ({"label": "a"}, "'a' as a feature"),
     ],

@@ -14,7 +14,7 @@ import pyarrow as pa
 from idestream_consumers.sinks.files import OutputFile, check_targets
 from idestream_consumers.sinks.tables import SINKS, JsonLinesSink, Sink, sink_for
 from idestream_core.data.columnar import from_numpy, from_texts
-from idestream_core.pipeline.pipeline import save
+from idestream_core.pipeline.saving import save
 
 if TYPE_CHECKING:
     from idestream_consumers.reporting.monitor import Monitor

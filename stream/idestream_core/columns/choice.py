@@ -65,7 +65,8 @@ class Choice(msgspec.Struct):
         return base._replace(features=self.features, categories=len(self.categories), vectors=tuple(vectors))
 
     def role(self, name: str) -> str | None:
-        for role, names in zip(FEATURES, (self.numbers, self.vectors, self.categories), strict=True):
+        groups: tuple[Collection[str], ...] = (self.numbers, self.vectors, self.categories)
+        for role, names in zip(FEATURES, groups, strict=True):
             if name in names:
                 return role
         return self.left_out.get(name)
@@ -102,7 +103,9 @@ class Choice(msgspec.Struct):
         """A row of features for each record of a sample."""
         rows = []
         for cells in records:
-            row: list[object] = [cell if isinstance(cell := cells.get(name), float) else None for name in self.numbers]
+            row: list[object] = [
+                cell if isinstance(cell := cells.get(name), float) else None for name in self.numbers
+            ]
             for name, length in self.vectors.items():
                 vector = cells.get(name)
                 row += vector if isinstance(vector, list) and len(vector) == length else [None] * length
@@ -113,7 +116,7 @@ class Choice(msgspec.Struct):
 def answerable(values: Floats, categories: int) -> Flags:
     """The rows that have a number, or else most of their features. Of categories alone, any one will do."""
     filled, numbers = ~np.isnan(values), values.shape[1] - categories
-    found: Flags = filled[:, : numbers or None].any(axis=1)
+    found = np.asarray(filled[:, : numbers or None].any(axis=1))
     return found | (2 * filled.sum(axis=1) > values.shape[1]) if categories > numbers else found
 
 
@@ -128,7 +131,9 @@ def by_column(records: Iterable[Cells]) -> dict[str, list[Cell]]:
 def choose(records: Sequence[Cells], order: Sequence[str], rules: Rules) -> Choice:
     """The columns that say something about the richest kind of message, in the given order."""
     columns, place = by_column(records), {name: index for index, name in enumerate(order)}
-    names = sorted(columns, key=lambda name: (place_among(name, rules.named) or 0, place.get(name, len(place)), name))
+    names = sorted(
+        columns, key=lambda name: (place_among(name, rules.named) or 0, place.get(name, len(place)), name)
+    )
     found = {name: rules.role(name, columns[name]) for name in names}
     found |= rules.roles_in_company([*order, *names])
     for name in names:
@@ -173,7 +178,9 @@ def _of_other_kinds(records: Sequence[Cells], found: Mapping[str, str]) -> list[
     chosen = richest_kind(Counter(frozenset(measured.intersection(cells)) for cells in records))
     beside = {name for cells in records if not measured or not chosen.isdisjoint(cells) for name in cells}
     return [
-        name for name, role in found.items() if role in FEATURES and name not in (chosen if name in measured else beside)
+        name
+        for name, role in found.items()
+        if role in FEATURES and name not in (chosen if name in measured else beside)
     ]
 
 
@@ -187,7 +194,9 @@ def richest_kind(patterns: Mapping[frozenset[str], int]) -> set[str]:
         if fields:
             joined = [kind for kind in kinds if not fields.isdisjoint(kind[0])]
             kinds = [kind for kind in kinds if kind not in joined]
-            kinds.append((fields.union(*(kind[0] for kind in joined)), count + sum(kind[1] for kind in joined)))
+            kinds.append(
+                (fields.union(*(kind[0] for kind in joined)), count + sum(kind[1] for kind in joined))
+            )
     common = [fields for fields, count in kinds if count >= LEAST_SHARE * sum(patterns.values())]
     common = common or [fields for fields, _ in kinds]
     width = max(map(len, common), default=0)

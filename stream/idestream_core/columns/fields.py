@@ -55,14 +55,22 @@ class Fields:
         if len(columns) > 1:
             columns = [pc.coalesce(*map(as_text, columns))]
         column = columns[0] if columns else pa.nulls(self.size)
-        if self._missing_texts and not (pa.types.is_primitive(column.type) or pa.types.is_nested(column.type)):
+        if self._missing_texts and not (
+            pa.types.is_primitive(column.type) or pa.types.is_nested(column.type)
+        ):
             texts = as_text(column)
-            is_missing = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(texts)), from_texts(self._missing_texts))
+            is_missing = pc.is_in(
+                pc.utf8_lower(pc.utf8_trim_whitespace(texts)), from_texts(self._missing_texts)
+            )
             return pc.if_else(is_missing, _NO_TEXT, texts)
         return column
 
     def _without_placeholders(self, values: Floats) -> Floats:
-        return np.where(np.isin(values, self._missing_numbers), np.nan, values) if self._missing_numbers else values
+        return (
+            np.where(np.isin(values, self._missing_numbers), np.nan, values)
+            if self._missing_numbers
+            else values
+        )
 
     def _as_numbers(self, column: Column) -> Numbers:
         values, text = as_numbers(column)
@@ -129,12 +137,12 @@ class Fields:
         finite = np.isfinite(vectors)
         if finite.all():
             return vectors, NUMBER
-        kinds = finite.any(axis=1).astype(np.int8)
+        kinds = np.asarray(finite.any(axis=1), np.int8)
         kinds[self.filled([self.kinds(name)]) & (vector_lengths(column) != length)] = TEXT
         return np.where(finite, vectors, np.nan), _alike(kinds)
 
     def _categories(self, name: str) -> tuple[list[str | None], Ints]:
-        """The distinct values, and which of them each record has. Hashing cells is far quicker than parsing."""
+        """The distinct values, and which each record has. Hashing cells is far quicker than parsing them."""
         column = whole(self._column(name))
         is_hashable = cells.is_numeric(column.type) and column.type != pa.float16()
         coded = (column if is_hashable else as_text(column)).dictionary_encode()

@@ -50,7 +50,9 @@ def read_features(
             reading.excused = [at for at in np.flatnonzero(~telling).tolist() if at not in batch.faults]
     telling[list(batch.faults)] = False
     _follow_schema(watch, own | others, uneven, telling, reading)
-    if not by_device and (uneven or choice.vectors or not all(_all(own[name], TEXT) for name in choice.categories)):
+    if not by_device and (
+        uneven or choice.vectors or not all(_all(own[name], TEXT) for name in choice.categories)
+    ):
         gaps = np.isnan(values)
         reading.missing = int(np.count_nonzero(gaps) - gaps[list(reading.faults)].sum())
     return reading

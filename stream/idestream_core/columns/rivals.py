@@ -48,7 +48,9 @@ class Opening(msgspec.Struct):
 
     @classmethod
     def settled(cls, choice: Choice) -> Opening:
-        return cls(list(choice.measured or choice.columns), [*choice.columns, *choice.left_out], records=OPEN_RECORDS)
+        return cls(
+            list(choice.measured or choice.columns), [*choice.columns, *choice.left_out], records=OPEN_RECORDS
+        )
 
     def anchored(self, fields: Fields) -> Flags:
         return fields.filled(map(fields.kinds, self.anchors))
@@ -61,7 +63,11 @@ class Opening(msgspec.Struct):
         if not anchored.all():
             others = [name for name in fields.places.keys() - self.columns if not role_by_name(name)]
             is_open = self.is_weak | (self.records + np.cumsum(anchored) < OPEN_RECORDS)
-            rivals = fields.filled(map(fields.kinds, others), None if self.is_weak else NUMBER) & is_open & ~anchored
+            rivals = (
+                fields.filled(map(fields.kinds, others), None if self.is_weak else NUMBER)
+                & is_open
+                & ~anchored
+            )
             stop = int(rivals.argmax()) if rivals.any() else stop
         self.records = min(OPEN_RECORDS, self.records + int(anchored[:stop].sum()))
         return stop

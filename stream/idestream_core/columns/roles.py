@@ -146,7 +146,7 @@ def names_a_code(name: str) -> bool:
 
 def role_of_text(name: str, texts: Sequence[str]) -> str | None:
     """
-    >>> role_of_text("day shift", ["2024-03-01"]), role_of_text("user_id", ["u7"]), role_of_text("os", ["9.1"])
+    >>> role_of_text("due", ["2024-03-01"]), role_of_text("user_id", ["u7"]), role_of_text("os", ["9.1"])
     ('time', 'id', None)
     """
     parts = words(name)

@@ -88,9 +88,9 @@ class Rules(msgspec.Struct):
         if 2 * kinds[float] < len(cells) or (self.categories and name in self.declared):
             return CATEGORY if is_named else self._role_of_text(name, list(map(str, cells)))
         values = numbers_among(cells)
-        if self.categories and roles.names_a_code(name) and roles.is_whole(values):
-            if len(values) == 1 or roles.has_few_values(values.tolist()):
-                return CATEGORY
+        is_code = self.categories and roles.names_a_code(name) and roles.is_whole(values)
+        if is_code and (len(values) == 1 or roles.has_few_values(values.tolist())):
+            return CATEGORY
         if is_named:
             return NUMBER
         return roles.role_by_name_and_values(name, values) or roles.role_by_values(name, values) or NUMBER

@@ -41,7 +41,9 @@ class Sampler(msgspec.Struct):
         cells = self._respell(cells)
         measured = rules.measurements(cells)
         words = {cell.lower() for cell in cells.values() if isinstance(cell, str)}
-        is_heartbeat = not rules.named and bool(words & _HEARTBEATS or (words & _PINGS and len(words) == 1 and not measured))
+        is_heartbeat = not rules.named and bool(
+            words & _HEARTBEATS or (words & _PINGS and len(words) == 1 and not measured)
+        )
         if is_heartbeat or not (measured or self._has_categories(cells, rules)):
             self.skipped += 1
             if len(self.skipped_fields) < _HEARTBEAT_FIELDS:
@@ -62,7 +64,11 @@ class Sampler(msgspec.Struct):
         return bool(names)
 
     def _fault(self, cells: Cells, measured: set[str], rules: Rules) -> Fault | None:
-        if rules.takes_all_kinds or not measured.isdisjoint(self.leading) or len(measured) == len(self.leading):
+        if (
+            rules.takes_all_kinds
+            or not measured.isdisjoint(self.leading)
+            or len(measured) == len(self.leading)
+        ):
             self.leading = sorted(measured.union(self.leading))
         elif len(measured) > len(self.leading):
             self.leading = sorted(measured)
@@ -79,5 +85,6 @@ class Sampler(msgspec.Struct):
             return cells
         absent = {fold(name): name for name in sorted(self.numbers.keys() - cells.keys())}
         return {
-            name if name in self.numbers else absent.get(fold(name), name): cell for name, cell in cells.items()
+            name if name in self.numbers else absent.get(fold(name), name): cell
+            for name, cell in cells.items()
         }

@@ -15,12 +15,12 @@ import pyarrow as pa
 
 from idestream_core.arrays import Flags, Floats
 from idestream_core.columns import schema
-from idestream_core.columns.choice import Choice, by_column, choose, varies
+from idestream_core.columns.choice import Choice, by_column, choose
 from idestream_core.columns.fields import Fields
 from idestream_core.columns.reading import Reading, read_features
 from idestream_core.columns.review import Doubt, Verdict
 from idestream_core.columns.rivals import Opening
-from idestream_core.columns.rules import FEATURES, NOT_NAMED, OTHER_KIND, TEXT, Rules
+from idestream_core.columns.rules import FEATURES, NOT_NAMED, OTHER_KIND, Rules
 from idestream_core.columns.sampler import NO_FEATURES, Sampled, Sampler
 from idestream_core.columns.schema import Field, SchemaWatch
 from idestream_core.data.batch import Batch, Fault
@@ -37,7 +37,7 @@ PATIENCE = 5000  # opening records with nothing to measure that are taken for he
 
 class ColumnState(msgspec.Struct):
     rules: Rules
-    order: list[str] = []  # of the columns seen while a sample is taken
+    order: list[str] = []  # of the columns seen before the first choice
     sampler: Sampler | None = msgspec.field(default_factory=Sampler)
     choice: Choice | None = None
     opening: Opening = msgspec.field(default_factory=Opening)
@@ -73,7 +73,11 @@ class ColumnStage:
         if learn_anew:
             state.holds_at = self._learn_first and state.age + self._learn_first
         if state.choice and rules != old:
-            is_other = (rules.named, rules.ignored, rules.categories) != (old.named, old.ignored, old.categories)
+            is_other = (rules.named, rules.ignored, rules.categories) != (
+                old.named,
+                old.ignored,
+                old.categories,
+            )
             self._restrict(state.choice, forget=is_other)
         for record in state.sampler.records if state.sampler else ():
             record.cells = {name: cell for name, cell in record.cells.items() if not rules.withheld(name)}
@@ -89,9 +93,17 @@ class ColumnStage:
             return
         state.choice = choice = choice.only(kept)
         choice.missing = rules.missing
-        remembered = kept if forget else {name for name in (*kept, *choice.left_out, *choice.doubts) if not rules.withheld(name)}
+        remembered = (
+            kept
+            if forget
+            else {name for name in (*kept, *choice.left_out, *choice.doubts) if not rules.withheld(name)}
+        )
         choice.left_out = {name: why for name, why in choice.left_out.items() if name in remembered}
-        choice.doubts = {name: doubt for name, doubt in choice.doubts.items() if name in remembered and fold(name) not in rules.named}
+        choice.doubts = {
+            name: doubt
+            for name, doubt in choice.doubts.items()
+            if name in remembered and fold(name) not in rules.named
+        }
         state.opening.anchors = [name for name in state.opening.anchors if name in kept] or sorted(kept)
         for name in state.watch.fields.keys() - kept:
             state.watch.fields[name] = Field(rare=True)
@@ -120,7 +132,9 @@ class ColumnStage:
             piece = batch.slice(offset, offset + span)
             while start < offset + piece.size:
                 rest = piece.slice(start - offset, piece.size)
-                for reading in self._next(rest, first_row + start, None if devices is None else devices[start:], learn):
+                for reading in self._next(
+                    rest, first_row + start, None if devices is None else devices[start:], learn
+                ):
                     yield start, reading
                     start += reading.size
 
@@ -149,9 +163,13 @@ class ColumnStage:
         choice, rules = self.choice, self.state.rules
         if choice is None:
             return dict(self.state.sampler.barren) if self.state.sampler else {}
-        known, used = {fold(name): why for name, why in choice.left_out.items()}, set(map(fold, choice.columns))
+        known, used = (
+            {fold(name): why for name, why in choice.left_out.items()},
+            set(map(fold, choice.columns)),
+        )
         return {
-            name: rules.withheld(name) or known.get(fold(name), "empty so far" if rules.allows(name) else NOT_NAMED)
+            name: rules.withheld(name)
+            or known.get(fold(name), "empty so far" if rules.allows(name) else NOT_NAMED)
             for name in dict.fromkeys([*map(str.strip, names), *choice.left_out])
             if fold(name) not in used
         }
@@ -172,11 +190,15 @@ class ColumnStage:
         return read_features(batch, fields, state.choice, state.watch, mixed=mixed, by_device=by_device)
 
     def _reviewed(self, batch: Batch, fields: Fields) -> Iterator[Reading]:
-        """Reviews never depend on each other, so all are done first, and the batch is cut only for a change."""
-        cuts = {at: list(each) for at, each in groupby(self._review(batch, fields), lambda verdict: verdict.at)}
+        """No review depends on another, so all are done first, and the batch is cut only for a change."""
+        cuts = {
+            at: list(each) for at, each in groupby(self._review(batch, fields), lambda verdict: verdict.at)
+        }
         starts = sorted({0, *cuts})
         for start, stop in zip(starts, [*starts[1:], batch.size], strict=True):
-            changes = [(0, verdict.column, news) for verdict in cuts.get(start, ()) if (news := self._apply(verdict))]
+            changes = [
+                (0, verdict.column, news) for verdict in cuts.get(start, ()) if (news := self._apply(verdict))
+            ]
             part = batch.slice(start, stop)
             reading = self._convert(part, fields if part is batch else self._fields(part))
             reading.changes[:0] = changes
@@ -190,7 +212,8 @@ class ColumnStage:
         due = [
             name
             for name in fields.places
-            if name not in known or ((doubt := choice.doubts.get(name)) and not doubt.is_settled and doubt.due < state.age)
+            if name not in known
+            or ((doubt := choice.doubts.get(name)) and not doubt.is_settled and doubt.due < state.age)
         ]
         if not due:
             return []
@@ -213,7 +236,9 @@ class ColumnStage:
     def _counted(self, batch: Batch, fields: Fields, age: int) -> Flags:
         """The records that a review looks at: those of the chosen kind, until the models hold."""
         state = self.state
-        counted = np.ones(batch.size, np.bool_) if state.rules.takes_all_kinds else state.opening.anchored(fields)
+        counted = (
+            np.ones(batch.size, np.bool_) if state.rules.takes_all_kinds else state.opening.anchored(fields)
+        )
         counted[list(batch.faults)] = False
         if state.holds_at is not None:
             counted[max(0, state.holds_at - age) :] = False
@@ -244,14 +269,17 @@ class ColumnStage:
     def _sample(self, sampler: Sampler, batch: Batch, first_row: int, devices: pa.Array | None) -> Reading:
         """The slow path: add records to the sample, and decide when it is full."""
         state, fields = self.state, self._fields(batch)
-        state.order = list(dict.fromkeys([*state.order, *fields.places]))[:MAX_FIELDS]
+        if state.choice is None:
+            state.order = list(dict.fromkeys([*state.order, *fields.places]))[:MAX_FIELDS]
         self._note_declared(fields, list(fields.places))
         names = [None] * batch.size if devices is None else devices[: batch.size].to_pylist()
         faults: dict[int, Fault | None] = {}
         taken, idle = {}, []
         for index, cells in enumerate(fields.records()):
             count = len(sampler.records)
-            faults[index] = batch.faults.get(index) or sampler.offer(first_row + index, names[index], cells, state.rules)
+            faults[index] = batch.faults.get(index) or sampler.offer(
+                first_row + index, names[index], cells, state.rules
+            )
             if len(sampler.records) > count:
                 taken[index] = sampler.records[-1]
             elif index not in batch.faults and sampler.skipped <= PATIENCE:
@@ -270,7 +298,9 @@ class ColumnStage:
             reading.backlog = self._decide(sampler)
             if before and state.choice and reading.backlog is not None:
                 for name in sorted({*before.columns} ^ {*state.choice.columns}):
-                    reading.changes.append((size - 1, name, "disappeared" if name in before.columns else "appeared"))
+                    reading.changes.append(
+                        (size - 1, name, "disappeared" if name in before.columns else "appeared")
+                    )
         return reading
 
     def _defer(self, choice: Choice, reading: Reading, taken: dict[int, Sampled]) -> None:
@@ -289,17 +319,25 @@ class ColumnStage:
         choice = choose(records, state.order, state.rules)
         state.sampler, state.order = None, []
         if state.choice and not state.opening.yields_to_sample(state.choice, choice, records):
-            state.opening.pass_over(name for record in sampler.records if record.accepted for name in record.cells)
+            state.opening.pass_over(
+                name for record in sampler.records if record.accepted for name in record.cells
+            )
             return None
         if not choice.columns:
             barren = dict(list((sampler.barren | choice.left_out).items())[:MAX_FIELDS])
             state.sampler = Sampler(skipped=sampler.skipped + len(records), barren=barren)
             return None
-        others = [name for name in sampler.skipped_fields if name not in sampler.numbers and not choice.role(name)]
+        others = [
+            name for name in sampler.skipped_fields if name not in sampler.numbers and not choice.role(name)
+        ]
         for name in others:
             choice.left_out[name], choice.doubts[name] = OTHER_KIND, Doubt(OTHER_KIND)
         state.choice, state.opening = choice, Opening.of(choice, records, bool(sampler.skipped_fields))
-        state.watch, state.age, state.holds_at = _first_watch(choice, sampler), len(records), self._learn_first
+        state.watch, state.age, state.holds_at = (
+            _first_watch(choice, sampler),
+            len(records),
+            self._learn_first,
+        )
         return [record for record in sampler.records if record.accepted]
 
 
@@ -308,6 +346,8 @@ def _first_watch(choice: Choice, sampler: Sampler) -> SchemaWatch:
     for name in [*choice.columns, *choice.left_out]:
         cells = columns.get(name, ())
         regular = 2 * len(cells) > len(sampler.records) and choice.left_out.get(name) != OTHER_KIND
-        is_text = 2 * sum(isinstance(cell, float) for cell in cells) < len(cells) and name not in choice.measured
+        is_text = (
+            2 * sum(isinstance(cell, float) for cell in cells) < len(cells) and name not in choice.measured
+        )
         watch.fields[name] = Field(schema.TEXT if is_text else schema.NUMBER) if regular else Field(rare=True)
     return watch

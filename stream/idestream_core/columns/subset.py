@@ -45,7 +45,11 @@ def choose_subset(choice: Choice, values: Floats, rules: Rules, earlier: Subset 
         is_replaced = own.isdisjoint(before) and len(own) > len(before) > 0
         if not is_replaced:
             own, earlier_columns = before, set(earlier.columns)
-            beside = [(each, count) for each, count in patterns.items() if not each.isdisjoint(own or earlier_columns)]
+            beside = [
+                (each, count)
+                for each, count in patterns.items()
+                if not each.isdisjoint(own or earlier_columns)
+            ]
             shares = {name: sum(count for each, count in beside if name in each) for name in present}
             gained = {name for name, count in shares.items() if count >= LEAST_SHARE * len(values)}
             kept = (earlier_columns | gained).difference(counters)
@@ -57,16 +61,20 @@ def choose_subset(choice: Choice, values: Floats, rules: Rules, earlier: Subset 
 def _counters(choice: Choice, values: Floats, rules: Rules, earlier: Subset | None) -> tuple[str, ...]:
     """Each meter's total rises, though among other meters' records it seems not to."""
     numbers, found = values[:, : len(choice.numbers)], []
-    falls = (np.diff(numbers, axis=0) < 0).any(axis=0).tolist()
+    falls = np.asarray((np.diff(numbers, axis=0) < 0).any(axis=0)).tolist()
     for place, name in enumerate(choice.numbers):
         was_counter = earlier is not None and name in earlier.counters
-        if not was_counter and (falls[place] or fold(name) in rules.named or (earlier and name in earlier.columns)):
+        if not was_counter and (
+            falls[place] or fold(name) in rules.named or (earlier and name in earlier.columns)
+        ):
             continue
         own = numbers[~np.isnan(numbers[:, place]), place]
         if was_counter:
             is_counter = not roles.wavers(own)
         else:
-            is_counter = len(own) > 1 and bool(roles.role_by_name_and_values(name, own) or roles.role_by_values(name, own))
+            is_counter = len(own) > 1 and bool(
+                roles.role_by_name_and_values(name, own) or roles.role_by_values(name, own)
+            )
         if is_counter:
             found.append(name)
     return tuple(found)

@@ -19,8 +19,8 @@ _PARTS = (
     ("second", "sec", "ss"),
 )
 _DATE_AND_CLOCK = (("date", "datum"), ("time", "zeit"))
-_MOMENTS = frozenset("timestamp datetime time ts date datum zeit epoch unixtime at created".split())
-_QUALIFIERS = frozenset("event record measured recorded logged stamp formatted local utc unix s ms us ns".split())
+_MOMENTS = frozenset(words("timestamp datetime time ts date datum zeit epoch unixtime at created"))
+_QUALIFIERS = frozenset(words("event record measured recorded stamp formatted local utc unix s ms us ns"))
 
 
 def time_parts(names: Iterable[str]) -> tuple[str, ...]:

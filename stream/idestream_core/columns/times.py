@@ -28,6 +28,12 @@ _EPOCH = datetime(1970, 1, 1)
 _CENTURY_PIVOT = 69  # two-digit years from here on are of the 1900s, as in POSIX
 _MICROSECOND = timedelta(microseconds=1)
 _DATE = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})(?![\d/])[T, ]*(.*)")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WORDED_DATE = re.compile(
+    r"(?:[a-z]{3,9},? )??(?:(\d\d?)[-/ ]([a-z]{3,9})|([a-z]{3,9}) (\d\d?),?)[-/ ](\d{4}|\d\d(?!:))"
+    r"(?:[:, ]+|$)(.*)",
+    re.IGNORECASE,
+)
 _CLOCK = re.compile(
     r"(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT|[+-][\d:]+)?", re.IGNORECASE
 )
@@ -158,7 +164,7 @@ class TimeReader:
                 return datetime.strptime(text, time_format)
         with suppress(ValueError):  # also under a format, since a typed time comes as ISO text over JSON
             return datetime.fromisoformat(text)
-        date = None if time_format else _DATE.fullmatch(text)
+        date = None if time_format else _DATE.fullmatch(_with_numbered_month(text))
         clock = _CLOCK.fullmatch((date and date[5]) or "0:00")
         if not date or not clock:
             return None
@@ -202,6 +208,18 @@ def _read_at_once(column: pa.Array, time_format: str | None) -> Times | None:
                 texts[:1].cast(pa.timestamp("us", zone))  # failing on every cell is slow
                 return _stamps(texts.cast(pa.timestamp("us", zone)))
     return None
+
+
+def _with_numbered_month(text: str) -> str:
+    """
+    >>> _with_numbered_month("13 Mar 2025 08:30"), _with_numbered_month("Thu, March 6, 2025")
+    ('2025-3-13 08:30', '2025-3-6')
+    """
+    date = _WORDED_DATE.fullmatch(text)
+    month = date and (date[2] or date[3])[:3].lower()
+    if not date or month not in _MONTHS:
+        return text
+    return f"{_full_year(int(date[5]))}-{_MONTHS.index(month) + 1}-{date[1] or date[4]} {date[6]}".strip()
 
 
 def _full_year(year: int | Ints) -> Ints:

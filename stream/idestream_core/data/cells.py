@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -97,6 +98,7 @@ def _is_whole(value: float) -> bool:
 
 @lru_cache(maxsize=4096)
 def _category_of(text: str) -> str | None:
+    text = unicodedata.normalize("NFKC", text).strip()
     plain = text.lower()
     if plain in _NO_CATEGORY:
         return None

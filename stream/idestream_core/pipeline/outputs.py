@@ -39,11 +39,15 @@ def fill(answers: Answers, index: Ints | slice, part: Sequence[Mapping[str, NDAr
 def output_table(
     classes: Sequence[type[Model]],
     answers: Answers,
+    reasons: Mapping[tuple[int, int], str],
     first_row: int,
     accepted: Ints,
     passed: dict[str, pa.Array],
 ) -> pa.Table:
-    """A line for each accepted record and model. `answers` and `passed` cover the whole batch."""
+    """A line for each accepted record and model. `answers` and `passed` cover the whole batch.
+
+    `reasons` are by record and model.
+    """
     count = len(classes)
     source = np.repeat(accepted, count) if count > 1 else accepted
     every = count == 1 and len(accepted) == len(next(iter(answers[0].values())))
@@ -61,7 +65,19 @@ def output_table(
             else np.stack([each[name] for each in answers], axis=1)[accepted].ravel()
         )
         columns[name] = from_texts(values.tolist()) if kind == "string" else from_numpy(values)
+    last = {"reason": _reason_column(reasons, accepted, count)} if "outlier" in columns else {}
     for name, column in passed.items():
-        unique = f"input_{name}" if name in columns or name in _FROM_KAFKA else name
+        unique = f"input_{name}" if name in (*columns, *last, *_FROM_KAFKA) else name
         columns[unique] = column if every else column.take(from_numpy(source))
+    columns |= last
     return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def _reason_column(reasons: Mapping[tuple[int, int], str], accepted: Ints, models: int) -> pa.Array:
+    size = len(accepted) * models
+    if not reasons:
+        return pa.nulls(size, pa.string())
+    records, places = np.array(list(reasons)).T
+    index = np.full(size, -1, np.int32)
+    index[np.searchsorted(accepted, records) * models + places] = np.arange(len(reasons))
+    return from_texts(list(reasons.values())).take(from_numpy(index, index < 0))

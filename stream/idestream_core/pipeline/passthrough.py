@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from idestream_core.arrays import Flags, Ints
+from idestream_core.columns.rules import Rules
+from idestream_core.columns.time_columns import evident_time
 from idestream_core.columns.timeline import Timeline
-from idestream_core.columns.times import NO_TIME, TimeReader, Times
+from idestream_core.columns.times import NO_TIME, UNREAD_TIMES, TimeReader, Times
 from idestream_core.data.batch import Batch, Fault
 from idestream_core.data.cells import as_names, as_text
 from idestream_core.data.columnar import from_texts, to_numpy
@@ -25,7 +27,6 @@ from idestream_core.settings import Settings
 KEY = "@key"
 MAX_DEVICE_BYTES = 1000  # a device's name is the key of its checkpoint
 MAX_PASSED_BYTES = 100_000  # escaped for JSON, these still fit one Kafka message of 1 MB
-_UNREAD_TIMES = 20  # with none read before them, these are a wrong format and not bad records
 _NO_DEVICE = Fault("no_device", "the record does not name its device")
 _LONG_DEVICE = Fault("too_large", f"the device's name is longer than {MAX_DEVICE_BYTES:,} bytes")
 _LONG_PASSED = Fault("too_large", f"the label and kept columns are longer than {MAX_PASSED_BYTES:,} bytes")
@@ -42,13 +43,15 @@ class Passed(NamedTuple):
 
 
 class Passing:
-    def __init__(self, settings: Settings, naming: Sequence[str]) -> None:
+    def __init__(self, settings: Settings, naming: Sequence[str], finds_time: bool) -> None:
         """`naming` are columns that name a record, to pass on if the input has them."""
         self._settings = settings
         self._naming = naming
         self._has_default_label = not settings.label and "label" not in map(fold, settings.features)
         self._found: set[str] = set()  # of the columns that nobody asked for
-        self._clock = TimeReader(settings.time, settings.time_format)
+        self._clock = TimeReader(settings.time, settings.time_format, strict=bool(settings.time))
+        self._may_find_time = finds_time and not settings.time and "time" not in settings.keep
+        self._seeks_time = self._may_find_time
         self._timeline = Timeline()
         self._unread_times: int | None = 0  # None once a time has been read
 
@@ -60,9 +63,13 @@ class Passing:
         labels = devices = times = None
         if settings.label or "label" in self._found:
             labels = columns["label"] = _text(batch, settings.label or "label", as_name=True)
-        if settings.time:
+        if self._seeks_time:
+            self._seek_time(batch)
+        if self._clock.columns:
+            self._clock.strict &= batch.keys is None  # a worker could not get past those records
             times = self._clock.read(batch.table, batch.size)
             columns["time"] = times.text()
+        if times is not None and settings.time:
             self._count_unread(batch, times)
         if settings.by:
             devices = columns["device"] = (
@@ -80,15 +87,32 @@ class Passing:
             faults |= _flagged(_lengths(devices) > MAX_DEVICE_BYTES, _LONG_DEVICE)
         return Passed(columns, labels, devices, times, faults)
 
+    def _seek_time(self, batch: Batch) -> None:
+        """The first readable record decides, since a file's first line of output fixes its columns."""
+        first = next((index for index in range(batch.size) if index not in batch.faults), None)
+        if first is not None and batch.table.num_columns:
+            record, rules = batch.table.slice(first, 1), Rules.of(self._settings)
+            free = [
+                place
+                for place, name in enumerate(record.schema.names)
+                if not rules.withheld(name)
+                and fold(name) not in rules.named
+                and as_names(record.column(place))[0].is_valid
+            ]
+            self._clock.columns = evident_time(record.select(free)) if free else ()
+            self._seeks_time = False
+
     def _count_unread(self, batch: Batch, times: Times) -> None:
         if self._unread_times is None or (times.micros != NO_TIME).any():
             self._unread_times = None
         else:
             self._unread_times += batch.size - _text(batch, self._settings.time[0], as_name=True).null_count
-            self.require_times(_UNREAD_TIMES)
+            self.require_times(UNREAD_TIMES)
 
     def require_times(self, patience: int = 1) -> None:
         if (self._unread_times or 0) >= patience:
+            if self._clock.ambiguous:
+                raise SettingError(self._clock.ambiguous)
             column, given = " and ".join(map(repr, self._settings.time)), self._settings.time_format
             advice = (
                 f"they do not fit --time-format {given!r}"
@@ -108,14 +132,17 @@ class Passing:
         self._timeline.note(passed.times, first_row)
 
     def get_state(self) -> State:
-        rings = self._timeline.rings if self._settings.time else None
+        rings = self._timeline.rings if self._clock.columns else None
         return {
+            "found": None if self._seeks_time or not self._may_find_time else self._clock.columns,
             "day_first": self._clock.day_first,
             "timeline": rings,
             "read": rings is not None and self._unread_times is None,
         }
 
-    def set_state(self, state: State) -> None:
+    def set_state(self, state: State, new_input: bool) -> None:
+        if self._may_find_time and state["found"] is not None and not new_input:
+            self._clock.columns, self._seeks_time = tuple(state["found"]), False
         self._clock.day_first = state["day_first"]
         self._unread_times = None if state["read"] else 0
         if state["timeline"] is not None:

@@ -27,7 +27,7 @@ class Result:
     """`outputs` has a line per accepted record and model, by `row` and then in the order of the models.
 
     Its columns are `row`, `model`, the models' own, and then those of `label`, `time`, `device`
-    and the kept columns that apply.
+    and the kept columns that apply. A clusterer's end with `reason`.
     """
 
     size: int  # records in the batch, rejected ones included
@@ -39,6 +39,6 @@ class Result:
     values: Floats | None = None  # the accepted records' features, where they are numbers and chosen
     missing: int = 0  # gaps among those values
     unknown: int = 0  # values in fields that the choice of columns has not seen
-    times: Ints | None = None  # with --time: the accepted records' microseconds since 1970, or NO_TIME
+    times: Ints | None = None  # if they have any: the accepted records' microseconds since 1970, or NO_TIME
     categories: dict[str, list[str]] = field(default_factory=dict)  # by feature, the value of each code
     vectors: tuple[Vector, ...] = ()

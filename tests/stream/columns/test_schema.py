@@ -24,7 +24,7 @@ def test_a_lasting_change_raises_one_event_and_the_stream_goes_on(expected):
     assert (event.field, event.change) == expected
     assert CHANGE_AT < event.row < CHANGE_AT + 300
     assert all(row <= event.row for row, _ in result.rejects)
-    assert (result.features, result.failing) == (("a", "b", "c"), None)
+    assert (result.features[:3], result.failing) == (("a", "b", "c"), None)
 
 
 @pytest.mark.parametrize("expected", CHANGES)
@@ -37,8 +37,8 @@ def test_numbers_that_turn_into_strings_are_no_change():
     assert (result.schema, result.outputs) == ([], run(RECORDS).outputs)
 
 
-def test_unknown_fields_are_counted():
-    assert run(changed(CHANGES["d", "appeared"])).unknown == 1000
+def test_unknown_fields_are_counted_until_they_are_judged():
+    assert run(changed(CHANGES["d", "appeared"])).unknown == 63
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_a_date_and_a_time_column_make_one_time():
 
 def test_ambiguous_dates_ask_for_the_format_that_settles_them():
     with pytest.raises(SettingError, match="--time-format '%d/%m/%Y' or '%m/%d/%Y'"):
-        read(["01/02/2024 10:00"])
+        read(["01/02/2024 10:00"] * 20)
     assert read(["01/02/2024 10:00"], time_format="%m/%d/%Y") == ["2024-01-02T10:00:00"]
 
 
