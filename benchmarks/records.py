@@ -16,6 +16,7 @@ from idestream_producers.sources import SourceOptions, open_source
 
 SIZE = 60_000
 PEER_SIZE = 5_000  # their cost per record does not fall with time
+OURS = ("IDEStream", "Birch", "SOM", "Consensus")
 PEERS: dict[str, Callable[[], Any]] = {
     "KMeans": partial(cluster.KMeans, n_clusters=5, halflife=0.05, mu=0.5, sigma=0.2, seed=0),
     "STREAMKMeans": partial(cluster.STREAMKMeans, chunk_size=100, n_clusters=5, mu=0.5, sigma=0.2, seed=0),
@@ -54,8 +55,8 @@ def tables() -> Iterator[Table]:
             : PEER_SIZE // (1 + x.shape[1] // 50)
         ]
         theirs, peer = max((records_per_second(make, scaled), peer) for peer, make in PEERS.items())
-        ours = [records_per_second(getattr(idestream, model), x) for model in idestream.__all__]
+        ours = [records_per_second(getattr(idestream, model), x) for model in OURS]
         rows.append(
             [name, f"{rate(theirs)} ({peer})", *(f"{rate(one)} ({ratio(one, theirs)})" for one in ours)]
         )
-    yield Table("records", ["Stream", "river's fastest", *idestream.__all__], rows)
+    yield Table("records", ["Stream", "river's fastest", *OURS], rows)

@@ -7,7 +7,12 @@ if TYPE_CHECKING:
     from idestream.estimators.birch import Birch as Birch
     from idestream.estimators.consensus import Consensus as Consensus
     from idestream.estimators.ide import IDEStream as IDEStream
+    from idestream.estimators.loading import load as load
+    from idestream.estimators.old_pickles import unpickle as unpickle
     from idestream.estimators.som import SOM as SOM
+    from idestream_core.errors import SettingError as SettingError
+    from idestream_core.errors import StateError as StateError
+    from idestream_core.errors import UserError as UserError
 
 # Imported on first use, so that the command line starts without numba.
 _MODULES = {
@@ -15,6 +20,9 @@ _MODULES = {
     "Birch": "idestream.estimators.birch",
     "SOM": "idestream.estimators.som",
     "Consensus": "idestream.estimators.consensus",
+    "load": "idestream.estimators.loading",
+    "unpickle": "idestream.estimators.old_pickles",
+    **dict.fromkeys(("UserError", "SettingError", "StateError"), "idestream_core.errors"),
 }
 __all__ = list(_MODULES)
 

@@ -17,11 +17,12 @@ def count_gaps(values: Floats) -> int:
 
 
 @hot_kernel
-def has_empty_row(x: Floats) -> bool:
+def has_empty_row(x: Floats, columns: int) -> bool:
+    """Whether a row has nothing but gaps in its first so many columns."""
     for row in x:
         j = 0
-        while j < len(row) and not abs(row[j]) < math.inf:
+        while j < columns and not abs(row[j]) < math.inf:
             j += 1
-        if j == len(row):
+        if j == columns:
             return True
     return False

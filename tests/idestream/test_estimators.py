@@ -1,9 +1,11 @@
 import copy
 import inspect
 import pickle
+import pickletools
 import subprocess
 import sys
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import numpy as np
@@ -13,14 +15,13 @@ import pyarrow as pa
 import pytest
 from river import checks, metrics, preprocessing
 
-import idestream
-from idestream import IDEStream
+from idestream import SOM, Birch, Consensus, IDEStream
 from idestream_core.data.batch import Batch
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
 from tests.streams import generate, names, records
 
-every_estimator = pytest.mark.parametrize("cls", [getattr(idestream, name) for name in idestream.__all__])
+every_estimator = pytest.mark.parametrize("cls", [IDEStream, Birch, SOM, Consensus])
 STREAM = generate("births", 3_000, dims=4, phase=1_500)
 DICTS = records(STREAM, labelled=False)
 RIVER_CHECKS = [
@@ -85,7 +86,7 @@ def test_a_pickled_or_copied_model_goes_on_as_the_original(cls, stop):
 @every_estimator
 def test_it_prints_its_parameters_and_refuses_wrong_ones_at_once(cls):
     assert repr(cls(seed=5)).startswith(f"{cls.__name__} (\n  seed=5\n")
-    with pytest.raises(ValueError, match="colour"):
+    with pytest.raises(TypeError, match="colour"):
         cls(colour="red")
     with pytest.raises(ValueError, match="scale"):
         cls(scale="minmax")
@@ -113,8 +114,8 @@ def test_frames_with_gaps_text_and_times_give_the_ids_of_their_dicts(convert):
     expected = one_by_one(by_dict, dicts)
     assert by_frame.predict_then_learn(convert(dicts)).tolist() == expected
     assert expected[500] == -1
-    assert by_frame.features == by_dict.features == names(4)
-    assert (by_frame.missing, by_frame.unknown) == (by_dict.missing, by_dict.unknown) == (273 + 4, 0)
+    assert by_frame.features == by_dict.features == (*names(4), "site")
+    assert (by_frame.missing, by_frame.unknown) == (by_dict.missing, by_dict.unknown) == (273 + 5, 0)
     assert np.asarray(by_frame.predict_many(convert(dicts[:9]))).tolist() == list(
         map(by_dict.predict_one, dicts[:9])
     )
@@ -124,7 +125,7 @@ def test_frames_with_gaps_text_and_times_give_the_ids_of_their_dicts(convert):
 def test_columns_of_different_types_keep_their_values(convert):
     columns = {
         "count": np.round(STREAM.x[:, 0] * 10).astype(np.int64) + 2**30,
-        "flag": STREAM.x[:, 1] > 0,
+        "running": STREAM.x[:, 1] > 0,
         "level": STREAM.x[:, 2].astype(np.float32),
         "small": (STREAM.x[:, 3] * 4).astype(np.int8),
     }
@@ -256,6 +257,91 @@ def test_it_works_in_a_river_pipeline_and_with_rivers_metrics(cls):
     frame = pd.DataFrame(DICTS[:200])
     model.learn_many(frame)
     assert model.predict_many(frame).tolist() == list(map(model.predict_one, DICTS[:200]))
+
+
+@every_estimator
+def test_every_parameter_is_an_argument_and_is_documented(cls):
+    arguments = inspect.signature(cls).parameters
+    assert arguments.keys() >= set(cls.model_type.parameter_type.__struct_fields__)
+    documented = [line.partition(" : ")[0] for line in inspect.getdoc(cls).splitlines() if " : " in line]
+    assert ", ".join(documented).split(", ") == list(arguments)
+
+
+@pytest.mark.xfail(reason="the clusterers do not hand their clusters on yet")
+def test_a_parameter_that_is_set_takes_effect_and_the_clusters_keep_their_ids():
+    model = IDEStream()
+    model.learn_many(STREAM.x)
+    ids = model.predict_many(STREAM.x)
+    model.fade = 900
+    assert np.mean(model.predict_many(STREAM.x) == ids) > 0.99
+    model.max_clusters = 2
+    model.learn_many(STREAM.x)
+    assert len(model.centers) == 2
+    assert (model.clone().fade, model.clone().max_clusters) == (900, 2)
+
+
+@pytest.mark.parametrize(("name", "value"), [("max_clusters", -1), ("scale", "log"), ("ignore", ["f0"])])
+def test_a_setting_that_cannot_take_effect_is_refused_and_changes_nothing(name, value):
+    model = IDEStream()
+    one_by_one(model, DICTS[:200])
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match=name):
+        setattr(model, name, value)
+    assert pickle.dumps(model) == before
+
+
+@pytest.fixture
+def eager_threads():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    with ThreadPoolExecutor(4) as pool:
+        yield pool
+    sys.setswitchinterval(interval)
+
+
+@every_estimator
+def test_threads_get_their_own_answers(cls, eager_threads):
+    model = cls()
+    one_by_one(model, DICTS)
+
+    def answers(part):
+        return [(model.predict_one(x), model.score_one(x)) for x in DICTS[part::4]]
+
+    assert list(eager_threads.map(answers, range(4))) == list(map(answers, range(4)))
+
+
+def test_threads_that_learn_lose_no_record(eager_threads):
+    model = IDEStream()
+    list(eager_threads.map(lambda part: one_by_one(model, DICTS[part::4]), range(4)))
+    assert (model.rows, model.missing, len(model.centers)) == (3_000, 0, 4)
+
+
+def unaligned(x):
+    return np.frombuffer(b"\0" + x.tobytes(), offset=1).reshape(x.shape)
+
+
+@every_estimator
+def test_no_type_or_layout_of_array_reaches_a_kernel_unconverted(cls):
+    x = np.round(STREAM.x * 4).clip(-120, 120)
+    forms = [
+        *(x.astype(kind) for kind in ("i1", "f2", "f4", ">f8", np.longdouble, "U6")),
+        unaligned(x),
+        np.repeat(x, 2, axis=1)[:, ::2],
+        x[::-1].copy()[::-1],
+        np.ma.masked_array(x),
+    ]
+    model = cls()
+    ids = [model.predict_then_learn(form[300 * at : 300 * (at + 1)]) for at, form in enumerate(forms)]
+    assert np.concatenate(ids).tolist() == cls().predict_then_learn(x).tolist()
+    assert {tuple(model.predict_many(form[:200])) for form in forms} == {tuple(model.predict_many(x[:200]))}
+
+
+@every_estimator
+def test_a_pickle_names_no_class_but_the_estimators_own(cls):
+    model = cls()
+    one_by_one(model, DICTS)
+    named = [name for code, name, _ in pickletools.genops(pickle.dumps(model, 3)) if code.name == "GLOBAL"]
+    assert named == [f"idestream {cls.__name__}"]
 
 
 def test_importing_the_package_loads_no_heavy_library():

@@ -1,0 +1,223 @@
+"""One clusterer on one stream of Python's records: what an estimator does, without river's conventions."""
+
+from __future__ import annotations
+
+import warnings
+from collections import deque
+from collections.abc import Hashable, Mapping
+from typing import Any, Final
+
+import numpy as np
+
+from idestream.estimators.gaps import count_gaps
+from idestream.estimators.inputs import ArrayInput, Input, RecordsInput, as_input
+from idestream.estimators.layout import Layout
+from idestream.estimators.sample import Sample, next_sample
+from idestream.frames import Record
+from idestream_core.arrays import Floats, Ints
+from idestream_core.columns.choice import Choice
+from idestream_core.columns.rules import place_among
+from idestream_core.data.names import fold, listed
+from idestream_core.data.state import State
+from idestream_core.models.base import KEPT_EVENTS, Setup
+from idestream_core.models.clustering.base import WARM_UP, Assignments, Clusterer
+from idestream_core.models.events import Event
+from idestream_core.pipeline.explanations import explain_events
+from idestream_core.pipeline.model_set import ModelSet
+from idestream_core.settings import Settings
+
+_VALUES_AT_ONCE = 2**17  # a megabyte stays in the cache while it is converted, checked and learnt
+_FRAME_ROWS = 2**14  # at least so many are taken from a data frame at once, since each cut is slow
+_KERNEL_LAYOUT: Final = ("C_CONTIGUOUS", "ALIGNED", "WRITEABLE", "ENSUREARRAY")
+
+
+class Learner:
+    """Calls must take turns. Only arrays that this class has made or checked reach the model's kernels."""
+
+    models: ModelSet  # these two exist once there is a layout
+    model: Clusterer
+
+    def __init__(self, model_type: type[Clusterer], settings: Settings) -> None:
+        self.model_type, self.settings = model_type, settings
+        self.rows = self.missing = self.unknown = 0
+        self.layout: Layout | None = None
+        self.sample = Sample()
+        self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
+        self.answer = Assignments.empty(1)  # to the last dict
+        self._answers = (self.answer,)
+        self._row = np.zeros(1, np.int64)
+        self._sample_start = 0
+
+    def start(self, choice: Choice, keys: Mapping[str, Hashable]) -> None:
+        """Make a model for these columns and the settings. It takes over the clusters of the one before."""
+        settings = self.settings
+        parameters = self.model_type.check_parameters(settings.parameters[self.model_type.name])
+        setup = Setup(seed=settings.seed, scale=settings.scale == "auto", false_alarms=settings.false_alarms)
+        models = ModelSet([self.model_type], [parameters], choice.setup(setup))
+        if self.layout:
+            self.collect_events()
+            models.continue_from(self.models)
+        self.layout, self.models, self.model = Layout(choice, keys), models, models.clusterers[0]
+        self._sample_start = next_sample(self.rows)
+
+    def resume(self, choice: Choice, keys: Mapping[str, Hashable], models: State, rows: int) -> None:
+        self.rows = rows
+        self.start(choice, keys)
+        self.models.set_state(models)
+
+    def collect_events(self) -> deque[Event]:
+        if self.layout and (events := self.models.pop_events()):
+            explain_events(events, self.layout.choice)
+            self.events.extend(events)
+        return self.events
+
+    def predict(self, record: Record) -> int:
+        layout = self.layout
+        if layout is None or (layout.read(record, False) and layout.unanswerable(layout.x)):
+            return -1
+        self.model.assign(layout.x, self._row, False, self.answer)
+        return self.answer.cluster.item()
+
+    def learn(self, record: Record) -> None:
+        layout, row = self.layout, self.rows
+        if layout is not None:
+            gaps = layout.read(record, True)
+            if gaps or len(record) != layout.width:
+                self.missing += gaps
+                self.unknown += layout.count_unknown(record)
+            if not (gaps and layout.unanswerable(layout.x)):
+                self._row[0] = row
+                self.models.assign(layout.x, self._row, True, self._answers)
+        if row < self._sample_start:
+            self.rows = row + 1
+        else:
+            self.sample.hold(record, row)
+            self._advance(1)
+
+    def settle(self) -> None:
+        if not self.layout and self.sample.rows:
+            self._open()
+        if self.layout:
+            self.models.settle()
+
+    def input(self, data: Any) -> Input:
+        return as_input(data, self.layout, self.sample.keys.values())
+
+    def assign(self, data: Input, learn: bool) -> Assignments:
+        """The answer to each record. With `learn`, each is learnt once it is answered."""
+        out, start = Assignments.empty(len(data)), 0
+        if learn and not self.layout and not self.sample.rows and self._needs_no_sample(data):
+            assert isinstance(data, ArrayInput)
+            keys = {str(column): column for column in range(data.array.shape[1])}
+            self.start(Choice(numbers=tuple(keys)), keys)
+        while start < len(data):
+            is_sampled = learn and (not self.layout or data.needs_review(self.layout))
+            stop = min(len(data), start + self._stretch(data, is_sampled))
+            part = out.part(slice(start, stop))
+            if self.layout:
+                self._assign_rows(
+                    data.values(self.layout, start, stop, learn), self._rows(stop - start), learn, part
+                )
+                self.unknown += data.count_unknown(self.layout, start, stop) if learn else 0
+            else:
+                _leave_unassigned(part)
+            if is_sampled and self.rows >= self._sample_start:
+                for row, record in enumerate(data.records(start, stop), self.rows):
+                    self.sample.hold(record, row)
+                self.sample.categories = list(data.categories)
+            if learn:
+                self._advance(stop - start)
+            start = stop
+        return out
+
+    def _needs_no_sample(self, data: Input) -> bool:
+        if not isinstance(data, ArrayInput) or self.settings.features or self.settings.ignore:
+            return False
+        opening = data.array[:WARM_UP]
+        return len(opening) == WARM_UP and opening.size > 0 and bool(np.isfinite(opening).all())
+
+    def _stretch(self, data: Input, is_sampled: bool) -> int:
+        """How many records to take at once. A stretch lies wholly inside a sample, or wholly outside."""
+        if not self.layout:
+            return WARM_UP - len(self.sample.rows) if is_sampled else len(data)
+        most = max(1 if isinstance(data, ArrayInput) else _FRAME_ROWS, _VALUES_AT_ONCE // self.layout.width)
+        before_sample = self._sample_start - self.rows
+        return (
+            min(most, before_sample if before_sample > 0 else before_sample + WARM_UP) if is_sampled else most
+        )
+
+    def _rows(self, count: int) -> Ints:
+        return np.arange(self.rows, self.rows + count, dtype=np.int64)
+
+    def _advance(self, count: int) -> None:
+        self.rows += count
+        if not self.layout:
+            if len(self.sample.rows) >= WARM_UP:
+                self._open()
+        elif self.rows >= self._sample_start + WARM_UP:
+            self._review(self.layout)
+
+    def _open(self) -> None:
+        """Choose the first columns, and learn the records that they were chosen from."""
+        sample, self.sample = self.sample, Sample()
+        choice = sample.choose(None, self.settings)
+        if not choice.features:
+            fields = listed([f"{name} ({why})" for name, why in choice.left_out.items()] or sample.keys)
+            warnings.warn(f"nothing to cluster in {fields}; `columns` can name what to use", stacklevel=2)
+            return
+        for name in (*self.settings.features, *self.settings.ignore):
+            if all(place_among(column, [fold(name)]) is None for column in sample.keys):
+                warnings.warn(f"the first records have no field {name!r}", stacklevel=2)
+        self.start(choice, sample.keys)
+        assert self.layout
+        x = RecordsInput(sample.records).values(self.layout, 0, len(sample.rows), learn=True)
+        self._assign_rows(x, np.array(sample.rows, np.int64), True, Assignments.empty(len(x)))
+
+    def _review(self, layout: Layout) -> None:
+        """Take in a field that came late, or one that only looked like a counter."""
+        sample, self.sample = self.sample, Sample()
+        self._sample_start = next_sample(self.rows)
+        if not sample.rows or not layout.needs_review(sample.keys):
+            return
+        choice = sample.choose(layout.choice, self.settings)
+        choice.doubts = {name: doubt for name, doubt in choice.doubts.items() if choice.role(name)}
+        gained = {
+            name: key for name, key in sample.keys.items() if name not in layout.keys and choice.role(name)
+        }
+        if choice.setup(Setup()) == layout.choice.setup(Setup()):
+            self.layout = Layout(choice, layout.keys | gained)
+            return
+        self.start(choice, layout.keys | gained)
+        for name in sorted({*choice.columns} ^ {*layout.names}):
+            change = "disappeared" if name in layout.names else "appeared"
+            self.events.append(Event("schema", self.rows - 1, self.model.name, field=name, change=change))
+
+    def _assign_rows(self, values: Any, rows: Ints, learn: bool, out: Assignments) -> None:
+        step = max(1, _VALUES_AT_ONCE // values.shape[1])
+        for start in range(0, len(values), step):
+            part = slice(start, start + step)
+            x = np.require(values[part], np.float64, _KERNEL_LAYOUT)
+            self._assign_usable(x, rows[part], learn, out.part(part))
+
+    def _assign_usable(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
+        gaps = count_gaps(x.ravel())
+        self.missing += gaps if learn else 0
+        if gaps and self.layout and (blank := self.layout.unanswerable(x)) is not None:
+            usable = ~blank
+            assigned = Assignments.empty(int(usable.sum()))
+            self._answer(x[usable], rows[usable], learn, assigned)
+            _leave_unassigned(out)
+            for whole, part in zip(out, assigned, strict=True):
+                whole[usable] = part
+        else:
+            self._answer(x, rows, learn, out)
+
+    def _answer(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
+        if learn:
+            self.models.assign(x, rows, True, (out,))
+        else:  # the set would show the records to its drift monitor
+            self.model.assign(x, rows, False, out)
+
+
+def _leave_unassigned(out: Assignments) -> None:
+    out.cluster[:], out.score[:], out.outlier[:] = -1, 0.0, False
