@@ -1,6 +1,7 @@
 """A pipeline whose clusters a test dictates, so that what is shown can be held against the truth."""
 
 from collections import Counter, deque
+from itertools import takewhile
 from unittest.mock import patch
 
 import numpy as np
@@ -9,6 +10,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from idestream_consumers.monitoring.metrics import registry_of
+from idestream_consumers.reporting.monitor import Monitor
 from idestream_core.data.batch import Batch
 from idestream_core.models.base import Parameters
 from idestream_core.models.clustering.base import Clusterer
@@ -52,18 +54,27 @@ class Obedient(Clusterer):
     def set_state(self, state): ...
 
 
+registered = patch.dict(MODELS, obedient=f"{__name__}:Obedient")
+
+
+@registered
 def obedient_pipeline(features=("group", "level"), **settings):
-    with patch.dict(MODELS, obedient=f"{__name__}:Obedient"):
-        return Pipeline(Settings(models=("obedient",), features=features, **settings))
+    return Pipeline(Settings(models=("obedient",), features=features, **settings))
 
 
+@registered
 def feed(monitor, pipeline, columns, size=10_000, partition=0, events=()):
-    """Process columns in batches of `size`. The last result also carries `events`."""
-    table = pa.table(columns)
+    """Process columns in batches of `size`. Each of `events`, in order, comes with its row's result."""
+    table, told = pa.table(columns), 0
     for start in range(0, len(table), size):
         result = pipeline.process(Batch.of(table.slice(start, size)))
-        if start + size >= len(table):
-            result.events.extend(events)
+        if pipeline.settings.models == ("obedient",):  # the test dictates the drifts too
+            result.events[:] = [each for each in result.events if each.type not in ("drift", "recovered")]
+        last = start + size >= len(table)
+        result.events.extend(
+            events[told:] if last else takewhile(lambda e: e.row < pipeline.rows, events[told:])
+        )
+        told = sum(event.row < pipeline.rows for event in events)
         monitor.observe(pipeline, result, partition)
     monitor.catch_up()
 
@@ -75,10 +86,23 @@ def groups(*ids, each=1000):
 
 
 def drift(row, size, feature="level", **fields):
-    moved = [FeatureChange(feature, 240.8, 235.6)]
-    return Event(
-        "drift", row, "obedient", cause="levels", start_row=row - 50, features=moved, size=size, **fields
-    )
+    fields = {"start_row": row - 50, "features": [FeatureChange(feature, 240.8, 235.6)]} | fields
+    return Event("drift", row, "obedient", size=size, **fields)
+
+
+def recovered(row, drift_row, **fields):
+    return Event("recovered", row, "obedient", start_row=row - 50, drift_row=drift_row, **fields)
+
+
+def watched(columns, events=(), size=10_000, **settings):
+    """A monitor that has seen these columns."""
+    monitor = Monitor("plant", views=True)
+    feed(monitor, obedient_pipeline(**settings), columns, size, events=events)
+    return monitor
+
+
+def stamps(seconds, zone=""):
+    return [f"{text}{zone}" for text in np.datetime64("2020-03-01T00:00:00") + np.asarray(seconds, np.int64)]
 
 
 def scrape(monitor):

@@ -1,4 +1,5 @@
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -27,7 +28,7 @@ def seen(columns, size=10_000):
 @given(seed=st.integers(0, 99), size=st.integers(50, 3000))
 def test_regimes_have_their_exact_counts_rows_and_means_in_any_batching(seed, size):
     random = np.random.default_rng(seed)
-    ids = random.choice([0, 3, 1027, 2**40], 3000)  # 3 and 1027 share a hint
+    ids = random.choice([0, 3, 1027, 2**40], 3000)
     level = random.normal(ids % 7, 1)
     model, found = seen({"group": ids.astype(float), "level": level}, size)
     for id_ in set(ids):
@@ -35,15 +36,15 @@ def test_regimes_have_their_exact_counts_rows_and_means_in_any_batching(seed, si
         regime = found[id_]
         assert (regime.records, regime.first.row, regime.last.row) == (len(rows), rows[0], rows[-1])
         if id_ < 1e9:  # the others are all outliers
-            assert regime.means[1] == pytest.approx(level[rows].mean())
-    assert model.tally.timeline.counts.sum() == 3000 - OBEYED_FROM
+            assert regime.trait(1).mean == pytest.approx(level[rows].mean())
+    assert model.timeline.stretches().counts.sum() == 3000 - OBEYED_FROM
 
 
 def test_typical_values_and_labels_of_a_long_regime_weigh_its_whole_life_evenly():
     size = 400_000
     labels = np.where(np.arange(size) < size // 4, "early", "late")
     _, found = seen({"group": np.zeros(size), "level": np.linspace(0, 100, size), "label": labels})
-    assert found[0].means[1] == pytest.approx(50, abs=0.05)
+    assert found[0].trait(1).mean == pytest.approx(50, abs=0.05)
     assert (found[0].label, found[0].label_share) == ("late", pytest.approx(0.75, abs=0.001))
 
 
@@ -51,7 +52,7 @@ def test_a_glitch_or_a_gap_does_not_move_a_typical_value():
     columns = groups(1, 2)
     columns["level"][[500, 1500]] = 1e300, np.nan
     _, found = seen(columns)
-    assert (found[1].means[1], found[2].means[1]) == (10, 20)
+    assert (found[1].trait(1).mean, found[2].trait(1).mean) == (10, 20)
 
 
 def test_the_feature_that_sets_a_regime_apart_comes_first_whatever_its_units():
@@ -69,33 +70,38 @@ def test_a_cluster_keeps_a_colour_of_its_own_while_others_come_and_go():
     monitor, pipeline = Monitor("test", views=True), obedient_pipeline()
     feed(monitor, pipeline, groups(0, 16, 32))
     model = monitor.partitions[0].models["obedient"]
-    before = [model.colour(id_) for id_ in (0, 16, 32)]
+    before = model.colours([0, 16, 32])
     feed(monitor, pipeline, groups(*range(100, 140), each=10))
-    assert [model.colour(id_) for id_ in (0, 16, 32)] == before
+    assert model.colours([0, 16, 32]) == before
     assert len(set(before)) == 3
-    assert not {model.colour(id_) for id_ in range(100, 140)} & set(before)
+    assert not set(model.colours(list(range(100, 140)))) & set(before)
 
 
-def test_memory_stays_level_when_ids_never_end_and_a_large_regime_is_kept():
+def test_memory_stays_bounded_when_ids_never_end_and_a_large_regime_is_kept():
     monitor, pipeline = Monitor("test", views=True), obedient_pipeline()
     feed(monitor, pipeline, groups(0, each=50_000))
-    sizes = []
-    for start in (1, 2001):
-        feed(monitor, pipeline, groups(*range(start, start + 2000), each=5))
-        sizes.append(len(pickle.dumps(monitor.partitions[0])))
+    for start, stop in pairwise([1, 1201, *range(1300, 4002, 300), 4001]):  # too many at once, and then fewer
+        feed(monitor, pipeline, groups(*range(start, stop), each=5))
     tally = monitor.partitions[0].models["obedient"].tally
-    assert sizes[1] < 1.02 * sizes[0]
-    assert (len(tally.slots), tally.dropped) == (MAX_GROUPS, 4001 - MAX_GROUPS)
-    assert 0 in tally.slots
+    assert len(pickle.dumps(monitor.partitions[0])) < 10e6
+    assert len(tally.slots.of) <= MAX_GROUPS
+    assert len(tally.slots.of) + tally.slots.dropped == 4001
+    assert 0 in tally.slots.of
 
 
 def test_the_timeline_keeps_a_spike_of_entropy_as_it_coarsens():
     timeline = Timeline()
-    timeline.cover(0, 1000)
+
+    def cover(start, stop):
+        rows = np.arange(start, stop)
+        timeline.add(rows, np.full(len(rows), NO_TIME), rows * 0, rows < 0, np.inf)
+
+    cover(0, 1000)
     timeline.trace(np.array([[500, 0.1, 0.4, 0.5], [501, 0.9, 0.6, 0.7], [502, 0.2, 0.4, 0.5]]))
-    timeline.cover(0, 2**33)
-    assert STRETCHES // 2 <= timeline.used <= STRETCHES
-    assert timeline.entropy[0].tolist() == [0.9, 0.6, 0.7]
+    cover(1000, 1_000_000)
+    line = timeline.stretches()
+    assert STRETCHES // 2 <= len(line.records) <= 2 * STRETCHES
+    assert timeline.peaks(line)[0].tolist() == [501, 0.9, 0.6, 0.7]
 
 
 @given(cut=st.integers(0, 3000))

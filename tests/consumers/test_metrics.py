@@ -1,14 +1,17 @@
 import threading
+import time
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from idestream_consumers.monitoring.metrics import MAX_GRID_SIDE, MAX_GROUPS
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_consumers.reporting.summary import summarise
+from idestream_core.data.batch import Batch
 from idestream_core.models.events import Event
 from idestream_core.models.snapshot import Snapshot
-from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, scrape
+from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, recovered, registered, scrape
 
 
 def values(samples, label):
@@ -42,6 +45,7 @@ def test_a_partition_that_moves_away_takes_all_its_series_along(monitor):
     assert "Partition 0: 1,000 records" in summarise(monitor)
 
 
+@registered
 def test_a_restored_model_is_exported_before_any_new_record(monitor):
     pipeline = obedient_pipeline()
     feed(Monitor("earlier"), pipeline, groups(*[1, 2] * 500, each=1))
@@ -85,6 +89,25 @@ def test_the_last_drift_is_exported_with_its_features(monitor):
     assert values(found["drift_feature_before"], "feature") == {'a "b"\n\\': 240.8}
     assert values(found["drift_feature_after"], "feature") == {'a "b"\n\\': 235.6}
     assert values(found["events_total"], "type")["drift"] == 2
+
+
+def test_a_change_is_open_until_it_recovers(monitor):
+    pipeline = obedient_pipeline()
+    feed(monitor, pipeline, groups(1), events=[drift(500, 2)])
+    assert scrape(monitor)["open_changes"][0].value == 1
+    feed(monitor, pipeline, groups(1), events=[recovered(1500, 500)])
+    assert scrape(monitor)["open_changes"][0].value == 0
+
+
+@registered
+@pytest.mark.parametrize(("own_age", "message_age"), [(None, 0), (0, 0), (30, 0), (None, 30), (0, 30)])
+def test_a_drift_is_as_old_as_its_record_or_its_message(monitor, own_age, message_age):
+    pipeline, now, day = obedient_pipeline(), time.time(), 86_400
+    result = pipeline.process(Batch.of(pa.table(groups(1))))
+    own = None if own_age is None else f"{np.datetime64(int(now - own_age * day), 's')}Z"
+    result.events.append(drift(900, 2, time=own))
+    monitor.observe(pipeline, result, written=lambda _: now - message_age * day)
+    assert round(scrape(monitor)["drift_age_seconds"][0].value / day) == max(own_age or 0, message_age)
 
 
 def test_rolling_figures_forget_all_but_the_latest_records(monitor):

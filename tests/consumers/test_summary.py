@@ -3,9 +3,9 @@ import pytest
 
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_consumers.reporting.summary import summarise
-from idestream_consumers.reporting.words import describe_event, number
+from idestream_consumers.reporting.words import describe_event, movement, number
 from idestream_core.models.events import Event, FeatureChange
-from tests.consumers.scripted import drift, feed, groups, obedient_pipeline
+from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, recovered
 
 
 def summary(columns, events=(), **settings):
@@ -16,14 +16,24 @@ def summary(columns, events=(), **settings):
 
 def test_the_summary_lists_regimes_that_have_ended_too():
     lines = summary(groups(1, 2, 2, 3), features=("group",))
-    assert "obedient: 3 regimes seen, 1 live, 0% outliers" in lines
-    assert "1 900 23.1% row 100 row 999 group 1 (low)" in lines
+    assert "obedient: 3 clusters seen, 1 live, no drift, 0% outliers" in lines
+    assert (
+        lines[lines.index("1 900 23.1% row 100 row 999") + 1] == "group low (1). See rows 100, 101 and 102."
+    )
 
 
-def test_changes_are_ranked_by_size():
-    lines = summary(groups(1), [drift(300, 1.5), drift(600, 7.0), drift(900, 3.0)])
+def test_a_run_too_short_to_judge_does_not_say_no_drift():
+    assert "1 live, too few records to judge drift," in " ".join(summary(groups(1, each=150)))
+
+
+def test_changes_are_ranked_by_how_much_and_for_how_long():
+    lines = summary(groups(1), [drift(200, 7.0), recovered(220, 200), drift(300, 1.5), drift(900, 3.0)])
     changes = [line.split(" level")[0] for line in lines if "fell from 240.8 to 235.6" in line]
-    assert changes == ["7 sd row 550", "3 sd row 850", "1.5 sd row 250"]
+    assert changes == [
+        "1.5 row 250 600 rows until the next change",
+        "3 row 850 150 rows so far, still open",
+        "7 row 150 20 rows until it recovered",
+    ]
 
 
 def test_rejects_are_counted_by_reason():
@@ -68,7 +78,6 @@ def test_a_run_without_records_has_a_summary():
                 "drift",
                 900,
                 "ide",
-                cause="clusters",
                 clusters=[2],
                 features=[FeatureChange("volts", 1e8, 1e8 + 0.5)],
                 device="pump-7",
@@ -76,12 +85,33 @@ def test_a_run_without_records_has_a_summary():
                 start_time="2007-04-24T09:30:00",
             ),
             "2007-04-25 10:00  ide: Device pump-7: Drift since 2007-04-24 09:30. "
-            "volts rose from 100,000,000 to 100,000,000.5.",
+            "the share of cluster 2 moved; volts rose from 100,000,000 to 100,000,000.5.",
         ),
     ],
 )
 def test_an_event_reads_as_a_sentence(event, sentence):
     assert describe_event(event) == sentence
+
+
+@pytest.mark.parametrize(
+    ("change", "sentence"),
+    [
+        (FeatureChange("heat", 20, 21, partner="flow"), "heat rose from 20 to 21 for the same flow"),
+        (FeatureChange("heat", 1, 3, "spread"), "the spread of heat rose from 1 to 3"),
+        (FeatureChange("heat", 0, 1, "stuck"), "heat is stuck: repeated values rose from 0% to 100%"),
+        (FeatureChange("heat", 0.5, 0, "gaps"), "missing values in heat fell from 50.0% to 0%"),
+        (
+            FeatureChange("heat", 0.9, -0.1, "link", partner="flow"),
+            "the correlation of heat with flow fell from 0.9 to -0.1",
+        ),
+        (
+            FeatureChange("status", 0.01, 0.4, "share", "500"),
+            "status 500 rose from 1.0% to 40.0% of the records",
+        ),
+    ],
+)
+def test_a_changes_words_say_what_its_figures_measure(change, sentence):
+    assert movement(change) == sentence
 
 
 @pytest.mark.parametrize("value", [1e-300, -3.2e-7, 0.5, 999.96, 1e15, 1.7e308])
@@ -97,5 +127,5 @@ def test_after_a_second_pass_the_summary_counts_its_answers_and_keeps_the_change
     feed(monitor, pipeline, groups(2, 2))
     text = " ".join(summarise(monitor).split())
     assert text.startswith("plant: 2,000 records")
-    assert "1 regime seen, 1 live, 1 change" in text
-    assert "2 1,900 100% row 100 row 1,999 group 2, level 20" in text
+    assert "1 cluster seen, 1 live, 1 change" in text
+    assert "2 1,900 100% row 100 row 1,999 group about 2, level about 20" in text

@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_consumers.reporting.page.render import Page
+from idestream_consumers.reporting.page.sheet import Asked
 from idestream_core.data.batch import Batch
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
@@ -26,7 +27,7 @@ def test_looking_from_another_thread_at_a_dirty_stream_never_fails_and_changes_n
             alone.process(batch)
             if number < 4 or number % 10 == 0:
                 monitor.catch_up()
-                looks += [pool.submit(page.sheet, f"{name}.0") for name in watched.settings.models]
+                looks += [pool.submit(page.sheet, f"{name}.0", Asked()) for name in watched.settings.models]
                 looks.append(pool.submit(scrape, monitor))
     assert all(look.result() for look in looks)
     assert watched.fingerprint() == alone.fingerprint()
@@ -37,6 +38,6 @@ def test_an_alarm_in_the_middle_of_one_large_batch_shows_in_the_entropy_trace():
     x, _, changes = generate("births", 8000, dims=4)
     monitor = Monitor("births", views=True)
     feed(monitor, Pipeline(Settings()), dict(zip(names(4), x.T, strict=True)))
-    timeline = monitor.partitions[0].models["ide"].tally.timeline
-    entropy, _, alarm = timeline.entropy[: timeline.used].T
-    assert any(abs(timeline.starts()[entropy >= alarm] - changes[0]) < 200)
+    timeline = monitor.partitions[0].models["ide"].timeline
+    rows, entropy, _, alarm = timeline.peaks(timeline.stretches()).T
+    assert any(abs(rows[entropy >= alarm] - changes[0]) < 200)

@@ -13,7 +13,6 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from idestream_consumers.reporting import words
-from idestream_consumers.reporting.history.regimes import class_name
 from idestream_consumers.reporting.history.rolling import rolling_figures
 from idestream_consumers.reporting.monitor import BUCKETS
 from idestream_core.models.events import EventType
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from idestream_consumers.reporting.history.model import ModelHistory
     from idestream_consumers.reporting.history.partition import PartitionHistory
     from idestream_consumers.reporting.monitor import Monitor
+    from idestream_core.models.events import FeatureChange
     from idestream_core.models.snapshot import Snapshot
 
 PREFIX = "idestream_"
@@ -53,9 +53,13 @@ HELP = {
     "cluster_share": "Share of the recent records in each of the largest clusters, from 0 to 1.",
     "cluster_radius": "Root mean square distance to the centre of the largest clusters, in scaled units.",
     "drift_timestamp_seconds": "When the last drift was noticed, with the feature that moved most.",
-    "drift_size": "How far the last drift went, in standard deviations.",
-    "drift_feature_before": "Mean of a feature before the last drift, in its own units.",
-    "drift_feature_after": "Mean of a feature after the last drift, in its own units.",
+    "drift_age_seconds": "How old the record was at which the last drift was noticed.",
+    "drift_size": "How far the last drift went; 1 is a shift by one standard deviation.",
+    "drift_feature_before": "A feature before the last drift. The label `what` says what is measured.",
+    "drift_feature_after": "A feature after the last drift. The label `what` says what is measured.",
+    "open_changes": "1 if the last drift has not recovered; with --by, the devices of which that holds.",
+    "labelled_records_total": "Labelled records that a classifier has answered.",
+    "mistakes_total": "Those of them that it answered wrongly.",
     "grid_cell": "A cell of a model's map, such as the U-matrix of the SOM.",
     "rolling_outlier_ratio": "Share of outliers among the last 1,000 records.",
     "rolling_purity": "Share of the last 1,000 records that have their cluster's commonest label.",
@@ -155,11 +159,15 @@ def _of_model(partition: PartitionHistory, model: ModelHistory) -> Iterator[Seri
     for name, value in rolling_figures(partition, model.name).items():
         yield f"rolling_{name}", {}, value
     yield from _of_snapshot(model.snapshot)
-    yield from _of_drift(model)
-    if model.classifies:
-        groups = model.tally.groups[model.tally.groups["records"] > 0]
-        for group in groups[np.argsort(-groups["records"])[:MAX_GROUPS]]:
-            yield "predictions_total", {"class": class_name(model, int(group["id"]))}, int(group["records"])
+    if model is partition.first_model:
+        yield from _of_drift(partition)
+    if card := model.scorecard:
+        groups = model.tally.groups
+        counts = np.bincount(groups["id"], groups["records"])
+        for code in np.argsort(-counts)[: min(MAX_GROUPS, np.count_nonzero(counts))].tolist():
+            yield "predictions_total", {"class": card.name(code)}, counts[code]
+        yield "labelled_records_total", {}, card.scored
+        yield "mistakes_total", {}, card.scored - card.right
         return
     yield "outliers_total", {}, model.tally.outliers
     if not partition.by_device:
@@ -182,14 +190,24 @@ def _of_snapshot(snapshot: Snapshot) -> Iterator[Series]:
             yield "grid_cell", {"grid": name, "y": f"{y:02}", "x": f"{x:02}"}, float(value)
 
 
-def _of_drift(model: ModelHistory) -> Iterator[Series]:
-    if model.last_drift is None:
+def _of_drift(partition: PartitionHistory) -> Iterator[Series]:
+    yield "open_changes", {}, partition.changes.states()["open"]
+    if partition.last_drift is None:
         return
-    drift, seen, _ = model.last_drift
+    drift, seen, age = partition.last_drift
     changes = (drift.features or [])[:MAX_DRIFT_FEATURES]
-    yield "drift_timestamp_seconds", {"feature": changes[0].name if changes else ""}, seen
+    leading = _labels(changes[0]) if changes else {"feature": "", "what": ""}
+    yield "drift_timestamp_seconds", leading, seen
+    yield "drift_age_seconds", leading, age
     if drift.size is not None:
         yield "drift_size", {}, drift.size
-    for change in changes:
-        yield "drift_feature_before", {"feature": change.name}, change.before
-        yield "drift_feature_after", {"feature": change.name}, change.after
+    for change in {tuple(_labels(change).values()): change for change in reversed(changes)}.values():
+        yield "drift_feature_before", _labels(change), change.before
+        yield "drift_feature_after", _labels(change), change.after
+
+
+def _labels(change: FeatureChange) -> dict[str, str]:
+    return {
+        "feature": change.name if change.value is None else f"{change.name}={change.value}",
+        "what": change.what,
+    }

@@ -1,4 +1,4 @@
-"""Serves the live page, the metrics and the health checks from background threads."""
+"""Serves the live page, its data, the metrics and the health checks from background threads."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import logging
 import socket
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -14,10 +15,14 @@ from socketserver import ThreadingTCPServer
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
+import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from idestream_consumers.monitoring.audience import Audience, Ending
 from idestream_consumers.monitoring.metrics import registry_of
+from idestream_consumers.reporting import answers
 from idestream_consumers.reporting.page.render import ASSETS, Page
+from idestream_consumers.reporting.page.sheet import Asked
 from idestream_core.errors import UserError
 
 if TYPE_CHECKING:
@@ -36,9 +41,17 @@ class Reply(NamedTuple):
     status: HTTPStatus = HTTPStatus.OK
 
 
+def _json(value: object) -> Reply:
+    return Reply(msgspec.json.encode(value), "application/json")
+
+
 @contextmanager
 def serve(monitor: Monitor, host: str, port: int, *, page: bool = True) -> Iterator[str]:
-    """Serve while the block runs, and give the page's address. Port 0 takes any free one."""
+    """Serve while the block runs, and give the page's address. Port 0 takes any free one.
+
+    Without `page`, only the metrics and the health checks are served. Leave the block on the thread that
+    drives the models.
+    """
     try:
         server = _Server(monitor, host, port, page)
     except (OSError, OverflowError) as error:
@@ -46,9 +59,13 @@ def serve(monitor: Monitor, host: str, port: int, *, page: bool = True) -> Itera
         raise UserError(f"cannot serve on {host}:{port}: {reason}. Choose another --port or --host") from None
     with server:
         threading.Thread(target=server.serve_forever, args=[STOP_SECONDS], daemon=True).start()
+        ending: Ending = "stopped"
         try:
             yield f"http://{f'[{host}]' if ':' in host else host}:{server.server_address[1]}/"
+            monitor.catch_up()
+            ending = "finished"
         finally:
+            server.audience.end(ending)
             server.shutdown()
 
 
@@ -62,25 +79,53 @@ class _Server(ThreadingTCPServer):
         self._monitor, self._host = monitor, host
         self._registry = registry_of(monitor)
         self._page = Page(monitor) if page else None
+        self.audience = Audience()
 
     def reply(self, target: str, host: str) -> Reply:
         url = urlsplit(target)
         if not self._answers_to(host):
             return Reply(b"Use localhost, or serve other names with --host.\n", status=HTTPStatus.FORBIDDEN)
         match url.path:
-            case "/" if self._page:
-                return Reply(self._page.live().encode(), HTML)
-            case "/sheet" if self._page:
-                return Reply(self._page.sheet(dict(parse_qsl(url.query)).get("of")).encode(), HTML)
             case "/metrics":
                 return Reply(generate_latest(self._registry), CONTENT_TYPE_LATEST)
             case "/readyz" if not self._monitor.ready:
                 return Reply(b"not ready\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
             case "/healthz" | "/readyz":
                 return Reply(b"ok\n")
-        if self._page and (asset := ASSETS.get(url.path.removeprefix("/"))):
-            return Reply(asset.file.read_bytes(), asset.content_type)
-        return Reply(b"not found\n", status=HTTPStatus.NOT_FOUND)
+        reply = self._page and self._of_data(self._page, url.path, dict(parse_qsl(url.query)))
+        return reply or Reply(b"not found\n", status=HTTPStatus.NOT_FOUND)
+
+    def _of_data(self, page: Page, path: str, query: dict[str, str]) -> Reply | None:
+        match path:
+            case "/":
+                return Reply(page.live(self.audience.run).encode(), HTML)
+            case "/sheet":
+                feature = query.get("feature", "")[:9]
+                asked = Asked(
+                    frozenset(query.get("open", "").split(",")), int(feature) if feature.isdecimal() else None
+                )
+                return Reply(page.sheet(query.get("of"), asked).encode(), HTML)
+            case "/sheets":
+                return Reply(page.final(query.get("of")).encode(), HTML)
+            case "/status":
+                return _json(self._status(query.get("page", ""), "leaving" in query))
+            case "/api/clusters":
+                return _json(answers.clusters(self._monitor, query.get("device")))
+            case "/api/changes":
+                return _json(answers.changes(self._monitor, query.get("device")))
+        asset = ASSETS.get(path.removeprefix("/"))
+        return asset and Reply(asset.file.read_bytes(), asset.content_type)
+
+    def _status(self, page: str, leaving: bool) -> dict[str, object]:
+        if leaving:
+            self.audience.leave(page)
+            return {}
+        state = self.audience.wait(page) or ("live" if self._monitor.ready else "not ready")
+        return {
+            "run": self.audience.run,
+            "state": state,
+            "quiet": time.monotonic() - self._monitor.last_record,
+        }
 
     def _answers_to(self, host: str) -> bool:
         """A web site can point its own name at loopback, and would then read the page in a user's browser."""
@@ -102,12 +147,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(self.do_HEAD())
 
     def do_HEAD(self) -> bytes:
+        began = time.thread_time()
         reply = self.server.reply(self.path, self.headers.get("Host", ""))
         self.send_response(reply.status)
         self.send_header("Content-Type", reply.content_type)
         self.send_header("Content-Length", str(len(reply.body)))
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("Idestream-Run", self.server.audience.run)
+        self.send_header("Server-Timing", f"cpu;dur={(time.thread_time() - began) * 1000:.1f}")
         self.end_headers()
         return reply.body
 

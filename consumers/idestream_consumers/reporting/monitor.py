@@ -15,10 +15,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, get_args
 
 from idestream_consumers.reporting.history.partition import PartitionHistory
+from idestream_core.models.registry import model_class
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Iterator, Mapping
 
+    from idestream_core.models.base import Model
     from idestream_core.models.snapshot import Snapshot
     from idestream_core.pipeline.pipeline import Pipeline
     from idestream_core.pipeline.result import Result
@@ -64,16 +66,15 @@ class Monitor:
         self.lag: dict[int, int] = {}
         self.durations: dict[str, Durations] = {what: Durations() for what in get_args(Timing)}
         self.incidents: Counter[str] = Counter(dict.fromkeys(get_args(Incident), 0))
-        self.started = self.last_result = self.last_tick = time.monotonic()
+        self.started = self.last_record = self.last_tick = time.monotonic()
         self.paces = deque([(self.started, 0)], maxlen=KEPT_PACES)  # (moment, records until then)
         self._driven: dict[int, _Driven] = {}
         self._lock = threading.RLock()
 
     def watch(self, pipeline: Pipeline, partition: int = 0) -> None:
-        """Show a pipeline's models from now on, though no record may come for a while."""
+        """Show a restored pipeline's models from now on, though no record may come for a while."""
         with self._lock:
-            self._own(partition, pipeline.settings.models).takes_records = True
-        self._driven[partition] = _Driven(pipeline)
+            self._drive(pipeline, partition).take_over(pipeline.rows)
 
     def observe(
         self,
@@ -86,12 +87,14 @@ class Monitor:
 
         `written` gives the time, in seconds since 1970, of the message that held a row.
         """
-        if partition not in self._driven or self._driven[partition].pipeline is not pipeline:
-            self.watch(pipeline, partition)
         with self._lock:
+            if partition not in self._driven or self._driven[partition].pipeline is not pipeline:
+                self._drive(pipeline, partition)
             self.partitions[partition].add(result, len(self.owned), written)
             self.records += result.size
-        self.last_result = now = time.monotonic()
+        now = time.monotonic()
+        if result.size:
+            self.last_record = now
         if self.views:
             self._beat(now)
             self._look_if_due(partition, self._driven[partition], now)
@@ -99,7 +102,7 @@ class Monitor:
     def show(self, model: str, snapshot: Snapshot, partition: int = 0) -> None:
         """Publish a model that runs in no pipeline."""
         with self._lock:
-            self._own(partition, [model]).models[model].update(snapshot, 0)
+            self._own(partition, {model: None}, 0).models[model].update(snapshot, 0)
 
     def tick(self) -> None:
         """Say that the loop is alive, and let the views catch up. Call it on every turn, even an idle one."""
@@ -152,9 +155,16 @@ class Monitor:
         for partition, driven in self._driven.items():
             self._look(partition, driven)
 
-    def _own(self, partition: int, models: Sequence[str]) -> PartitionHistory:
+    def _drive(self, pipeline: Pipeline, partition: int) -> PartitionHistory:
+        self._driven[partition], settings = _Driven(pipeline), pipeline.settings
+        models = {name: model_class(name) for name in settings.models}
+        return self._own(partition, models, settings.max_devices if settings.by else 0)
+
+    def _own(
+        self, partition: int, models: Mapping[str, type[Model] | None], devices: int
+    ) -> PartitionHistory:
         if partition not in self.partitions:
-            self.partitions[partition] = PartitionHistory(models, self.views)
+            self.partitions[partition] = PartitionHistory(models, devices, self.views)
         self.owned.add(partition)
         return self.partitions[partition]
 
@@ -172,11 +182,13 @@ class Monitor:
     def _look(self, partition: int, driven: _Driven) -> None:
         began = time.thread_time()
         snapshots = driven.pipeline.snapshots()  # outside the lock: no reader waits for a model
+        left_out = driven.pipeline.left_out()
         cost = time.thread_time() - began
         driven.rows, driven.moment = driven.pipeline.rows, time.monotonic()
         driven.pause = min(cost * len(self._driven) / SNAPSHOT_SHARE, LONGEST_PAUSE)
         with self._lock:
             history = self.partitions[partition]
             history.digest()
+            history.left_out = left_out
             for name, snapshot in snapshots.items():
                 history.models[name].update(snapshot, driven.rows)

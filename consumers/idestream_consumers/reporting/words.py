@@ -163,7 +163,12 @@ def event_sentence(event: Event) -> str:
         case "schema":
             sentence = f"Field {name(event.field or '')} {name(event.change or 'changed')}."
         case "device":
-            sentence = f"{printable(event.change or 'changed')}."
+            news = {
+                "silent": f"Silent since {event_start(event)}",
+                "resumed": "Sends records again",
+                "rejected": "Its records are being rejected",
+            }
+            sentence = f"{news.get(event.change or '', event.change)}{_detail(event.description)}."
         case "reset":
             sentence = f"The group was reset{_detail(event.change)}."
     return sentence if event.device is None else f"Device {name(event.device)}: {sentence}"
@@ -174,10 +179,16 @@ def what_changed(drift: Event) -> str:
     moves = [movement(change) for change in changes[:NAMED_FEATURES]]
     if rest := changes[NAMED_FEATURES:]:
         moves.append(f"{len(rest):,} more changed")
+    if drift.clusters:
+        moves.insert(0, f"the share of cluster {listed(drift.clusters)} moved")
     sentence = "; ".join(moves) + "." if moves else "No one feature accounts for it."
-    if drift.examples:
-        sentence += f" See {'row' if len(drift.examples) == 1 else 'rows'} {listed(drift.examples)}."
+    if any(change.what == "distance" for change in changes):  # a vector's figures say little
+        return f"{sentence} {see_rows(drift.examples or [])}".rstrip()
     return sentence
+
+
+def see_rows(rows: Sequence[int]) -> str:
+    return f"See {'row' if len(rows) == 1 else 'rows'} {listed(rows)}." if rows else ""
 
 
 def movement(change: FeatureChange) -> str:
@@ -188,18 +199,22 @@ def movement(change: FeatureChange) -> str:
     else:
         step = abs(change.after - change.before)
         old, new = number(change.before, step), number(change.after, step)
+    given = "" if change.partner is None else f" for the same {name(change.partner)}"
     match change.what:
         case "level":
-            return f"{feature} {verb} from {old} to {new}"
+            return f"{feature} {verb} from {old} to {new}{given}"
         case "spread":
-            return f"the standard deviation of {feature} {verb} from {old} to {new}"
+            return f"the spread of {feature} {verb} from {old} to {new}{given}"
         case "stuck":
             state = "is stuck" if verb == "rose" else "moves again"
             return f"{feature} {state}: repeated values {verb} from {old} to {new}"
         case "gaps":
             return f"missing values in {feature} {verb} from {old} to {new}"
         case "link":
-            return f"the link of {feature} with the other features went from {old} to {new}"
+            partner = name(change.partner or "the other features")
+            return f"the correlation of {feature} with {partner} {verb} from {old} to {new}"
+        case "distance":
+            return f"{feature} moved: its distance from the earlier centre {verb} from {old} to {new}"
         case "share":
             subject = feature if change.value is None else f"{feature} {name(change.value)}"
             return f"{subject} {verb} from {old} to {new} of the records"

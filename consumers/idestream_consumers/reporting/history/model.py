@@ -2,52 +2,65 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections import Counter, deque
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from idestream_consumers.reporting.history.tally import MAX_GROUPS, Tally
-from idestream_consumers.reporting.history.vocabulary import Vocabulary
+from idestream_consumers.reporting.history.changes import Moment
+from idestream_consumers.reporting.history.tally import Tally
+from idestream_consumers.reporting.history.timeline import Timeline
 from idestream_core.models.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from idestream_consumers.reporting.history.scorecard import Scorecard
     from idestream_core.models.events import Event
 
-KEPT_CHANGES = 500  # the largest drifts, which are more than anyone reads
-KEPT_NEWS = 25  # the latest drifts, and apart from them the latest turns in clusters' lives
+KEPT_TURNS = 100  # the latest turns in clusters' lives
+KEPT_OUTLIERS = 50  # the latest
+KEPT_DEVICE_OUTLIERS = 2000  # with --by, of all devices together
 LEVELS = ("entropy", "entropy_warning", "entropy_alarm")
 
 
+class Outlier(NamedTuple):
+    moment: Moment
+    device: str | None
+    cluster: int
+    score: float
+    reason: str | None
+
+
 class ModelHistory:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, by_device: bool, scorecard: Scorecard | None) -> None:
         self.name = name
-        self.tally = Tally()
-        self.classes = Vocabulary(MAX_GROUPS - 1)  # of a classifier; a class's code is its group's id
-        self.classifies = False
+        self.scorecard = scorecard  # of a classifier
+        self.tally = Tally(by_device)
+        self.timeline = Timeline()
         self.snapshot = Snapshot()
         self.event_counts: Counter[str] = Counter()
-        self.alerts: deque[Event] = deque(maxlen=KEPT_NEWS)  # drift and schema
-        self.turns: deque[Event] = deque(maxlen=KEPT_NEWS)
-        self.changes: list[Event] = []  # largest first
-        self.last_drift: tuple[Event, float, float] | None = None  # with the time of its arrival, and its age
-        self.merged_into: dict[int, int] = {}
+        self.turns: deque[Event] = deque(maxlen=KEPT_TURNS)
+        self.ends: dict[int, Event] = {}  # by a group's key: the event that ended it
+        self.outliers: deque[Outlier] = deque(maxlen=KEPT_DEVICE_OUTLIERS if by_device else KEPT_OUTLIERS)
         self._traced_rows = 0
 
-    def note(self, event: Event) -> None:
-        self.event_counts[event.type] += 1
-        if event.type in ("drift", "schema"):
-            self.alerts.append(event)
-        elif event.type != "warning" and event.device is None:  # those would crowd out the rest
-            self.turns.append(event)
-        if event.type == "drift":
-            insort(self.changes, event, key=lambda change: -(change.size or 0))
-            del self.changes[KEPT_CHANGES:]
-        elif event.type == "merged" and event.related and event.cluster is not None and event.device is None:
-            self.merged_into[event.cluster] = event.related[0]
-            if len(self.merged_into) > MAX_GROUPS:
-                del self.merged_into[next(iter(self.merged_into))]
+    @property
+    def is_map(self) -> bool:
+        """Whether its groups are the nodes of a map, which move, and are too many to tell by colour."""
+        return bool(self.snapshot.grids) and not self.scorecard
+
+    def note(self, turn: Event, device: int | None) -> None:
+        """Take in a turn in a cluster's life. `device` is its slot, if that is still known."""
+        if turn.device is None:  # those of devices would crowd out the rest
+            self.turns.append(turn)
+        if turn.cluster is None or device is None:
+            return
+        key = self.tally.key(turn.cluster, device)
+        self.ends.pop(key, None)
+        if turn.type in ("merged", "retired"):
+            self.ends[key] = turn
+            if len(self.ends) > 2 * self.tally.slots.capacity:
+                self.ends = {key: end for key, end in self.ends.items() if key in self.tally.slots.of}
 
     def update(self, snapshot: Snapshot, rows: int) -> None:
         """Take in the model as it is after `rows` records."""
@@ -55,10 +68,19 @@ class ModelHistory:
         if all(level in snapshot.gauges for level in LEVELS):
             unseen = snapshot.trace[bisect_left(snapshot.trace, (self._traced_rows,)) :]
             now = (rows - 1, *(snapshot.gauges[level] for level in LEVELS))
-            self.tally.timeline.trace(np.array([*unseen, now], np.float64))
+            self.timeline.trace(np.array([*unseen, now], np.float64))
             self._traced_rows = rows
+        ids = [cluster.id for cluster in snapshot.clusters if cluster.id not in self.tally.slots.of]
+        if ids:  # they get their colours
+            self.timeline.forget(self.tally.admit(np.array(ids), rows)[1])
 
-    def colour(self, id_: int) -> int:
-        timeline = self.tally.timeline
-        slot = self.tally.slot(id_, timeline.origin + (timeline.used << timeline.shift))
-        return int(self.tally.groups["colour"][slot])
+    def colours(self, ids: list[int], device: int = 0) -> list[int | str]:
+        """The groups' names in the style sheet; -1 for those that have none."""
+        if self.scorecard and "sentiment" in self.snapshot.grids:  # as on the map
+            return [f"-{self.scorecard.name(id_)}" if id_ >= 0 else -1 for id_ in ids]
+        slots, colours = self.tally.slots.of, self.tally.groups["colour"]
+        keys = (self.tally.key(id_, device) for id_ in ids)
+        return [int(colours[slots[key]]) if key in slots else -1 for key in keys]
+
+    def group_name(self, id_: int) -> str:
+        return self.scorecard.name(id_) if self.scorecard else str(id_)

@@ -5,85 +5,81 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from idestream_consumers.reporting.history.timeline import Timeline
+from idestream_consumers.reporting.history.columns import Columns
+from idestream_consumers.reporting.history.records import Records, shared
+from idestream_consumers.reporting.history.slots import Slots, padded
+from idestream_consumers.reporting.history.vocabulary import distinct
 from idestream_core.arrays import Flags, Floats, Ints
+from idestream_core.data.columnar import from_numpy
 from idestream_core.jit.kernels import hot_kernel
+from idestream_core.models.base import CODES
 
 MAX_GROUPS = 1024  # ids never end on a noisy stream; beyond this, small and long-idle groups make way
+DEVICE_ROOM = 1 << 23  # with --by, there is room for as many groups as have this many values
 MAX_LABELS = 64  # enough to name a group's commonest label; further ones are counted together
-LABEL_HALF_LIFE = 2000  # records: about ten for each node of a map
+LABEL_LEAD = 16  # records by which a label can lead the vote on a group's latest label
+EXAMPLES = 3
 COLOURS = 24  # as many as an eye can tell apart
 ACTIVE_ROWS = 20_000  # a group seen so lately is likely to be drawn beside a new one
-# Counts are exact. Typical values use a group's first 1,024 records, and then ever fewer, down to
-# one in 31: that keeps the cost per record small, and a prime stride falls in step with no usual cycle.
+DEVICE_BITS = 24  # a group's key is its id, and with --by these further bits for its device
+# Counts and labels are exact. Typical values use a group's first 1,024 records, and then ever fewer, down
+# to one in 31: that keeps the cost per record small, and a prime stride falls in step with no usual cycle.
 FULLY_SAMPLED = 1024
 LONGEST_STRIDE = 31
 
-GROUP_FIELDS = "id colour records outliers first_row last_row first_time last_time sampled"
+GROUP_FIELDS = "id device colour records outliers first_row last_row first_time last_time sampled label lead"
 GROUP = np.dtype((np.record, [(name, np.int64) for name in GROUP_FIELDS.split()]))
 MOMENTS = np.dtype((np.record, [("weight", np.float64), ("mean", np.float64), ("squares", np.float64)]))
+EXAMPLE = np.dtype((np.record, [("row", np.int64), ("score", np.float64)]))
 
 
-class Records(NamedTuple):
-    """Consecutive accepted records, as one model grouped them. All are C-ordered and writable."""
+class Answered(NamedTuple):
+    """Consecutive records, as one model grouped them. All are C-ordered and writable."""
 
-    ids: Ints  # negative where the model gave no answer
+    slots: Ints  # negative where the model gave no answer
     outliers: Flags
+    scores: Floats
+    labels: Ints  # codes, negative where there is none; empty if no record has one
     rows: Ints
     times: Ints
-    values: Floats  # may have no columns
+    values: Floats
 
 
-class Counters(NamedTuple):
-    groups: NDArray[Any]  # GROUP, by slot
-    hints: Ints  # by the low bits of an id, the slot in which it was last found
-    moments: NDArray[Any]  # MOMENTS, by slot and feature
-    stretches: Ints  # by slot and stretch of the timeline
-    stretch_outliers: Ints
+class Counts(NamedTuple):
+    """All by slot."""
 
-
-class Picks(NamedTuple):
-    """The records that were sampled, and for how many each stands."""
-
-    record: Ints
-    slot: Ints
-    weight: Ints
+    groups: NDArray[Any]  # GROUP
+    moments: NDArray[Any]  # MOMENTS, by feature
+    codes: Floats  # by category and code
+    labels: Ints  # by label
+    examples: NDArray[Any]  # EXAMPLE: the sampled records of the lowest scores; row -1 while there are few
 
 
 @hot_kernel
-def count(
-    records: Records, start: int, to: Counters, origin: int, shift: int, picks: Picks, picked: int
-) -> tuple[int, int]:
-    """Count from `start` up to the first id that has no slot. Returns that index, and the picks so far."""
-    for i in range(start, len(records.ids)):
-        id_, row = records.ids[i], records.rows[i]
-        if id_ < 0:
+def count(records: Answered, to: Counts, categories: Ints) -> None:
+    """`categories` says which feature each category is."""
+    for i, slot in enumerate(records.slots):
+        if slot < 0:
             continue
-        slot = to.hints[id_ & (MAX_GROUPS - 1)]
-        if to.groups[slot].id != id_:
-            slot = 0
-            while to.groups[slot].id != id_:
-                slot += 1
-                if slot == len(to.groups):
-                    return i, picked
-            to.hints[id_ & (MAX_GROUPS - 1)] = slot
         group = to.groups[slot]
         if group.records == 0:
-            group.first_row, group.first_time = row, records.times[i]
+            group.first_row, group.first_time = records.rows[i], records.times[i]
         group.records += 1
-        group.last_row, group.last_time = row, records.times[i]
-        stretch = max(row - origin, 0) >> shift
-        to.stretches[slot, stretch] += 1
+        group.last_row, group.last_time = records.rows[i], records.times[i]
+        if len(records.labels) and records.labels[i] >= 0:
+            to.labels[slot, records.labels[i]] += 1
+            if group.lead == 0:  # Boyer and Moore's vote, with a short memory
+                group.label = records.labels[i]
+            group.lead = (
+                min(group.lead + 1, LABEL_LEAD) if group.label == records.labels[i] else group.lead - 1
+            )
         if records.outliers[i]:  # one glitch would swamp a mean
             group.outliers += 1
-            to.stretch_outliers[stretch] += 1
             continue
         weight = group.records - group.outliers - group.sampled
         if weight < LONGEST_STRIDE and weight * FULLY_SAMPLED <= group.sampled:
             continue
         group.sampled += weight
-        picks.record[picked], picks.slot[picked], picks.weight[picked] = i, slot, weight
-        picked += 1
         for j in range(records.values.shape[1]):
             value, moments = records.values[i, j], to.moments[slot, j]
             if np.isfinite(value):
@@ -91,104 +87,126 @@ def count(
                 step = value - moments.mean
                 moments.mean += step * weight / moments.weight
                 moments.squares += weight * step * (value - moments.mean)
-    return len(records.ids), picked
+        for j, feature in enumerate(categories):
+            if 0 <= records.values[i, feature] < CODES:
+                to.codes[slot, j, int(records.values[i, feature])] += weight
+        worst = to.examples[slot, 0]
+        for j in range(1, EXAMPLES):
+            if to.examples[slot, j].score > worst.score:
+                worst = to.examples[slot, j]
+        if records.scores[i] < worst.score:
+            worst.row, worst.score = records.rows[i], records.scores[i]
 
 
 class Tally:
     """Each group has a slot: its index in every array here, and in the timeline's counts."""
 
-    def __init__(self) -> None:
-        self.slots: dict[int, int] = {}
-        self.groups = np.zeros(0, GROUP)
-        self.moments = np.zeros((0, 0), MOMENTS)
-        self.labels = np.zeros((0, MAX_LABELS + 1))
-        self.recent_labels = self.labels.copy()  # faded, for a map, whose nodes move
-        self.timeline = Timeline()
+    def __init__(self, by_device: bool) -> None:
+        self.slots = Slots[int](MAX_GROUPS)
+        self.counts = Counts(
+            np.zeros(0, GROUP),
+            np.zeros((0, 0), MOMENTS),
+            np.zeros((0, 0, CODES)),
+            np.zeros((0, 1), np.int64),
+            np.zeros((0, EXAMPLES), EXAMPLE),
+        )
         self.records = 0  # with an answer
         self.outliers = 0
-        self.dropped = 0  # groups that made way
-        self._hints = np.zeros(MAX_GROUPS, np.int64)
-        self._grow()
+        self._by_device = by_device
+        self._columns = Columns()
+        self._categories = np.empty(0, np.int64)
 
-    def use_features(self, width: int) -> None:
-        """Start the typical values afresh, because the columns have been chosen."""
-        self.moments = np.zeros((len(self.groups), width), MOMENTS)
+    @property
+    def groups(self) -> NDArray[Any]:
+        return self.counts.groups
+
+    def key(self, id_: Any, device: Any) -> Any:
+        """Of one group, or of arrays of them."""
+        return id_ << DEVICE_BITS | device if self._by_device else id_
+
+    def use(self, columns: Columns) -> None:
+        """Go on with other features. Those that stay keep their typical values."""
+        old, size = self._columns, len(self.groups)
+        moments = np.zeros((size, len(columns.features)), MOMENTS)
+        source, target = shared(old.features, columns.features)
+        moments[:, target] = self.counts.moments[:, source]
+        codes = np.zeros((size, len(columns.categories), CODES))
+        source, target = shared(list(old.categories), list(columns.categories))
+        codes[:, target] = self.counts.codes[:, source]
+        self.counts, self._columns = self.counts._replace(moments=moments, codes=codes), columns
+        self._categories = np.array([columns.features.index(name) for name in columns.categories], np.int64)
+        if self._by_device:
+            width = 3 * len(columns.features) + CODES * len(columns.categories) + MAX_LABELS
+            self.slots.capacity = max(DEVICE_ROOM // width, MAX_GROUPS)
 
     def clear(self) -> None:
         """Count from nothing again. Groups keep their slots and colours."""
-        for field in ("records", "outliers", "sampled"):
-            self.groups[field] = 0
-        for array in (
-            self.moments,
-            self.labels,
-            self.recent_labels,
-            self.timeline.counts,
-            self.timeline.outliers,
-        ):
-            array[...] = 0
+        names = self.groups[["id", "device", "colour"]].copy()
+        self._empty(np.arange(len(self.groups)))
+        self.groups[["id", "device", "colour"]] = names
         self.records = self.outliers = 0
 
-    def add(self, records: Records) -> Picks:
-        timeline, size = self.timeline, len(records.ids)
-        timeline.cover(int(records.rows[0]), int(records.rows[-1]))
-        picks = Picks(*np.empty((3, size), np.int64))
-        done = picked = 0
-        while True:
-            to = Counters(self.groups, self._hints, self.moments, timeline.counts, timeline.outliers)
-            done, picked = count(records, done, to, timeline.origin, timeline.shift, picks, picked)
-            if done == size:
-                break
-            self.slot(int(records.ids[done]), int(records.rows[done]))
-        self.records += int(np.count_nonzero(records.ids >= 0))
-        self.outliers = int(timeline.outliers.sum())
-        return Picks(*(column[:picked] for column in picks))
+    def drop(self, devices: Ints) -> None:
+        taken = np.array(list(self.slots.of.values()), np.int64)
+        gone = taken[np.isin(self.groups["device"][taken], devices)]
+        self.slots.free(gone)
+        self._empty(gone)
 
-    def add_labels(self, picks: Picks, codes: Ints, size: int) -> None:
-        """Take in the labels of the picks among the `size` records last added."""
-        known = codes >= 0
-        cells, weights = picks.slot[known] * self.labels.shape[1] + codes[known], picks.weight[known]
-        np.add.at(self.labels.ravel(), cells, weights.astype(np.float64))
-        self.recent_labels *= 0.5 ** (size / LABEL_HALF_LIFE)
-        np.add.at(
-            self.recent_labels.ravel(),
-            cells,
-            weights * np.exp2((picks.record[known] - size) / LABEL_HALF_LIFE),
+    def add(self, records: Records, model: int, labels: Ints) -> tuple[Ints, Ints]:
+        """Count one model's answers. Gives each record's slot, and the slots of groups that made way."""
+        listed, index = distinct(from_numpy(self.key(records.ids[:, model], records.devices)))
+        keys = np.array(listed, np.int64)
+        known = np.full(len(keys), -1)
+        known[keys >= 0], freed = self.admit(keys[keys >= 0], int(records.rows[-1]))
+        if len(labels):
+            self.counts = self.counts._replace(labels=padded(self.counts.labels, labels.max() + 1, axis=1))
+        slots, outliers = known.take(index), records.outliers[:, model]
+        columns = (
+            slots,
+            outliers,
+            records.scores[:, model],
+            labels,
+            records.rows,
+            records.times,
+            records.values,
         )
+        # The kernel is compiled for one layout only.
+        answered = Answered._make(np.require(column, requirements=["C", "W"]) for column in columns)
+        count(answered, self.counts, self._categories)
+        self.records += int(np.count_nonzero(slots >= 0))
+        self.outliers += int(np.count_nonzero(outliers))
+        return slots, freed
 
-    def slot(self, id_: int, row: int) -> int:
-        """The slot of a group, which gets one now if it is new."""
-        if id_ in self.slots:
-            return self.slots[id_]
-        slot = self._free_slot(row)
-        self.slots[id_] = slot
-        # A group keeps its colour for good. It takes one that no large or active group has, if it can.
-        others = self.groups[self.groups["id"] >= 0]
-        claims = (np.sqrt(others["records"]) + 10) * np.where(row - others["last_row"] < ACTIVE_ROWS, 4, 1)
-        colour = np.bincount(others["colour"], claims, COLOURS).argmin()
-        self.groups[slot] = 0
-        group = self.groups[slot]
-        group["id"], group["colour"], group["last_row"] = id_, colour, row
-        return slot
+    def admit(self, keys: Ints, row: int) -> tuple[Ints, Ints]:
+        """The slots of these groups, which get one now if they are new; and those that were freed for it."""
 
-    def _free_slot(self, row: int) -> int:
-        if len(self.slots) < MAX_GROUPS:
-            if len(self.slots) == len(self.groups):
-                self._grow()
-            return len(self.slots)
-        idle = np.maximum(row - self.groups["last_row"], 0)
-        slot = int(np.argmin((self.groups["records"] + 1) / (idle + 1)))
-        del self.slots[int(self.groups["id"][slot])]
-        self.groups["id"][slot] = -1
-        self.moments[slot] = self.labels[slot] = self.recent_labels[slot] = self.timeline.counts[slot] = 0
-        self.dropped += 1
-        return slot
+        def worth() -> Floats:
+            return (self.groups["records"] + 1.0) / (np.maximum(row - self.groups["last_row"], 0) + 1)  # type: ignore[no-any-return]
 
-    def _grow(self) -> None:
-        more = min(max(len(self.groups), COLOURS), MAX_GROUPS - len(self.groups))
+        given = self.slots.give(keys.tolist(), worth)
+        if len(given.new):
+            self.counts = Counts._make(padded(array, len(self.slots.keys)) for array in self.counts)
+            new, groups, keys = given.slots[given.new], self.groups, keys[given.new]
+            self._empty(np.concatenate([given.freed, new]))
+            if self._by_device:
+                groups["id"][new], groups["device"][new] = np.divmod(keys, 1 << DEVICE_BITS)
+                groups["colour"][new] = groups["id"][new] % COLOURS
+            else:
+                groups["id"][new], groups["colour"][new] = keys, self._colours(new, row)
+            groups["last_row"][new] = row
+        return given.slots, given.freed
 
-        def grown(array: NDArray[Any]) -> NDArray[Any]:
-            return np.concatenate([array, np.zeros((more, *array.shape[1:]), array.dtype)])
+    def _colours(self, new: Ints, row: int) -> list[int]:
+        """A group keeps its colour for good. It takes one that no large or active group has, if it can."""
+        others = self.groups[np.setdiff1d(np.array(list(self.slots.of.values())), new)]
+        weights = (np.sqrt(others["records"]) + 10) * np.where(row - others["last_row"] < ACTIVE_ROWS, 4, 1)
+        claims, colours = np.bincount(others["colour"], weights, COLOURS), []
+        for _ in new:
+            colours.append(int(claims.argmin()))
+            claims[colours[-1]] += 40
+        return colours
 
-        self.groups, self.moments, self.labels = grown(self.groups), grown(self.moments), grown(self.labels)
-        self.recent_labels, self.timeline.counts = grown(self.recent_labels), grown(self.timeline.counts)
-        self.groups["id"][-more:] = -1
+    def _empty(self, slots: Ints) -> None:
+        for array in self.counts:
+            array[slots] = 0
+        self.counts.examples[slots] = (-1, np.inf)

@@ -1,11 +1,22 @@
 """Numbers for texts that recur, such as labels and predicted classes."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from idestream_core.arrays import Ints
-from idestream_core.data.columnar import from_texts, to_numpy, whole
+from idestream_core.data.columnar import Column, to_numpy, whole
+
+OTHERS = "(others)"
+
+
+def distinct(column: Column) -> tuple[list[Any], NDArray[np.int32]]:
+    """The different values, None among them, and the index of each cell's."""
+    encoded = pc.dictionary_encode(whole(column), null_encoding="encode")
+    return encoded.dictionary.to_pylist(), to_numpy(encoded.indices)
 
 
 class Vocabulary:
@@ -14,13 +25,20 @@ class Vocabulary:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.texts: list[str] = []
+        self._codes: dict[str | None, int] = {None: -1}
 
-    def encode(self, column: pa.ChunkedArray) -> Ints:
-        encoded = pc.dictionary_encode(whole(column), null_encoding="encode")
-        distinct = encoded.dictionary
-        if room := self.capacity - len(self.texts):
-            new = distinct.filter(pc.invert(pc.is_in(distinct, from_texts(self.texts)))).drop_null()
-            self.texts += new[:room].to_pylist()
-        known = {text: code for code, text in enumerate(self.texts)} | {None: -1}
-        codes = np.array([known.get(text, self.capacity) for text in distinct.to_pylist()], np.int64)
-        return codes.take(to_numpy(encoded.indices))
+    def encode(self, column: Column) -> Ints:
+        texts, index = distinct(column)
+        return self.codes(texts).take(index)
+
+    def codes(self, texts: Iterable[str | None]) -> Ints:
+        codes = []
+        for text in texts:
+            if text is not None and len(self.texts) < self.capacity and text not in self._codes:
+                self._codes[text] = len(self.texts)
+                self.texts.append(text)
+            codes.append(self._codes.get(text, self.capacity))
+        return np.array(codes, np.int64)
+
+    def text(self, code: int) -> str:
+        return self.texts[code] if code < len(self.texts) else OTHERS

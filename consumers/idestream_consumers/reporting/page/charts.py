@@ -9,142 +9,159 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from idestream_consumers.reporting import words
-from idestream_consumers.reporting.history.sample import joined
-from idestream_consumers.reporting.history.tally import MAX_LABELS
-from idestream_consumers.reporting.page.projection import Projection
-from idestream_core.columns.times import NO_TIME
+from idestream_consumers.reporting.history.changes import LATEST, start_of
+from idestream_consumers.reporting.history.regimes import latest_labels
+from idestream_consumers.reporting.history.vocabulary import OTHERS
+from idestream_consumers.reporting.page.axis import Axis
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from idestream_consumers.reporting.history.changes import Change
+    from idestream_consumers.reporting.history.evidence import Series
     from idestream_consumers.reporting.history.model import ModelHistory
     from idestream_consumers.reporting.history.partition import PartitionHistory
+    from idestream_consumers.reporting.history.records import Records
     from idestream_consumers.reporting.history.regimes import Regime
-    from idestream_consumers.reporting.history.sample import Dots
+    from idestream_consumers.reporting.history.timeline import Stretches
     from idestream_consumers.reporting.monitor import Monitor
-    from idestream_core.arrays import Floats
+    from idestream_core.arrays import Flags, Floats
 
 Chart = dict[str, Any]
-BANDS = 14  # regimes with a band of their own among the shares; the rest share a grey one
+BANDS = 14  # clusters with a band of their own among the shares; the rest share a grey one
 PROMINENT = 0.1  # a cluster with this share of the recent records has a band, however young it is
-MARKED_DRIFTS = 60  # the largest, and the latest; more would hide the chart
-NUMBERED_CENTRES = 24
-LEAST_VOTES = 0.1  # faded records; with fewer, a node has no label
-OTHER = -1  # the colour of whatever has none
+MARKED = 60  # the most important changes, and the latest; more would hide the chart
+SHARE_STEPS = 8  # on each side of a change in a share
+DIGITS = 4  # of a feature's range
 
 
-def timeline(partition: PartitionHistory, model: ModelHistory, found: Sequence[Regime]) -> Chart | None:
-    """Shares, outliers and entropy, along the records' own time if it runs forward and else along rows."""
-    line = model.tally.timeline
-    totals = line.counts[:, : line.used].sum(axis=0)
-    filled = np.flatnonzero(totals)
-    if not len(filled):
-        return None
-    totals, rows, times = totals[filled], line.starts()[filled], line.times[filled]
-    dated = bool((times != NO_TIME).all() and (np.diff(times) >= 0).all() and times[-1] > times[0])
-    # One more point closes the last stretch.
-    last_row = int(model.tally.groups["last_row"][model.tally.groups["records"] > 0].max())
-    rows, times = np.append(rows, last_row + 1), np.append(times, max(partition.clock.last, times[-1]))
-    x = times / 1000 if dated else rows
+def stream_axis(partition: PartitionHistory, line: Stretches) -> Axis:
+    """Along the first and the last record of each stretch in turn."""
+    rows = np.column_stack([line.first_rows, line.last_rows]).ravel()
+    times = np.column_stack([line.first_times, line.last_times]).ravel()
+    return Axis.along(rows, times, partition.clock.style)
 
-    def series(values: Floats) -> list[float]:
-        return _rounded(np.append(values, values[-1]))
 
-    banded = sorted(found, key=lambda regime: (regime.share_now or 0) < PROMINENT)[:BANDS]
-    counts = line.counts[[model.tally.slots[regime.id] for regime in banded]][:, filled]
-    bands = [
-        {"name": regime.name, "colour": regime.colour, "y": series(own / totals)}
-        for regime, own in sorted(zip(banded, counts, strict=True), key=lambda pair: pair[0].id)
-    ]
-    if len(found) > BANDS:
-        bands.append({"name": "others", "colour": OTHER, "y": series(1 - counts.sum(axis=0) / totals)})
-    entropy = line.entropy[filled]
-    drifts = {
-        id(event): event for event in (*model.changes[:MARKED_DRIFTS], *model.alerts) if event.type == "drift"
-    }
+def frame(axis: Axis, ranked: Sequence[Change]) -> Chart:
+    """What the charts along the stream have in common."""
+    latest = sorted(ranked, key=lambda change: change.number)[-LATEST:]
     return {
-        "dated": dated,
-        "x": x.tolist(),
-        "bands": bands,
-        "outliers": series(line.outliers[filled] / totals),
-        "entropy": [series(level) for level in entropy.T] if np.isfinite(entropy).any() else None,
-        "drifts": [
-            {
-                "x": float(np.interp(drift.row if drift.start_row is None else drift.start_row, rows, x)),
-                "text": words.event_sentence(drift),
-            }
-            for drift in drifts.values()
+        "kind": axis.kind,
+        "range": [float(axis.x[0]), float(axis.x[-1]) + (axis.kind == "rows")],
+        "marks": [
+            {"x": axis.at(change.start), "text": words.event_sentence(change.drift), "id": change.number}
+            for change in dict.fromkeys([*ranked[:MARKED], *latest])
         ],
     }
 
 
-class Scatter:
-    """Draws one partition's records, in a projection that it keeps for as long as it fits."""
-
-    def __init__(self) -> None:
-        self._projection: Projection | None = None
-        self._features: tuple[str, ...] = ()
-        self._fitted_at = (0, 0)  # records and drifts
-
-    def chart(self, partition: PartitionHistory, model: ModelHistory) -> Chart | None:
-        snapshot, sample = model.snapshot, partition.sample
-        features = partition.features or snapshot.features
-        clusters = sorted(snapshot.clusters, key=lambda cluster: -cluster.share)
-        if snapshot.features != features:
-            clusters = []
-        if model.classifies or not (sample or clusters):
-            return None
-        column = list(partition.models).index(model.name)
-        centres = np.array([cluster.centre for cluster in clusters]).reshape(-1, len(features))
-        records = centres[:0]
-        if sample:
-            both = joined([sample.spread(), sample.latest])
-            records = both.values[~both.outliers[:, column]]
-        if not len(records) + len(centres):
-            return None
-        projection = self._fit(features, records, centres, (partition.records, model.event_counts["drift"]))
-        slots, colours = model.tally.slots, model.tally.groups["colour"].tolist()
-
-        def placed(points: Floats) -> Chart:
-            x, y = projection.place(points).T
-            return (
-                {"x": x.tolist(), "y": y.tolist()}
-                if projection.plain
-                else {"x": _rounded(x), "y": _rounded(y)}
-            )
-
-        def dots(which: Dots) -> Chart:
-            ids = which.ids[:, column].tolist()
-            return placed(which.values) | {
-                "ids": None if partition.by_device else ids,
-                "rows": which.rows.tolist(),
-                "colours": [colours[slots[id_]] if id_ in slots else OTHER for id_ in ids],
-                "outliers": which.outliers[:, column].tolist(),
-            }
-
-        return {
-            "plain": projection.plain,
-            "titles": [[words.name(feature) for feature in axis] for axis in projection.titles(features)],
-            "ranges": np.column_stack([projection.low, projection.high]).tolist(),
-            "earlier": dots(sample.spread()) if sample else None,
-            "latest": dots(sample.latest) if sample else None,
-            "centres": placed(centres)
-            | {
-                "ids": [cluster.id for cluster in clusters],
-                "colours": [model.colour(cluster.id) for cluster in clusters],
-                "numbered": len(clusters) <= NUMBERED_CENTRES,
-            },
+def timeline(
+    model: ModelHistory, line: Stretches, axis: Axis, found: Sequence[Regime], usual: float
+) -> Chart:
+    """Shares, outliers and entropy by stretch. Stretches meet, but not across a step of more than `usual`."""
+    starts, ends = axis.x[::2], axis.x[1::2] + (axis.kind == "rows")
+    ends[:-1] = np.where((line.gaps[1:] > usual) & (axis.kind != "rows"), ends[:-1], starts[1:])
+    totals = np.where(line.records > 0, line.records, np.nan)
+    slots = model.tally.slots.of
+    drawn = [each for each in found if each.records and slots[each.id] < line.counts.shape[1]]
+    banded = sorted(drawn, key=lambda regime: (regime.share_now or 0) < PROMINENT)[:BANDS]
+    banded.sort(key=lambda regime: regime.id)
+    counts = line.counts[:, [slots[regime.id] for regime in banded]].T
+    bands = [
+        {
+            "id": each.id,
+            "name": each.name,
+            "label": _label(model, each.id),
+            "colour": each.colour,
+            "y": rounded(own / totals),
         }
+        for each, own in zip(banded, counts, strict=True)
+    ]
+    if bands and (rest := line.records - counts.sum(axis=0)).any():
+        bands.append(
+            {"id": -1, "name": "others", "label": "others", "colour": -1, "y": rounded(rest / totals)}
+        )
+    entropy = model.timeline.peaks(line)[:, 1:]
+    return {
+        "from": starts.tolist(),
+        "to": ends.tolist(),
+        "bands": bands,
+        "outliers": rounded(line.outliers / totals),
+        "entropy": [rounded(level) for level in entropy.T] if np.isfinite(entropy).any() else None,
+    }
 
-    def _fit(
-        self, features: tuple[str, ...], records: Floats, centres: Floats, now: tuple[int, int]
-    ) -> Projection:
-        former = self._projection if features == self._features else None
-        doubled, drifted = now[0] > 2 * self._fitted_at[0], now[1] > 1.25 * self._fitted_at[1]
-        if former is None or doubled or drifted or not former.frames(centres):
-            former = Projection(records, centres, former)
-            self._projection, self._features, self._fitted_at = former, features, now
-        return former
+
+def dots(model: ModelHistory, column: int, records: Records, x: Floats, coloured: bool) -> Chart:
+    """Records without their values. Each belongs to one of `groups`."""
+    ids, group = np.unique(records.ids[:, column] * coloured, return_inverse=True)
+    colours = model.colours(ids.tolist(), int(records.devices[0])) if coloured else [0]
+    return {
+        "x": x.tolist(),
+        "rows": records.rows.tolist(),
+        "outliers": np.flatnonzero(records.outliers[:, column]).tolist(),
+        "group": group.tolist(),
+        "groups": [
+            {"id": id_, "colour": colour, "name": _label(model, id_) if coloured and id_ >= 0 else ""}
+            for id_, colour in zip(ids.tolist(), colours, strict=True)
+        ],
+    }
+
+
+def features(partition: PartitionHistory, records: Records, places: Sequence[int]) -> list[Chart]:
+    """The records' values of these features."""
+    columns = partition.columns
+    return [
+        {
+            "at": at,
+            "y": _significant(records.values[:, at]),
+            "values": [words.name(each) for each in columns.categories.get(columns.features[at], [])],
+        }
+        for at in places
+    ]
+
+
+def evidence(partition: PartitionHistory, model: ModelHistory, change: Change) -> list[Chart]:
+    """A chart for each of a change's leading features, around its start."""
+    kept = partition.evidence(change)
+    if not kept or (records := kept.records) is None:
+        return []
+    axis = Axis.along(records.rows, records.times, partition.clock.style)
+    known = partition.devices.slot(change.drift.device) == kept.device
+    points = dots(
+        model, list(partition.models).index(model.name), records, axis.x, known and not model.is_map
+    )
+    common = {
+        "kind": axis.kind,
+        "range": [float(axis.x[0]), float(axis.x[-1])],
+        "start": axis.at(change.start),
+        "end": axis.at(start_of(change.recovery)) if change.recovery else None,
+    }
+    before = records.rows < change.start.row
+    return [common | _series(each, axis, before, points) for each in kept.series]
+
+
+def _series(series: Series, axis: Axis, before: Flags, points: Chart) -> Chart:
+    change = series.change
+    measured = series.is_own and (series.is_share or change.what == "level")
+    chart = {
+        "title": words.name(series.title),
+        "caption": words.movement(change),
+        "levels": [change.before, change.after] if measured else None,
+    }
+    if series.partner is not None:
+        return chart | {
+            "partner": words.name(change.partner or ""),
+            "x": _significant(series.partner),
+            "y": _significant(series.values),
+            "before": int(before.sum()),
+        }
+    if not series.is_share:
+        return chart | {"dots": points, "y": _significant(series.values)}
+    sides = (np.flatnonzero(side & np.isfinite(series.values)) for side in (before, ~before))
+    steps = [step for side in sides for step in np.array_split(side, SHARE_STEPS) if len(step)]
+    starts = [float(axis.x[step[0]]) for step in steps]
+    shares = [float(series.values[step].mean()) for step in steps]
+    return chart | {"from": starts, "to": [*starts[1:], float(axis.x[-1])], "y": shares}
 
 
 def grid(partition: PartitionHistory, model: ModelHistory) -> Chart | None:
@@ -168,17 +185,19 @@ def grid(partition: PartitionHistory, model: ModelHistory) -> Chart | None:
             marks[node] = number
             notes[node].insert(0, f"region {number}: {', '.join(map(words.name, region['terms'][:4]))}")
     if kind == "u_matrix":
-        labels = _node_labels(partition, model, values.size)
-        key = list(dict.fromkeys(sorted(labels.values(), key=partition.labels.texts.index)))
+        first_id = int(snapshot.gauges.get("first_id", 0))
+        latest = latest_labels(partition, model).items()
+        labels = {id_ - first_id: label for id_, label in latest if 0 <= id_ - first_id < values.size}
+        key = [label for label in (*partition.labels.texts, OTHERS) if label in labels.values()]
         if all(len(label) <= 2 for label in key):  # these fit in a cell
             key = []
         for node, label in labels.items():
             marks[node] = key.index(label) + 1 if key else label
-            notes[node].insert(0, f"mostly {words.name(label)}")
+            notes[node].insert(0, f"lately {words.name(label)}")
     width = values.shape[1]
     return {
         "kind": kind,
-        "z": [_rounded(row) for row in values],
+        "z": [rounded(row) for row in values],
         "notes": [notes[start : start + width] for start in range(0, len(notes), width)],
         "marks": [{"x": node % width, "y": node // width, "text": mark} for node, mark in marks.items()],
         "key": key,
@@ -199,17 +218,20 @@ def pace(monitor: Monitor, live: bool) -> Chart | None:
     }
 
 
-def _node_labels(partition: PartitionHistory, model: ModelHistory, nodes: int) -> dict[int, str]:
-    first_id = int(model.snapshot.gauges.get("first_id", 0))
-    votes = model.tally.recent_labels[:, :MAX_LABELS]
-    commonest, voted = votes.argmax(axis=1), votes.sum(axis=1) > LEAST_VOTES
-    return {
-        id_ - first_id: partition.labels.texts[commonest[slot]]
-        for id_, slot in model.tally.slots.items()
-        if voted[slot] and 0 <= id_ - first_id < nodes
-    }
+def rounded(values: Floats, decimals: int = 4) -> list[float]:
+    short: list[float] = values.round(decimals).tolist()
+    return short
 
 
-def _rounded(values: Floats) -> list[float]:
-    rounded: list[float] = values.round(4).tolist()
-    return rounded
+def _label(model: ModelHistory, id_: int) -> str:
+    return words.name(model.group_name(id_)) if model.scorecard else f"cluster {id_}"
+
+
+def _significant(values: Floats) -> list[float]:
+    """Rounded well below the distance between the quartiles. JSON has null for what is missing."""
+    known = np.sort(values[np.isfinite(values)])
+    middle = known[len(known) * 3 // 4] - known[len(known) // 4] if len(known) else 0
+    if not 1e-100 < middle < 1e100 or abs(known[[0, -1]]).max() > 1e100:
+        exact: list[float] = values.tolist()
+        return exact
+    return rounded(values, max(DIGITS - int(np.log10(middle)), 0))

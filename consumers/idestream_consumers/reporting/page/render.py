@@ -6,27 +6,29 @@ import time
 from collections import defaultdict
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
 
 import jinja2
 import msgspec
 from markupsafe import Markup
 
 from idestream_consumers.reporting import findings, words
-from idestream_consumers.reporting.history.regimes import regimes
-from idestream_consumers.reporting.history.rolling import rolling_figures
-from idestream_consumers.reporting.page import charts
+from idestream_consumers.reporting.history.rolling import PRESENT
+from idestream_consumers.reporting.page.scatter import Scatter
+from idestream_consumers.reporting.page.sheet import Asked, Key, Sheet
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Collection
 
-    from idestream_consumers.reporting.history.model import ModelHistory
-    from idestream_consumers.reporting.history.partition import PartitionHistory
     from idestream_consumers.reporting.monitor import Monitor
 
 HERE = Path(__file__).parent
 SCRIPT, STYLE = "text/javascript; charset=utf-8", "text/css; charset=utf-8"
 PACE_WINDOW = 3.0  # seconds behind the rate that the page shows
+REPORT_SHEETS = 200  # with more, the least troubled devices have none
+FINAL_SHEETS = 40  # that an open page is given when the run ends, which waits for that
+SAVED_VALUES = 600_000  # of features, in all those sheets together: about 3 MB
 
 
 class Asset(NamedTuple):
@@ -40,24 +42,9 @@ ASSETS = {
         Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))), SCRIPT
     ),
     "charts.js": Asset(HERE / "charts.js", SCRIPT),
-    "page.js": Asset(HERE / "page.js", SCRIPT),
+    "sheets.js": Asset(HERE / "sheets.js", SCRIPT),
+    "live.js": Asset(HERE / "live.js", SCRIPT),
 }
-
-
-class Tile(NamedTuple):
-    title: str
-    value: str
-    troubling: bool = False
-
-
-class Key(NamedTuple):
-    """Names a sheet."""
-
-    partition: int
-    model: str
-
-    def __str__(self) -> str:
-        return f"{self.model}.{self.partition}"
 
 
 def _json(value: object) -> Markup:
@@ -73,90 +60,84 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-TEMPLATES.globals |= {"words": words, "findings": findings}
-TEMPLATES.filters |= {"json": _json, "name": words.name}
+TEMPLATES.globals |= {"words": words, "findings": findings, "PRESENT": PRESENT}
+TEMPLATES.filters |= {"json": _json, "name": words.name, "percent": words.percent, "count": "{:,}".format}
 
 
 class Page:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
-        self._scatters: dict[Key, charts.Scatter] = defaultdict(charts.Scatter)
+        self._scatters: dict[tuple[int, str], Scatter] = defaultdict(Scatter)
 
-    def live(self) -> str:
-        return self._whole(live=True, sheets={"": Markup(self.sheet(None))}, inline={})
+    def live(self, run: str) -> str:
+        """`run` tells this run from the next one at the same address."""
+        return self._whole(run=run, first=Markup(self.sheet(None, Asked())), saved="", inline=None)
 
-    def sheet(self, wanted: str | None) -> str:
+    def sheet(self, wanted: str | None, asked: Asked) -> str:
         """The live sheet that has this key, or else the first."""
         template = TEMPLATES.get_template("sheet.html")  # compiled before the pipeline is held up
         with self._monitor.reading():
             keys = self._keys(self._monitor.owned)
-            key = next((key for key in keys if str(key) == wanted), keys[0] if keys else None)
-            return template.render(self._contents(key, keys, live=True))
+            return self._render(template, self._find(wanted, keys), keys, asked)
+
+    def final(self, wanted: str | None) -> str:
+        """Complete sheets, with which a page that shows this one stays of use when the server has gone."""
+        return self._saved(wanted, FINAL_SHEETS)
 
     def report(self) -> str:
-        template = TEMPLATES.get_template("sheet.html")
-        with self._monitor.reading():
-            keys = self._keys(set(self._monitor.partitions))
-            contents = [self._contents(key, keys, live=False) for key in keys or (None,)]
-            sheets = {str(each["key"]): Markup(template.render(each)) for each in contents}
         inline = {name: Markup(asset.file.read_text(encoding="utf-8")) for name, asset in ASSETS.items()}
-        return self._whole(live=False, sheets=sheets, inline=inline)
+        return self._whole(run=None, first="", saved=Markup(self._saved(None, REPORT_SHEETS)), inline=inline)
 
     def _whole(self, **contents: object) -> str:
         return TEMPLATES.get_template("page.html").render(contents, source=self._monitor.source)
 
-    def _keys(self, partitions: set[int]) -> list[Key]:
-        return [
-            Key(number, name)
-            for number in sorted(partitions)
-            for name in self._monitor.partitions[number].models
-        ]
-
-    def _contents(self, key: Key | None, keys: list[Key], live: bool) -> dict[str, Any]:
-        monitor = self._monitor
-        common = {"monitor": monitor, "live": live, "key": key, "keys": keys}
-        if key is None:
-            return common
-        partition = monitor.partitions[key.partition]
-        model = partition.models[key.model]
-        found = regimes(partition, model)
-        return common | {
-            "partition": partition,
-            "model": model,
-            "regimes": found,
-            "tiles": list(self._tiles(key, partition, model)) if live else [],
-            "notes": list(findings.about_records(partition)),
-            "charts": {
-                "timeline": charts.timeline(partition, model, found),
-                "scatter": self._scatters[key].chart(partition, model),
-                "grid": charts.grid(partition, model),
-                "pace": charts.pace(monitor, live) if partition.takes_records else None,
-            },
-        }
-
-    def _tiles(self, key: Key, partition: PartitionHistory, model: ModelHistory) -> Iterator[Tile]:
-        gauges, rolling = model.snapshot.gauges, rolling_figures(partition, model.name)
-        if partition.takes_records:
-            yield Tile("Records", f"{partition.records:,}")
-            yield Tile("Records a second", f"{self._rate():,.0f}")
-            yield Tile("Rejected", f"{partition.rejects.total():,}", troubling=bool(partition.rejects))
-        if key.partition in self._monitor.lag:
-            yield Tile("Messages waiting", f"{self._monitor.lag[key.partition]:,}")
-        if "devices" in gauges:
-            yield Tile("Devices", f"{gauges['devices']:,.0f}")
-        elif not model.classifies:
-            yield Tile(
-                "Nodes" if model.snapshot.grids else "Clusters now", f"{len(model.snapshot.clusters):,}"
+    def _saved(self, wanted: str | None, most: int) -> str:
+        template, partitions = TEMPLATES.get_template("sheet.html"), self._monitor.partitions
+        with self._monitor.reading():
+            keys = self._keys(partitions)
+            devices = [
+                (rank, key._replace(device=line.name))
+                for key in keys
+                if (partition := partitions[key.partition]).by_device
+                for rank, line in enumerate(findings.devices(partition, partition.models[key.model])[:most])
+            ]
+            devices.sort(key=lambda pair: pair[0])
+            saved = list(dict.fromkeys([self._find(wanted, keys), *keys, *(key for _, key in devices)]))[
+                :most
+            ]
+            keys = [key for key in keys if key in saved]
+            return Markup().join(
+                Markup('<template data-key="{}">{}</template>').format(
+                    key, Markup(self._render(template, key, keys, None, saved))
+                )
+                for key in saved
             )
-        if findings.looks_for_drift(partition, model):
-            yield Tile("Drifts", f"{model.event_counts['drift']:,}")
-        shares = {
-            "Recent outliers": rolling.get("outlier_ratio"),
-            "Recent purity": rolling.get("purity"),
-            "Recent accuracy": gauges.get("accuracy"),
-            "Recent confidence": rolling.get("confidence"),
-        }
-        yield from (Tile(title, words.percent(share)) for title, share in shares.items() if share is not None)
+
+    def _keys(self, partitions: Collection[int]) -> list[Key]:
+        histories = self._monitor.partitions
+        return [Key(number, name) for number in sorted(partitions) for name in histories[number].models]
+
+    def _find(self, wanted: str | None, keys: list[Key]) -> Key | None:
+        whole, _, device = (wanted or "").partition("/")
+        key = next((key for key in keys if str(key) == whole), keys[0] if keys else None)
+        if key and unquote(device) in self._monitor.partitions[key.partition].devices.slots.of:
+            return key._replace(device=unquote(device))
+        return key
+
+    def _render(
+        self,
+        template: jinja2.Template,
+        key: Key | None,
+        keys: list[Key],
+        asked: Asked | None,
+        saved: Collection[Key | None] = (),
+    ) -> str:
+        monitor, room = self._monitor, SAVED_VALUES // max(len(saved), 1)
+        sheet = key and Sheet(monitor, key, self._scatters[key.partition, key.model], asked, room)
+        live, rate = asked is not None, self._rate()
+        return template.render(
+            monitor=monitor, sheet=sheet, keys=keys, saved=set(saved), live=live, rate=rate
+        )
 
     def _rate(self) -> float:
         monitor, now = self._monitor, time.monotonic()

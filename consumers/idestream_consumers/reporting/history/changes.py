@@ -1,0 +1,118 @@
+"""A stream's changes: each drift with its end, ranked by how much and for how long the stream differed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from idestream_consumers.reporting.words import read_time
+from idestream_core.columns.times import NO_TIME
+
+if TYPE_CHECKING:
+    from idestream_consumers.reporting.history.devices import Devices
+    from idestream_consumers.reporting.history.evidence import Evidence
+    from idestream_core.models.events import Event
+
+# Beyond these, the least important make way, but never the latest.
+KEPT_CHANGES = 500  # more than anyone reads; with --by, as many again as there may be devices
+KEPT_EVIDENCE = 500
+LATEST = 25
+
+State = Literal["open", "recovered", "superseded", "unknown"]
+
+
+class Moment(NamedTuple):
+    row: int
+    time: int  # microseconds, or NO_TIME
+
+
+def start_of(event: Event) -> Moment:
+    if event.start_row is None:
+        return Moment(event.row, read_time(event.time)[0] if event.time else NO_TIME)
+    return Moment(event.start_row, read_time(event.start_time)[0] if event.start_time else NO_TIME)
+
+
+@dataclass(eq=False, slots=True)
+class Change:
+    drift: Event
+    number: int  # from 1, in the order of noticing
+    start: Moment
+    end: Moment  # where it recovered, or the next change began, or else its device's last record
+    state: State = "open"
+    recovery: Event | None = None
+    evidence: Evidence | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.state != "open"
+
+    @property
+    def rows(self) -> int:
+        return max(self.end.row - self.start.row, 0) + (not self.ended)
+
+    @property
+    def importance(self) -> float:
+        return (self.drift.size or 0) * self.rows
+
+
+class Changes:
+    def __init__(self, devices: Devices) -> None:
+        self.kept: list[Change] = []  # in the order of noticing
+        self.count = 0
+        self._devices = devices
+        self._by_device: dict[str | None, list[Change]] = {}
+
+    def note(self, event: Event) -> Change | None:
+        """Take in a `drift`, and give its change; or a `recovered`."""
+        start, own = start_of(event), self._by_device.get(event.device, [])
+        if event.type == "recovered":
+            closed = [each for each in own if each.drift.row >= (event.drift_row or 0) and not each.recovery]
+            for change in closed:
+                change.recovery = event
+                _end(change, start, "recovered")
+            return None
+        if own:
+            _end(own[-1], start, "superseded")
+        self.count += 1
+        self.kept.append(change := Change(event, self.count, start, start))
+        self._by_device.setdefault(event.device, []).append(change)
+        return change
+
+    def lose_track(self) -> None:
+        """Another worker has had the stream meanwhile, and only it knows how the open changes went on."""
+        for change in self.of(None):
+            _end(change, change.end, "unknown")
+
+    def of(self, device: str | None) -> list[Change]:
+        """In the order of noticing: those of one device, or all."""
+        changes = self.kept if device is None else self._by_device.get(device, [])
+        table = self._devices.table
+        for change in changes:
+            if not change.ended and (slot := self._devices.slot(change.drift.device)) is not None:
+                change.end = Moment(int(table["last_row"][slot]), int(table["last_time"][slot]))
+        return changes
+
+    def ranked(self, device: str | None = None) -> list[Change]:
+        return sorted(self.of(device), key=lambda change: -change.importance)
+
+    def states(self) -> Counter[str]:
+        return Counter(change.state for change in self.kept)
+
+    def trim(self) -> None:
+        room = KEPT_CHANGES + len(self._devices.slots.of)
+        if len(self.kept) <= KEPT_EVIDENCE + LATEST:
+            return
+        older = [change for change in self.ranked() if change.number <= self.count - LATEST]
+        for change in [change for change in older if change.evidence][KEPT_EVIDENCE:]:
+            change.evidence = None
+        if gone := set(older[room:]):
+            self.kept = [change for change in self.kept if change not in gone]
+            self._by_device = {}
+            for change in self.kept:
+                self._by_device.setdefault(change.drift.device, []).append(change)
+
+
+def _end(change: Change, at: Moment, state: State) -> None:
+    if not change.ended:
+        change.end, change.state = at, state
