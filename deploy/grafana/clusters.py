@@ -10,7 +10,8 @@ NO_MAP = 'model!="som"'  # its hundreds of nodes would flatten the other models'
 
 def clusters() -> Dashboard:
     board = frame("clusters", "Clusters and drift", "What the clusters are, when they drifted, and why.")
-    board.annotation(marks("Drift", "red", of("drift_timestamp_seconds"), WHICH + ": most in {{feature}}"))
+    drift = "partition {{partition}}: most in {{feature}} ({{what}})"
+    board.annotation(marks("Drift", "red", of("drift_timestamp_seconds", PARTITION), drift))
     _add_figures(board)
     _add_drift(board)
     _add_quality(board.with_row(Row("Quality")))
@@ -18,7 +19,10 @@ def clusters() -> Dashboard:
 
 
 def _add_figures(board: Dashboard) -> None:
-    drifts = of("events_total", also='type="drift"')
+    def counted(kind: str) -> str:
+        events = of("events_total", PARTITION, f'type="{kind}"')
+        return f"round(sum(increase({events}[$__range])))"
+
     for panel in (
         figure(
             "Clusters",
@@ -27,13 +31,20 @@ def _add_figures(board: Dashboard) -> None:
             f"max by (model) ({of('clusters')})",
             "{{model}}",
         ),
-        figure("Drifts", "In the time shown.", "none", f"round(sum(increase({drifts}[$__range])))"),
+        figure("Drifts", "In the time shown.", "none", counted("drift")),
+        figure("Recoveries", "In the time shown.", "none", counted("recovered")),
         figure(
             "Last drift",
             "When the latest was noticed.",
             "dateTimeFromNow",
-            f"max({of('drift_timestamp_seconds')}) * 1000",
+            f"max({of('drift_timestamp_seconds', PARTITION)}) * 1000",
         ).no_value("none yet"),
+        figure(
+            "Open changes",
+            "Partitions, or with --by devices, whose last drift has not recovered.",
+            "none",
+            f"sum({of('open_changes', PARTITION)})",
+        ),
         figure(
             "Outliers",
             "Among each partition's last 1,000 records.",
@@ -42,7 +53,7 @@ def _add_figures(board: Dashboard) -> None:
             "{{model}}",
         ),
     ):
-        board.with_panel(panel)
+        board.with_panel(panel.span(4))
 
 
 def _add_drift(board: Dashboard) -> None:
@@ -54,10 +65,13 @@ def _add_drift(board: Dashboard) -> None:
         {"{{partition}}: cluster {{cluster}}": f"{of('cluster_share')} / {partitions}"},
     )
     levels = {"entropy": "entropy", "warning": "entropy_warning", "alarm": "entropy_alarm"}
-    moved = " or ".join(
-        f'label_replace(avg by (feature) ({of(f"drift_feature_{when}")}), "when", "{heading}", "", "")'
-        for when, heading in (("before", "from"), ("after", "to"))
-    )
+
+    def side(when: str, heading: str) -> str:
+        means = f"avg by (feature, what) ({of(f'drift_feature_{when}', PARTITION)})"
+        named = f'label_join({means}, "feature", ": ", "feature", "what")'
+        return f'label_replace({named}, "when", "{heading}", "", "")'
+
+    moved = f"{side('before', 'from')} or {side('after', 'to')}"
     outliers = (
         f"{rate('outliers_total')} / ignoring (model) group_left {rate('accepted_records_total', PARTITION)}"
     )
@@ -71,7 +85,7 @@ def _add_drift(board: Dashboard) -> None:
         ).span(12),
         matrix(
             "Behind the last drift",
-            "Means of the features that moved most, in their own units. Several partitions are averaged.",
+            "The features that changed most, and what of each was measured. Partitions are averaged.",
             moved,
             rows="feature",
             columns="when",

@@ -11,6 +11,8 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 Panel = TypeVar("Panel", stat.Panel, table.Panel, timeseries.Panel)
 SOURCE = kinds.DataSourceRef(type_val="prometheus", uid="prometheus")
 TAG = "idestream"
+# The liveliest of the compose stack. Where no worker reads it, Grafana takes the first topic by name.
+FIRST_TOPIC = parts.VariableOption(selected=True, text="kdd99", value="kdd99")
 
 
 def frame(uid: str, title: str, description: str) -> dashboard.Dashboard:
@@ -24,7 +26,7 @@ def frame(uid: str, title: str, description: str) -> dashboard.Dashboard:
         .refresh("5s")
         .tooltip(parts.DashboardCursorSync.CROSSHAIR)
         .link(links.tags([TAG]).include_vars(True).keep_time(True))
-        .with_variable(_variable("topic", "idestream_records_total"))
+        .with_variable(_variable("topic", "idestream_records_total").current(FIRST_TOPIC))
         .with_variable(
             _variable("model", 'idestream_events_total{topic="$topic"}').multi(True).include_all(True)
         )

@@ -2,19 +2,25 @@
 rule_files: [alerts.yml]
 
 tests:
-  - name: a drift alerts for ten minutes, and names its feature
+  - name: a drift alerts for ten minutes, and names its feature; one met in old records does not
     interval: 1m
     input_series:
-      - series: idestream_drift_timestamp_seconds{topic="power", partition="0", feature="Voltage"}
+      - series: idestream_drift_timestamp_seconds{topic="power", partition="0", feature="Voltage", what="level"}
         values: _x5 300x30
+      - series: idestream_drift_age_seconds{topic="power", partition="0", feature="Voltage", what="level"}
+        values: _x5 2x30
+      - series: idestream_drift_timestamp_seconds{topic="power", partition="1", feature="Voltage", what="level"}
+        values: _x5 300x30
+      - series: idestream_drift_age_seconds{topic="power", partition="1", feature="Voltage", what="level"}
+        values: _x5 2592000x30
     alert_rule_test:
       - {eval_time: 4m, alertname: StreamDrifted}
       - eval_time: 6m
         alertname: StreamDrifted
         exp_alerts:
-          - exp_labels: {severity: info, topic: power, partition: "0", feature: Voltage}
+          - exp_labels: {severity: info, topic: power, partition: "0", feature: Voltage, what: level}
             exp_annotations:
-              summary: power/0 drifted, most in Voltage
+              summary: power/0 drifted, most in Voltage (level)
               description: The worker's page and the group's events topic have the values before and after.
       - {eval_time: 16m, alertname: StreamDrifted}
 

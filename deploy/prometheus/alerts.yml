@@ -1,12 +1,13 @@
 groups:
   - name: idestream-stream
     rules:
+      # The record's age counts too, so that a worker that catches up on old records wakes nobody.
       - alert: StreamDrifted
-        expr: time() - idestream_drift_timestamp_seconds < 10 * 60
+        expr: time() - idestream_drift_timestamp_seconds + idestream_drift_age_seconds < 10 * 60
         labels:
           severity: info
         annotations:
-          summary: "{{ $labels.topic }}/{{ $labels.partition }} drifted, most in {{ $labels.feature }}"
+          summary: "{{ $labels.topic }}/{{ $labels.partition }} drifted, most in {{ $labels.feature }} ({{ $labels.what }})"
           description: The worker's page and the group's events topic have the values before and after.
 
       - alert: SchemaChanged
