@@ -8,7 +8,7 @@ from idestream_core.data.batch import Batch
 from idestream_core.errors import StateError
 from idestream_core.models.clustering.base import WARM_UP
 from idestream_core.pipeline.blueprint import PER_DEVICE
-from idestream_core.pipeline.devices import IDLE_ROUNDS
+from idestream_core.pipeline.devices import IDLE_ROUNDS, NEWCOMERS
 from idestream_core.pipeline.pipeline import MAIN, Pipeline
 from idestream_core.settings import Settings
 from tests.feeding import blobs, feed, run
@@ -85,3 +85,91 @@ def test_among_500_devices_the_one_that_shifts_is_named_and_few_others():
     assert shift_at <= first.row // devices < shift_at + 200
     assert first.features[0].name == "c"
     assert len({event.device for event in drifts}) <= 1 + 5
+
+
+def in_turns(*streams):
+    return [record for turn in zip(*streams, strict=True) for record in turn if record]
+
+
+def answers(result, device=None):
+    return [(each["cluster"], each["score"]) for each in result.outputs if each.get("device") == device]
+
+
+def told(result, kind):
+    return [(event.device, event.field or event.change) for event in result.events if event.type == kind]
+
+
+KINDS = {
+    "meter": blobs(400, 1, ("volt", "amp", "battery")),
+    "thermometer": blobs(400, 2, ("heat", "battery")),
+    "door": [{"state": "open" if each["a"] > 6 else "shut"} for each in blobs(400, 3)],
+    "camera": [{"view": list(each.values())} for each in blobs(400, 4)],
+}
+
+
+@pytest.mark.parametrize("late", [0, 300])
+@pytest.mark.parametrize("cuts", [(), range(0, 2000, 23)])
+def test_each_kind_of_device_has_its_own_columns(late, cuts):
+    streams = ([record | {"unit": name} for record in records] for name, records in KINDS.items())
+    result = run([*of("first", late), *in_turns(*streams)], cuts, by="unit")
+    assert result.rejects == []
+    for name, records in KINDS.items():
+        alone = run(records, parameters=PER_DEVICE)
+        assert set(result.pipeline.snapshots(name)["ide"].features) == set(alone.features)
+        assert len({cluster for cluster, _ in answers(result, name)[200:]}) == len(set(alone.clusters[200:]))
+
+
+def test_each_meters_own_total_is_a_counter():
+    meters = [
+        [each | {"reading": start + 3 * row} for row, each in enumerate(of(f"m{start}", 300))]
+        for start in (5000, 0, 900)
+    ]
+    assert run(in_turns(*meters), by="unit").pipeline.snapshots("m0")["ide"].features == ("a", "b")
+
+
+def test_a_device_takes_up_a_field_that_it_begins_to_send():
+    upgraded = [each | {"c": each["a"] % 1} if row > 300 else each for row, each in enumerate(of("new", 900))]
+    result = run(in_turns(upgraded, of("old", 900)), by="unit")
+    assert told(result, "schema").count(("new", "c")) == 1
+    features = [result.pipeline.snapshots(name)["ide"].features for name in ("new", "old")]
+    assert features == [("a", "b", "c"), ("a", "b")]
+
+
+def test_a_device_that_opens_with_heartbeats_ends_on_its_measurements():
+    result = run([*of("other", 80), *[{"unit": "pump", "battery": 3.3}] * 99, *of("pump", 400)], by="unit")
+    assert result.pipeline.snapshots("pump")["ide"].features == ("a", "b")
+    assert len(result.rejects) <= WARM_UP
+
+
+def test_keys_with_a_few_records_are_all_answered_and_crowd_out_no_live_device():
+    visits = [each | {"unit": f"v{row // 2}"} for row, each in enumerate(blobs(6000))]
+    live = [None] * 3000 + of("live", 3000)
+    result = run(in_turns(visits, live), range(0, 9000, 500), by="unit", max_devices=20)
+    assert result.rejects == []
+    assert min(answers(result, "live")[150:])[0] >= 0
+    assert len(result.pipeline.checkpoint()) <= 1 + 1 + NEWCOMERS * 20
+
+
+def test_a_device_that_falls_silent_is_named_and_so_is_its_return():
+    records = of("pump", 1000)
+    records[300:600] = [None] * 300
+    result = run(in_turns(records, of("fan", 1000)), by="unit")
+    silent, resumed = (event for event in result.events if event.type == "device")
+    assert (silent.device, silent.change, silent.start_row) == ("pump", "silent", 599)
+    assert (resumed.device, resumed.change, resumed.row) == ("pump", "resumed", 900)
+
+
+@pytest.mark.parametrize("order", ["sorted", "random"])
+def test_no_device_is_silent_in_a_sorted_file_or_if_all_report_at_random(order):
+    units = np.random.default_rng(0).choice(20, 20_000, p=np.arange(1, 21) / 210)
+    units = np.sort(units) if order == "sorted" else units
+    records = [each | {"unit": unit} for each, unit in zip(blobs(len(units)), units.tolist(), strict=True)]
+    assert told(run(records, by="unit"), "device") == []
+
+
+def test_a_device_whose_records_are_all_rejected_is_named_once():
+    records = [each | {"a": "E4"} if 200 <= row < 500 else each for row, each in enumerate(of("pump", 600))]
+    result = run(in_turns(records, of("fan", 600), of("lamp", 600)), range(0, 1800, 70), by="unit")
+    assert told(result, "device") == [("pump", "rejected"), ("pump", "resumed")]
+    event = next(event for event in result.events if event.type == "device")
+    assert (event.start_row, event.description) == (600, "the feature 'a' holds text")

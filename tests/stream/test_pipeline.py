@@ -27,6 +27,9 @@ def untidy(seed, size=1600):
             "unit": f"u{random.integers(3 + index // 400)}",
         }
         record["far"] = int(late - abs(index - late))
+        record |= {"site": f"s{random.geometric(0.04)}", "lot": f"lot {index // 90}"}
+        record |= {"v": [record["a"], -9] if record["unit"] != "u1" else None} if index > gone / 2 else {}
+        record["unit"] = "u0" if record["unit"] == "u2" and worded < index < worded + 250 else record["unit"]
         draw = random.random()
         if index < opening or draw < 0.03:
             record = {"label": None, "ts": record["ts"], "unit": "u0", "battery": 3.3}
@@ -44,12 +47,14 @@ SETTINGS = [
     {},
     {"time": ("ts",), "by": "unit", "max_devices": 4},
     {"features": ("d", "a", "b"), "keep": ("ts",)},
+    {"by": "unit", "learn_first": 250, "missing": ("-9", "junk")},
+    {"learn_first": 700},
 ]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(15))
 def test_results_and_state_depend_neither_on_batches_nor_on_form_nor_on_restarts(seed):
-    settings, records = Settings(**SETTINGS[seed % 3]), untidy(seed)
+    settings, records = Settings(**SETTINGS[seed % len(SETTINGS)]), untidy(seed)
     expected = feed(Pipeline(settings), records)
     random = np.random.default_rng(seed)
     cuts = [*random.integers(len(records), size=25).tolist(), *range(60, 70)]

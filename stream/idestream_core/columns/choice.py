@@ -90,12 +90,13 @@ class Choice(msgspec.Struct):
         return choice
 
     def add(self, name: str, role: str, length: int) -> None:
+        """Vectors and categories are in the order of their names, which saved JSON keeps."""
         if role == NUMBER:
             self.numbers += (name,)
         elif role == VECTOR:
-            self.vectors[name] = length
+            self.vectors = dict(sorted({**self.vectors, name: length}.items()))
         elif role == CATEGORY:
-            self.categories[name] = Vocabulary()
+            self.categories = dict(sorted({**self.categories, name: Vocabulary()}.items()))
         else:
             self.left_out[name] = role
 

@@ -52,7 +52,7 @@ class Doubt(msgspec.Struct, omit_defaults=True):
 
     role: str = NEW
     is_settled: bool = False
-    last: float | None = None  # of a number that has never fallen
+    peak: float | None = None  # of a counter, or a number that has never fallen
     values: list[str] = []  # that a category has had
     turnovers: int = 0
     due: int = 0  # the stream's age at which the next sample begins
@@ -73,7 +73,7 @@ class Doubt(msgspec.Struct, omit_defaults=True):
         self.role, values = role, numbers_among(cells)
         if role == CATEGORY:
             self.values = sorted(set(map(str, cells)))
-        self.last = float(values[-1]) if role in (NUMBER, roles.COUNTER) else None
+        self.peak = float(values.max()) if role in (NUMBER, roles.COUNTER) else None
         never_fell = role == NUMBER and not rules.by_device and not (np.diff(values) < 0).any()
         is_open = never_fell or role in (CATEGORY, TEXT, LIST, roles.COUNTER, *UNJUDGED)
         self.is_settled = not is_open or fold(name) in rules.named or bool(roles.role_by_name(name))
@@ -92,7 +92,8 @@ class Doubt(msgspec.Struct, omit_defaults=True):
         values = numbers_among(cells)
         if len(values) == 0:
             return
-        is_lower, self.last = self.last is not None and values[0] < self.last, float(values[-1])
+        earlier = values[0] if self.peak is None else self.peak
+        is_lower, self.peak = values[0] < earlier, float(max(earlier, values.max()))
         if self.role == roles.COUNTER:
             # A setting rests at a lower level than before; a counter that restarted would be rising.
             rests_lower = is_lower and 0 < values.min() == values.max() and not roles.names_a_total(name)

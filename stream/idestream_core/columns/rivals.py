@@ -61,7 +61,8 @@ class Opening(msgspec.Struct):
             return fields.size
         anchored, stop = self.anchored(fields), fields.size
         if not anchored.all():
-            others = [name for name in fields.places.keys() - self.columns if not role_by_name(name)]
+            heard = self.columns if self.is_weak else self.columns + self.passed_over
+            others = [name for name in fields.places.keys() - heard if not role_by_name(name)]
             is_open = self.is_weak | (self.records + np.cumsum(anchored) < OPEN_RECORDS)
             rivals = (
                 fields.filled(map(fields.kinds, others), None if self.is_weak else NUMBER)

@@ -253,13 +253,15 @@ class ColumnStage:
         after = state.choice.role(name)
         if after == before or not {before, after}.intersection(FEATURES):
             return None
-        is_measured = name in state.choice.measured
+        is_measured, is_new = name in state.choice.measured, state.watch.kind(name) == schema.EMPTY
         state.watch.fields[name] = Field(rare=True)
         if state.rules.by_device:  # each device tells of the columns that it takes up
             return None
         if is_measured and not state.rules.named:
             state.watch.fields[name] = Field(schema.NUMBER)
-        return "appeared" if after in FEATURES else f"is left out ({after})"
+        if after not in FEATURES:
+            return f"is now left out ({after})"
+        return "appeared" if is_new else "is now a feature"
 
     def _note_declared(self, fields: Fields, names: list[str]) -> None:
         rules = self.state.rules

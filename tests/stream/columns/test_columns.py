@@ -196,7 +196,7 @@ def test_partitions_with_different_mixes_of_messages_choose_the_same_columns(sha
 def test_a_column_taken_for_a_counter_is_used_once_it_falls_but_not_if_it_only_restarts(cuts):
     records = [each | {"far": 200 - abs(row - 200), "n": row % 350} for row, each in enumerate(blobs(600))]
     result = run(records, cuts)
-    assert (result.features, result.schema) == (("a", "b", "far"), [("far", "appeared")])
+    assert (result.features, result.schema) == (("a", "b", "far"), [("far", "is now a feature")])
 
 
 def test_y_is_a_label_beside_numbered_xs_and_a_coordinate_beside_x():

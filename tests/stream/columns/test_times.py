@@ -7,6 +7,7 @@ import pytest
 from idestream_core.columns.timeline import Timeline
 from idestream_core.columns.times import TimeReader, Times
 from idestream_core.errors import SettingError
+from tests.feeding import blobs, run
 
 
 def read(*columns, time_format=None):
@@ -80,3 +81,45 @@ def test_a_two_digit_year_follows_the_order_already_known():
 )
 def test_a_given_format_is_followed(text, time_format, expected):
     assert read([text, "?"], time_format=time_format) == [expected, None]
+
+
+@pytest.mark.parametrize("row", [0, 300])
+@pytest.mark.parametrize("odd", ["01/02/2024 10:00", "soon", "99/99/9999"])
+def test_one_odd_time_is_left_empty(odd, row):
+    records = [each | {"at": odd if at == row else "2024-01-01 08:00"} for at, each in enumerate(blobs(600))]
+    result = run(records, range(0, 600, 7), time=("at",))
+    result.pipeline.settle()
+    assert [output["row"] for output in result.outputs if output["time"] is None] == [row]
+
+
+def test_a_time_in_parts_is_one_time():
+    parts = [2024, 24, 2023, 2024], [2, 12, 2, None], [29, 31, 29, 1], [7, 23, 0, 0], [5, 59, 0, 0]
+    assert read(*parts) == ["2024-02-29T07:05:00", "2024-12-31T23:59:00", None, None]
+
+
+def test_excels_serial_dates_are_read_under_that_format():
+    assert read([45366.725, None], time_format="excel") == ["2024-03-15T17:24:00", None]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ({"timestamp": 1710523440}, "2024-03-15T17:24:00Z"),
+        ({"@timestamp": "2024-03-15T17:24:00Z"}, "2024-03-15T17:24:00Z"),
+        ({"Date": "15/03/2024", "Time": "17:24"}, "2024-03-15T17:24:00"),
+        ({"Date": 45366.725}, "2024-03-15T17:24:00"),
+        ({"created_at": "15/Mar/2024:17:24:00 +0000"}, "2024-03-15T17:24:00Z"),
+        ({"#YY": 2024, "MM": 3, "DD": 15, "hh": 17, "mm": 24}, "2024-03-15T17:24:00"),
+        ({"date": "01/02/2024"}, None),
+        ({"birth_date": "1990-01-01"}, "no column"),
+        ({"time": "soon"}, "no column"),
+    ],
+)
+def test_an_evident_time_is_used_without_being_named(cells, expected):
+    result = run([each | cells for each in blobs(100)])
+    assert (result.features[:2], result.outputs[-1].get("time", "no column")) == (("a", "b"), expected)
+    assert result.features[2:] == (("time",) if cells == {"time": "soon"} else ())
+
+
+def test_an_ignored_column_is_not_taken_for_the_time():
+    assert "time" not in run([{"ts": 1710523440, "a": 1.5}], ignore=("ts",)).outputs[0]
