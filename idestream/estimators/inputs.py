@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from idestream_core.data.cells import as_text
 class RecordsInput:
     """A list of dicts."""
 
+    least_stretch = 1
     categories: Sequence[str] = ()
 
     def __init__(self, records: Sequence[Record]) -> None:
@@ -50,6 +50,7 @@ class RecordsInput:
 class ArrayInput:
     """Numbers. The columns stand for the features in the order first seen, or else are called 0, 1, ..."""
 
+    least_stretch = 1
     categories: Sequence[str] = ()
 
     def __init__(self, array: Any, layout: Layout | None) -> None:
@@ -81,23 +82,30 @@ class ArrayInput:
 class FrameInput:
     """A pandas, polars or Arrow table."""
 
+    least_stretch = 2**14  # rows to take at once, since each cut of a frame is slow
+
     def __init__(self, data: Any) -> None:
         import narwhals.stable.v2 as nw
 
         # narwhals takes an Arrow table, but not a record batch
-        self._native = pa.table(data) if isinstance(data, pa.RecordBatch) else data
-        self._frame = nw.from_native(self._native, eager_only=True)
+        self._frame = nw.from_native(
+            pa.table(data) if isinstance(data, pa.RecordBatch) else data, eager_only=True
+        )
         self._keys = {column_name(key): key for key in self._frame.columns}
         self.categories: list[str] = []  # columns of a categorical type, found as records are taken
 
     def __len__(self) -> int:
         return len(self._frame)
 
-    def _tables(self, start: int, stop: int) -> Iterator[pa.Table]:
-        return (batch.table for batch in frame_batches(self._frame[start:stop].to_native(), stop - start))
+    def _part(self, start: int, stop: int, places: list[int] | None = None) -> Any:
+        part = self._frame if stop - start == len(self) else self._frame[start:stop]
+        return (
+            part if places is None or places == list(range(self._frame.shape[1])) else part[:, places]
+        ).to_native()
 
     def records(self, start: int, stop: int) -> Sequence[Record]:
-        return list(chain.from_iterable(map(self._records_of, self._tables(start, stop))))
+        batches = frame_batches(self._part(start, stop), stop - start)
+        return [record for batch in batches for record in self._records_of(batch.table)]
 
     def _records_of(self, table: pa.Table) -> list[Record]:
         self.categories = [
@@ -110,16 +118,15 @@ class FrameInput:
         ]
 
     def values(self, layout: Layout, start: int, stop: int, learn: bool) -> Floats:
-        places = {name: place for place, name in enumerate(self._keys)}
-        wanted = [places.get(name) for name in layout.choice.features]
-        if None not in wanted and not layout.choice.categories:  # far quicker, if all hold plain numbers
-            part = self._frame if stop - start == len(self) else self._frame[start:stop]
-            part = part if wanted == list(places.values()) else part[:, wanted]
-            if (array := np.asarray(part.to_native())).dtype.kind in NUMERIC:
+        places = {column_name(key): place for place, key in enumerate(self._frame.columns)}
+        if layout.names == layout.choice.numbers and places.keys() >= set(layout.names):
+            array = np.asarray(self._part(start, stop, [places[name] for name in layout.names]))
+            if layout.takes(array):  # far quicker than column by column
                 return layout.without_placeholders(array)
-        if not any(name == key or name.startswith(f"{key}.") for name in layout.names for key in self._keys):
+        if not (wanted := [place for name, place in places.items() if name in layout.branches]):
             raise ValueError(f"X has none of the model's features, such as {layout.features[0]!r}")
-        return np.concatenate([encode(layout.choice, table, learn) for table in self._tables(start, stop)])
+        batches = frame_batches(self._part(start, stop, wanted), stop - start)
+        return np.concatenate([encode(layout.choice, batch.table, learn) for batch in batches])
 
     def count_unknown(self, layout: Layout, start: int, stop: int) -> int:
         return (stop - start) * layout.count_unknown(dict.fromkeys(self._keys.values()))

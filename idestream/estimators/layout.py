@@ -6,6 +6,7 @@ import math
 import struct
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from operator import itemgetter
 from typing import Any
 
@@ -75,7 +76,8 @@ class Layout:
         self._categories: list[tuple[int, Vocabulary, dict[object, float]]] = [
             (self.spans[name].start, vocabulary, {}) for name, vocabulary in choice.categories.items()
         ]
-        self._known = {*self.keys.values(), *(name.partition(".")[0] for name in self.keys)}
+        self.branches = _branches(self.names)
+        self._known = {*self.keys.values(), *_branches(self.keys)}
         self._numbers = self.width - len(choice.categories) or self.width
         self._decided = {*self.names, *choice.left_out}
         self._has_doubts = not all(doubt.is_settled for doubt in choice.doubts.values())
@@ -96,7 +98,7 @@ class Layout:
                 self._number_bytes[:] = self._pack(*cells)
             except (OverflowError, ValueError, TypeError, struct.error):
                 self._values[:] = list(map(_number, cells))
-            gaps: int = count_gaps(self._values)
+            gaps = count_gaps(self._values)
             self._last = None if gaps else cells
             return gaps
         self._read_mixed(cells, learn)
@@ -141,6 +143,10 @@ class Layout:
         rows = ~answerable(np.where(np.isfinite(x), x, np.nan), len(self.choice.categories))
         return rows if rows.any() else None
 
+    def is_blank(self) -> bool:
+        """Whether the record in `x` cannot be answered."""
+        return self.unanswerable(self.x) is not None
+
     def needs_review(self, columns: Iterable[str]) -> bool:
         """Whether records with these columns could change the choice."""
         return self._has_doubts or not self._decided.issuperset(columns)
@@ -161,6 +167,15 @@ class Layout:
                 part = row[self.spans[name]].tolist()
                 cells[key] = part if name in self.choice.vectors else part[0]
         return cells
+
+
+def _branches(names: Iterable[str]) -> set[str]:
+    """The names, and those of the fields in which they may be nested.
+
+    >>> sorted(_branches(["motor.left.heat"]))
+    ['motor', 'motor.left', 'motor.left.heat']
+    """
+    return {branch for name in names for branch in accumulate(name.split("."), "{}.{}".format)}
 
 
 def _read_vector(cell: Any, vector: NDArray[Any]) -> None:

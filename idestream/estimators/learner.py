@@ -5,14 +5,16 @@ from __future__ import annotations
 import warnings
 from collections import deque
 from collections.abc import Hashable, Mapping
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from idestream.estimators.gaps import count_gaps
 from idestream.estimators.inputs import ArrayInput, Input, RecordsInput, as_input
 from idestream.estimators.layout import Layout
 from idestream.estimators.sample import Sample, next_sample
+from idestream.estimators.unwatched import Unwatched
 from idestream.frames import Record
 from idestream_core.arrays import Floats, Ints
 from idestream_core.columns.choice import Choice
@@ -27,15 +29,14 @@ from idestream_core.pipeline.model_set import ModelSet
 from idestream_core.settings import Settings
 
 _VALUES_AT_ONCE = 2**17  # a megabyte stays in the cache while it is converted, checked and learnt
-_FRAME_ROWS = 2**14  # at least so many are taken from a data frame at once, since each cut is slow
-_KERNEL_LAYOUT: Final = ("C_CONTIGUOUS", "ALIGNED", "WRITEABLE", "ENSUREARRAY")
 
 
 class Learner:
     """Calls must take turns. Only arrays that this class has made or checked reach the model's kernels."""
 
-    models: ModelSet  # these two exist once there is a layout
-    model: Clusterer
+    model: Clusterer  # these exist once there is a layout
+    _models: ModelSet
+    _unwatched: Unwatched
 
     def __init__(self, model_type: type[Clusterer], settings: Settings) -> None:
         self.model_type, self.settings = model_type, settings
@@ -44,9 +45,14 @@ class Learner:
         self.sample = Sample()
         self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
         self.answer = Assignments.empty(1)  # to the last dict
-        self._answers = (self.answer,)
         self._row = np.zeros(1, np.int64)
+        self._row_view, self._cluster_view = self._row.data, self.answer.cluster.data  # quicker to index
         self._sample_start = 0
+
+    @property
+    def models(self) -> ModelSet:
+        self._unwatched.flush()
+        return self._models
 
     def start(self, choice: Choice, keys: Mapping[str, Hashable]) -> None:
         """Make a model for these columns and the settings. It takes over the clusters of the one before."""
@@ -57,8 +63,15 @@ class Learner:
         if self.layout:
             self.collect_events()
             models.continue_from(self.models)
-        self.layout, self.models, self.model = Layout(choice, keys), models, models.clusterers[0]
+        self._models, self.model = models, models.clusterers[0]
+        self._lay_out(choice, keys)
         self._sample_start = next_sample(self.rows)
+
+    def _lay_out(self, choice: Choice, keys: Mapping[str, Hashable]) -> None:
+        if self.layout:
+            self._unwatched.flush()
+        self.layout = Layout(choice, keys)
+        self._unwatched = Unwatched(self._models, self.layout.x, self._row, self.answer)
 
     def resume(self, choice: Choice, keys: Mapping[str, Hashable], models: State, rows: int) -> None:
         self.rows = rows
@@ -73,10 +86,10 @@ class Learner:
 
     def predict(self, record: Record) -> int:
         layout = self.layout
-        if layout is None or (layout.read(record, False) and layout.unanswerable(layout.x)):
+        if layout is None or (layout.read(record, False) and layout.is_blank()):
             return -1
         self.model.assign(layout.x, self._row, False, self.answer)
-        return self.answer.cluster.item()
+        return self._cluster_view[0]
 
     def learn(self, record: Record) -> None:
         layout, row = self.layout, self.rows
@@ -85,9 +98,10 @@ class Learner:
             if gaps or len(record) != layout.width:
                 self.missing += gaps
                 self.unknown += layout.count_unknown(record)
-            if not (gaps and layout.unanswerable(layout.x)):
-                self._row[0] = row
-                self.models.assign(layout.x, self._row, True, self._answers)
+            if not (gaps and layout.is_blank()):
+                self._row_view[0] = row
+                self.model.assign(layout.x, self._row, True, self.answer)
+                self._unwatched.add()
         if row < self._sample_start:
             self.rows = row + 1
         else:
@@ -105,20 +119,19 @@ class Learner:
 
     def assign(self, data: Input, learn: bool) -> Assignments:
         """The answer to each record. With `learn`, each is learnt once it is answered."""
-        out, start = Assignments.empty(len(data)), 0
-        if learn and not self.layout and not self.sample.rows and self._needs_no_sample(data):
-            assert isinstance(data, ArrayInput)
-            keys = {str(column): column for column in range(data.array.shape[1])}
-            self.start(Choice(numbers=tuple(keys)), keys)
-        while start < len(data):
-            is_sampled = learn and (not self.layout or data.needs_review(self.layout))
-            stop = min(len(data), start + self._stretch(data, is_sampled))
-            part = out.part(slice(start, stop))
-            if self.layout:
-                self._assign_rows(
-                    data.values(self.layout, start, stop, learn), self._rows(stop - start), learn, part
-                )
-                self.unknown += data.count_unknown(self.layout, start, stop) if learn else 0
+        start, size = 0, len(data)
+        out = Assignments.empty(size)
+        if learn and not self.layout and isinstance(data, ArrayInput):
+            self._start_unsampled(data.array[:WARM_UP])
+        while start < size:
+            layout = self.layout
+            is_sampled = learn and (not layout or data.needs_review(layout))
+            stop = min(size, start + self._stretch(data, is_sampled))
+            part = out if stop - start == size else out.part(slice(start, stop))
+            if layout:
+                rows = np.arange(self.rows, self.rows + stop - start, dtype=np.int64)
+                self._assign_rows(layout, data.values(layout, start, stop, learn), rows, learn, part)
+                self.unknown += data.count_unknown(layout, start, stop) if learn else 0
             else:
                 _leave_unassigned(part)
             if is_sampled and self.rows >= self._sample_start:
@@ -130,24 +143,22 @@ class Learner:
             start = stop
         return out
 
-    def _needs_no_sample(self, data: Input) -> bool:
-        if not isinstance(data, ArrayInput) or self.settings.features or self.settings.ignore:
-            return False
-        opening = data.array[:WARM_UP]
-        return len(opening) == WARM_UP and opening.size > 0 and bool(np.isfinite(opening).all())
+    def _start_unsampled(self, opening: NDArray[Any]) -> None:
+        """All columns of an array are features, so one that fills the warm-up need not be held back."""
+        is_open = self.sample.rows or self.settings.features or self.settings.ignore
+        if not is_open and len(opening) == WARM_UP and opening.size and np.isfinite(opening).all():
+            keys = {str(column): column for column in range(opening.shape[1])}
+            self.start(Choice(numbers=tuple(keys)), keys)
 
     def _stretch(self, data: Input, is_sampled: bool) -> int:
         """How many records to take at once. A stretch lies wholly inside a sample, or wholly outside."""
         if not self.layout:
             return WARM_UP - len(self.sample.rows) if is_sampled else len(data)
-        most = max(1 if isinstance(data, ArrayInput) else _FRAME_ROWS, _VALUES_AT_ONCE // self.layout.width)
+        most = max(data.least_stretch, _VALUES_AT_ONCE // self.layout.width)
+        if not is_sampled:
+            return most
         before_sample = self._sample_start - self.rows
-        return (
-            min(most, before_sample if before_sample > 0 else before_sample + WARM_UP) if is_sampled else most
-        )
-
-    def _rows(self, count: int) -> Ints:
-        return np.arange(self.rows, self.rows + count, dtype=np.int64)
+        return min(most, before_sample if before_sample > 0 else before_sample + WARM_UP)
 
     def _advance(self, count: int) -> None:
         self.rows += count
@@ -171,7 +182,7 @@ class Learner:
         self.start(choice, sample.keys)
         assert self.layout
         x = RecordsInput(sample.records).values(self.layout, 0, len(sample.rows), learn=True)
-        self._assign_rows(x, np.array(sample.rows, np.int64), True, Assignments.empty(len(x)))
+        self._assign_rows(self.layout, x, np.array(sample.rows, np.int64), True, Assignments.empty(len(x)))
 
     def _review(self, layout: Layout) -> None:
         """Take in a field that came late, or one that only looked like a counter."""
@@ -185,32 +196,31 @@ class Learner:
             name: key for name, key in sample.keys.items() if name not in layout.keys and choice.role(name)
         }
         if choice.setup(Setup()) == layout.choice.setup(Setup()):
-            self.layout = Layout(choice, layout.keys | gained)
+            self._lay_out(choice, layout.keys | gained)
             return
         self.start(choice, layout.keys | gained)
         for name in sorted({*choice.columns} ^ {*layout.names}):
             change = "disappeared" if name in layout.names else "appeared"
             self.events.append(Event("schema", self.rows - 1, self.model.name, field=name, change=change))
 
-    def _assign_rows(self, values: Any, rows: Ints, learn: bool, out: Assignments) -> None:
-        step = max(1, _VALUES_AT_ONCE // values.shape[1])
-        for start in range(0, len(values), step):
-            part = slice(start, start + step)
-            x = np.require(values[part], np.float64, _KERNEL_LAYOUT)
-            self._assign_usable(x, rows[part], learn, out.part(part))
-
-    def _assign_usable(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
+    def _assign_rows(self, layout: Layout, values: Any, rows: Ints, learn: bool, out: Assignments) -> None:
+        step = max(1, _VALUES_AT_ONCE // layout.width)
+        if len(rows) > step:
+            for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+                self._assign_rows(layout, values[part], rows[part], learn, out.part(part))
+            return
+        x = np.ascontiguousarray(values, np.float64)
+        x = x if x.flags.carray else x.copy()  # kernels take it to be aligned and writable too
         gaps = count_gaps(x.ravel())
         self.missing += gaps if learn else 0
-        if gaps and self.layout and (blank := self.layout.unanswerable(x)) is not None:
-            usable = ~blank
-            assigned = Assignments.empty(int(usable.sum()))
-            self._answer(x[usable], rows[usable], learn, assigned)
-            _leave_unassigned(out)
-            for whole, part in zip(out, assigned, strict=True):
-                whole[usable] = part
-        else:
+        if not gaps or (blank := layout.unanswerable(x)) is None:
             self._answer(x, rows, learn, out)
+            return
+        assigned = Assignments.empty(int(np.count_nonzero(~blank)))
+        self._answer(x[~blank], rows[~blank], learn, assigned)
+        _leave_unassigned(out)
+        for whole, answers in zip(out, assigned, strict=True):
+            whole[~blank] = answers
 
     def _answer(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
         if learn:
