@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from idestream.analysis import Analysis as Analysis
+    from idestream.analysis import run as run
     from idestream.estimators.birch import Birch as Birch
     from idestream.estimators.consensus import Consensus as Consensus
     from idestream.estimators.ide import IDEStream as IDEStream
@@ -20,6 +22,8 @@ _MODULES = {
     "Birch": "idestream.estimators.birch",
     "SOM": "idestream.estimators.som",
     "Consensus": "idestream.estimators.consensus",
+    "run": "idestream.analysis",
+    "Analysis": "idestream.analysis",
     "load": "idestream.estimators.loading",
     "unpickle": "idestream.estimators.old_pickles",
     **dict.fromkeys(("UserError", "SettingError", "StateError"), "idestream_core.errors"),

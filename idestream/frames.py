@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +13,7 @@ from idestream_core.data.batch import Batch
 from idestream_core.data.cells import as_text
 from idestream_core.data.records import RecordError, flat_record, flatten, with_readings
 from idestream_core.data.vectors import parsed_column
+from idestream_producers.readers.header import distinct_names
 
 Record = Mapping[Any, Any]
 _SCALARS = frozenset({float, int, str, bool, type(None)})
@@ -43,9 +44,9 @@ def plain(value: Any) -> Any:
 
 def leaves(record: Record) -> dict[str, Any]:
     """A record's values under the names that they would have as a line of JSON."""
-    cells = {column_name(key): plain(value) for key, value in record.items()}
+    cells = {column_name(key): value for key, value in record.items()}
     try:
-        return cells if _SCALARS.issuperset(map(type, cells.values())) else flat_record(cells)
+        return cells if _SCALARS.issuperset(map(type, cells.values())) else flat_record(plain(cells))
     except RecordError as error:
         raise ValueError(error.fault.detail) from None
 
@@ -59,7 +60,7 @@ def records_table(
 
 
 def is_frame(data: object) -> bool:
-    return hasattr(data, "columns")
+    return hasattr(type(data), "columns") and isinstance(data, Sized)  # a lazy frame has no length
 
 
 def frame_batches(frame: Any, rows: int) -> Iterator[Batch]:
@@ -67,7 +68,8 @@ def frame_batches(frame: Any, rows: int) -> Iterator[Batch]:
     for start in range(0, len(frame), rows):
         if hasattr(frame, "iloc"):
             part = frame.iloc[start : start + rows]
-            table = pa.table([_column(column) for _, column in part.items()], list(map(str, part.columns)))
+            names = distinct_names(list(map(str, part.columns)))
+            table = pa.table([_column(column) for _, column in part.items()], names)
         else:
             part = frame[start : start + rows]
             table = part.to_arrow() if hasattr(part, "to_arrow") else pa.table(part)
@@ -75,6 +77,8 @@ def frame_batches(frame: Any, rows: int) -> Iterator[Batch]:
 
 
 def _column(series: Any) -> pa.Array:
+    if series.dtype == "category" and series.cat.categories.dtype.name.startswith(("interval", "period")):
+        series = series.cat.rename_categories(str)  # such as the bins of pandas.cut
     with suppress(pa.ArrowException, OverflowError, TypeError):  # unless its objects are of several types
         return pa.array(series, from_pandas=True)
     return parsed_column(list(map(plain, series.tolist())))

@@ -220,6 +220,17 @@ def test_a_field_that_is_absent_or_none_at_first_is_not_lost(start):
     assert model.predict_one({"a": 0, "b": 0}) != model.predict_one({"a": 0, "b": 30})
 
 
+def test_infinity_is_a_gap_like_any_other():
+    gaps = np.random.default_rng(0).random(STREAM.x.shape) < 0.1
+    models = IDEStream(), IDEStream()
+    ids = [
+        each.predict_then_learn(np.where(gaps, gap, STREAM.x))
+        for each, gap in zip(models, (np.nan, -np.inf), strict=True)
+    ]
+    assert ids[0].tolist() == ids[1].tolist()
+    assert models[0].pop_events() == models[1].pop_events()
+
+
 def test_centres_are_in_the_users_units_and_are_the_callers_to_change():
     model = IDEStream()
     model.learn_many(pd.DataFrame(STREAM.x * 1000 + 5, columns=names(4)))
