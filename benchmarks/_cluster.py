@@ -15,6 +15,7 @@ from idestream_core.transport.client import Connection
 from idestream_core.transport.wire import Format
 from idestream_producers.kafka.publisher import Destination
 from idestream_producers.kafka.replay import replay
+from tests.broker.messages import raw_admin
 from tests.broker.node import Broker
 
 
@@ -54,7 +55,7 @@ def cluster() -> Iterator[Cluster]:
         try:
             yield Cluster(connection, prefix)
         finally:
-            with connection.admin() as admin:
+            with raw_admin(connection) as admin:
                 admin.delete_topics([topic for topic in admin.list_topics() if topic.startswith(prefix)])
 
 

@@ -31,31 +31,25 @@ def quix(address: str, topic: str, group: str, count: int) -> None:
 
 
 def copy(address: str, topic: str, group: str, count: int) -> None:
-    """Each message's first 100 bytes, about the size of an assignment, with the worker's client settings."""
-    from kafka import OffsetAndMetadata
+    """Each message's first 100 bytes, about the size of an assignment, in transactions on confluent-kafka."""
+    from confluent_kafka import Consumer, Producer, TopicPartition
 
-    from idestream_core.transport.client import Connection
-    from idestream_core.transport.topics import ensure_topic
-
-    connection, out = Connection(address), f"{group}.assignments"
-    with connection.admin() as admin:
-        ensure_topic(admin, out, 1, {})
-    with (
-        connection.consumer(group_id=group, auto_offset_reset="earliest") as consumer,
-        connection.producer(transactional_id=group, linger_ms=1000) as producer,
-    ):
-        consumer.subscribe([topic])
-        producer.init_transactions()
-        while count:
-            for source, messages in consumer.poll(1000).items():
-                producer.begin_transaction()
-                for message in messages:
-                    producer.send(out, message.value[:100], partition=0)
-                producer.flush()
-                offsets = {source: OffsetAndMetadata(messages[-1].offset + 1)}
-                producer.send_offsets_to_transaction(offsets, consumer.group_metadata())
-                producer.commit_transaction()
-                count -= len(messages)
+    reading = {"group.id": group, "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
+    writing = {"transactional.id": group, "linger.ms": 1000, "compression.type": "lz4"}
+    consumer = Consumer({"bootstrap.servers": address, "auto.offset.reset": "earliest", **reading})
+    producer, out = Producer({"bootstrap.servers": address, **writing}), f"{group}.assignments"
+    consumer.subscribe([topic])
+    producer.init_transactions()
+    while count:
+        if messages := consumer.consume(min(count, 20_000), 1):
+            producer.begin_transaction()
+            for message in messages:
+                producer.produce(out, message.value()[:100], None, 0)
+            offsets = [TopicPartition(topic, 0, messages[-1].offset() + 1)]
+            producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
+            producer.commit_transaction()
+            count -= len(messages)
+    consumer.close()
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ import io
 import json
 from collections.abc import Iterator
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import fastavro
@@ -19,6 +18,7 @@ from idestream_core.transport.decoding import Decoder
 from idestream_core.transport.encoding import encode_outputs, encode_records
 from idestream_core.transport.registry import SchemaRegistry
 from idestream_producers.sources import SourceOptions, open_source
+from tests.feeding import messages
 from tests.schema_registry import LOGIN, schema_registry
 
 SIZE = 60_000
@@ -30,22 +30,20 @@ def avro_values(table: pa.Table, server: Any) -> list[bytes]:
         {"name": name, "type": "string" if name == "label" else "double"} for name in table.column_names
     ]
     schema = {"type": "record", "name": "Connection", "fields": fields}
-    server.schemas.append({"id": 1, "guid": "", "subject": "kdd", "version": 1, "schema": json.dumps(schema)})
+    server.schemas[:] = [{"id": 1, "guid": "", "subject": "kdd", "version": 1, "schema": json.dumps(schema)}]
     parsed, values = fastavro.parse_schema(schema), []
-    for record in table.to_pylist():
+    for record in (record for batch in table.to_batches(10_000) for record in batch.to_pylist()):
         fastavro.schemaless_writer(sink := io.BytesIO(), parsed, record)
         values.append(b"\0\0\0\0\1" + sink.getvalue())
     return values
 
 
 def costs(decoder: Decoder, values: list[bytes], poll: int) -> list[str]:
-    messages = [
-        SimpleNamespace(offset=at, key=None, value=value, headers=[]) for at, value in enumerate(values)
-    ]
+    sent = messages(values)
 
     def decode() -> list[Any]:
         return [
-            each for at in range(0, len(messages), poll) for each in decoder.decode(messages[at : at + poll])
+            each for at in range(0, len(sent), poll) for each in decoder.decode(sent.slice(at, at + poll))
         ]
 
     def process() -> list[Any]:
@@ -54,7 +52,7 @@ def costs(decoder: Decoder, values: list[bytes], poll: int) -> list[str]:
 
     def encode() -> None:
         for each, result in zip(decoded, results, strict=True):
-            encode_outputs(each, result, 0)
+            encode_outputs(each, result, {"partition": 0})
 
     decoded = decode()
     results = process()

@@ -7,25 +7,30 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 
 import pyarrow as pa
 
 from benchmarks._cluster import Cluster, Usage, cluster, finish, start
+from benchmarks.formats import avro_values
 from benchmarks.frame import Table, rate, ratio
 from idestream_core.data.batch import Batch
 from idestream_core.transport.client import patiently
 from idestream_core.transport.wire import Format
 from idestream_producers.generated import phases
 from idestream_producers.sources import SourceOptions, open_source
+from tests.broker.messages import send
+from tests.schema_registry import LOGIN, schema_registry
 
 ONE_CORE = False
-SIZES: dict[Format, int] = {"json": 200_000, "arrow": 4_000_000}
+SIZES: dict[Format, int] = {"json": 490_000, "arrow": 4_000_000}
 KDD_RECORDS = 494_021
 SHORT = 1_000  # records in a partition of the short topic
+SLOW_SIZE = 60_000  # records for the programs that take tens of microseconds for each
 PHASE = 50_000  # records between two changes of the generated stream
+QUIX, LOOP = "Quix Streams, KMeans", "Bare copy loop"
 HEADROOM = 0.5  # the share of a core that a worker should need, so that it can catch up
 
 
@@ -39,6 +44,12 @@ def generated(size: int, kind: str = "births") -> Iterator[Batch]:
         yield Batch.of(pa.table({f"f{at}": column for at, column in enumerate(columns)}))
 
 
+def fill_avro(kafka: Cluster, batches: Iterator[Batch], registry: object) -> str:
+    values = avro_values(pa.concat_tables(batch.table for batch in batches), registry)
+    send(kafka.connection, topic := kafka.name(), values)
+    return topic
+
+
 class Load:
     """A short topic and a long one of the same stream."""
 
@@ -49,9 +60,15 @@ class Load:
         size: int,
         format: Format,
         partitions: int = 1,
+        registry: object = None,
     ) -> None:
         self._sizes = (SHORT * partitions, size + SHORT * partitions)
-        self._topics = [kafka.fill(source(count), format, partitions) for count in self._sizes]
+        self._topics = [
+            fill_avro(kafka, source(count), registry)
+            if format == "avro"
+            else kafka.fill(source(count), format, partitions)
+            for count in self._sizes
+        ]
 
     def pace(self, run: Callable[[str, int], Usage]) -> float:
         """Records per CPU-second."""
@@ -61,8 +78,8 @@ class Load:
         return (self._sizes[1] - self._sizes[0]) / (long - short)
 
 
-def worker(kafka: Cluster, topic: str, _size: int) -> Usage:
-    return kafka.drain(topic)
+def worker(kafka: Cluster, topic: str, _size: int, options: Sequence[str] = ()) -> Usage:
+    return kafka.drain(topic, *options)
 
 
 def peer(kafka: Cluster, name: str, topic: str, size: int) -> Usage:
@@ -70,35 +87,39 @@ def peer(kafka: Cluster, name: str, topic: str, size: int) -> Usage:
     return finish(start("benchmarks._worker_peers", name, address, topic, kafka.name(), size))
 
 
+def paces_beside_peers(
+    kafka: Cluster, source: Callable[[int], Iterator[Batch]], frames: int
+) -> dict[str, float]:
+    few, many = (Load(kafka, source, size, "json") for size in (SLOW_SIZE, SIZES["json"]))
+    with schema_registry() as registry:
+        with_registry = ["--schema-registry", registry.url, "--schema-registry-login", LOGIN]
+        avro = Load(kafka, source, SIZES["json"], "avro", registry=registry)
+        return {
+            QUIX: few.pace(partial(peer, kafka, "quix")),
+            LOOP: many.pace(partial(peer, kafka, "copy")),
+            "Worker, JSON": many.pace(partial(worker, kafka)),
+            "Worker, Avro": avro.pace(partial(worker, kafka, options=with_registry)),
+            "Worker, Arrow": Load(kafka, source, frames, "arrow").pace(partial(worker, kafka)),
+            "Worker, JSON, kafka-python": few.pace(
+                partial(worker, kafka, options=["--client", "kafka-python"])
+            ),
+        }
+
+
 def beside_peers(kafka: Cluster) -> Table:
-    rows = []
-    for name, source, frames in (
-        ("KDD'99, 34 features", kdd, KDD_RECORDS - SHORT),
-        ("generated, 10 features", generated, SIZES["arrow"]),
-    ):
-        messages = Load(kafka, source, SIZES["json"], "json")
-        quix, copy = (messages.pace(partial(peer, kafka, which)) for which in ("quix", "copy"))
-        json, arrow = (
-            load.pace(partial(worker, kafka)) for load in (messages, Load(kafka, source, frames, "arrow"))
-        )
-        against = f"{ratio(json, quix)} Quix, {ratio(json, copy)} the loop"
-        rows.append(
-            [
-                name,
-                rate(quix),
-                rate(copy),
-                f"{rate(json)} ({against})",
-                f"{rate(arrow)} ({ratio(arrow, quix)} Quix)",
-            ]
-        )
-    header = [
-        "Records per CPU-second",
-        "Quix Streams, KMeans",
-        "Bare copy loop",
-        "Worker, JSON",
-        "Worker, Arrow",
+    found = [
+        paces_beside_peers(kafka, kdd, KDD_RECORDS - SHORT),
+        paces_beside_peers(kafka, generated, SIZES["arrow"]),
     ]
-    return Table("worker-peers", header, rows)
+
+    def cell(paces: dict[str, float], name: str) -> str:
+        against = f" ({ratio(paces[name], paces[QUIX])} Quix, {paces[name] / paces[LOOP]:.0%} of the loop)"
+        return rate(paces[name]) + ("" if name in (QUIX, LOOP) else against)
+
+    rows = [[name, *(cell(paces, name) for paces in found)] for name in found[0]]
+    return Table(
+        "worker-peers", ["Records per CPU-second", "KDD'99, 34 features", "Generated, 10 features"], rows
+    )
 
 
 def by_partitions(kafka: Cluster) -> Iterator[Table]:
@@ -130,7 +151,7 @@ def wall_pace(kafka: Cluster, topic: str, size: int, workers: int) -> float:
         while not marks or marks[-1][1] < size:
             if all(process.poll() for process in running):
                 raise RuntimeError("the workers failed")
-            offsets = patiently(lambda: admin.list_group_offsets(group))[group].values()
+            offsets = patiently(lambda: admin.committed(group)).values()
             if (done := sum(committed.offset for committed in offsets)) >= size / 4:
                 marks.append((time.monotonic(), done))
             time.sleep(0.05)
@@ -140,7 +161,7 @@ def wall_pace(kafka: Cluster, topic: str, size: int, workers: int) -> float:
 
 
 def by_workers(kafka: Cluster) -> Table:
-    size = 2 * SIZES["json"]
+    size = 4 * SIZES["json"]
     topic = kafka.fill(generated(size), "json", 8)
     one, two = (wall_pace(kafka, topic, size, workers) for workers in (1, 2))
     rows = [[1, rate(one), ""], [2, rate(two), ratio(two, one)]]

@@ -112,7 +112,8 @@ def _connection(values: dict[str, Any]) -> object:
     from idestream_core.transport.client import Connection
     from idestream_core.transport.properties import load_properties
 
-    return Connection(values["bootstrap_servers"], load_properties(values["client_properties"], os.environ))
+    properties = load_properties(values["client_properties"], os.environ)
+    return Connection(values["bootstrap_servers"], properties, values["client"])
 
 
 def _layout(values: dict[str, Any]) -> object:
@@ -218,6 +219,11 @@ kafka_options = option_group(
         "--client-properties",
         type=INPUT_FILE,
         help="TLS, SASL and other client properties. IDESTREAM_KAFKA_* variables set them too.",
+    ),
+    option(
+        "--client",
+        type=click.Choice(["kafka-python", "confluent"]),
+        help="The client library.  [default: confluent, if it is installed]",
     ),
     connection=_connection,
 )

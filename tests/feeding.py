@@ -11,6 +11,7 @@ from idestream_core.data.batch import Batch
 from idestream_core.data.records import json_batches
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
+from idestream_core.transport.wire import Messages
 
 
 def blobs(size, seed=0, fields=("a", "b")):
@@ -34,10 +35,9 @@ def as_text(records):
 
 
 def messages(values, headers=(), key=None):
-    return [
-        SimpleNamespace(offset=offset, key=key, value=value, headers=list(headers))
-        for offset, value in enumerate(values)
-    ]
+    count = len(values)
+    headers = [list(headers) for _ in values]
+    return Messages(count, list(range(count)), [key] * count, list(values), headers, [0] * count)
 
 
 def feed(pipeline, records, cuts=(), form=as_json, learn=True):

@@ -7,7 +7,7 @@ import threading
 import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 LOGIN = "reader:s3cret"
 
@@ -41,7 +41,13 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers["Authorization"] != f"Basic {base64.b64encode(LOGIN.encode()).decode()}":
             return self._answer(401, {"error_code": 401})
         path = unquote(urlsplit(self.path).path)
+        query = dict(parse_qsl(urlsplit(self.path).query))
         for each in self.server.schemas:
+            context, _, subject = each["subject"].rpartition(":")
+            if query.get("subject", None if context else subject) != subject and path.startswith("/schemas/"):
+                continue  # an id is looked for under the subject, or else in the default context
+            if each.get("schemaType") == "PROTOBUF" and query.get("format") != "serialized":
+                each = each | {"schema": 'syntax = "proto3";'}
             names = (f"/schemas/ids/{each['id']}", f"/schemas/guids/{each['guid']}")
             if path in (*names, f"/subjects/{each['subject']}/versions/{each['version']}"):
                 return self._answer(200, each)

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-import logging
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from idestream.options import POSITIVE, group_options, kafka_options, model_options, serving_options
+from idestream.options import (
+    INPUT_FILE,
+    POSITIVE,
+    group_options,
+    kafka_options,
+    model_options,
+    serving_options,
+)
+from idestream.serving import metrics_options, served
 from idestream_consumers.signals import stop_signal
+from idestream_core.errors import SettingError, StateError
 
 if TYPE_CHECKING:
     from idestream_core.settings import Settings
     from idestream_core.transport.client import Connection
     from idestream_core.transport.layout import Layout
-
-log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -31,22 +38,33 @@ log = logging.getLogger(__name__)
     help="Where a new group begins. TIME is as in 2026-05-01T08:00 (UTC).",
 )
 @model_options
+@click.option("--load", type=INPUT_FILE, help="Begin each partition that has no models yet with these.")
+@click.option("--no-learn", is_flag=True, help="Only apply the models: those loaded, or the group's own.")
+@click.option("--notify", metavar="URL", help="Post each drift and recovery to this webhook.")
 @serving_options
+@metrics_options
 @click.option(
     "--until-idle", type=POSITIVE, metavar="SECONDS", help="Stop once nothing has come for so long."
 )
 @click.option("--dry-run", is_flag=True, help="Show what would be made of the topic; join and write nothing.")
 @click.option("--keep-going", is_flag=True, help="Go on even if nearly all messages are rejects.")
 @click.option("--reject-payloads", is_flag=True, help="Copy unreadable messages into their rejects.")
-@click.option("--schema-registry", metavar="URL", help="For Avro and JSON in Schema Registry framing.")
+@click.option(
+    "--schema-registry", metavar="URL", help="For Avro, Protobuf and JSON in Schema Registry framing."
+)
 @click.option("--schema-registry-login", metavar="USER:PASSWORD", help="Best given as a variable.")
 def consume(
     connection: Connection,
     layout: Layout,
     start_text: str,
     settings: Settings,
+    load: Path | None,
+    no_learn: bool,
+    notify: str | None,
     host: str,
     port: int | None,
+    metrics_host: str,
+    metrics_port: int | None,
     until_idle: float | None,
     dry_run: bool,
     keep_going: bool,
@@ -60,34 +78,47 @@ def consume(
     Example:
       idestream consume --bootstrap-servers localhost:9092 --topic kdd --group kdd-ide --port 8000
     """
-    with stop_signal() as stop, connection.explained(), ExitStack() as stack:
+    with stop_signal() as stop, ExitStack() as stack:
         from idestream_consumers.kafka.job import Job
         from idestream_consumers.kafka.loop import Worker
         from idestream_consumers.reporting.monitor import Monitor
         from idestream_consumers.reporting.summary import summarise
-        from idestream_core.pipeline.pipeline import Pipeline
+        from idestream_consumers.sinks.webhook import Webhook
+        from idestream_core.pipeline.saving import saved_settings
         from idestream_core.transport.decoding import Decoder
         from idestream_core.transport.group import Group
         from idestream_core.transport.positions import parse_start
+        from idestream_core.transport.properties import REGISTRY_LOGIN, REGISTRY_URL
         from idestream_core.transport.registry import SchemaRegistry
 
         start = parse_start(start_text)
-        Pipeline(settings)  # a wrong option is refused before the cluster is touched
-        registry = SchemaRegistry(schema_registry, schema_registry_login) if schema_registry else None
-        decoder = Decoder(registry, refuse=not keep_going)
+        url = schema_registry or connection.properties.get(REGISTRY_URL)
+        login = schema_registry_login or connection.properties.get(REGISTRY_LOGIN)
+        decoder = Decoder(SchemaRegistry(url, login, layout.topic) if url else None, refuse=not keep_going)
+        webhook = stack.enter_context(Webhook(notify, layout.group)) if notify else None
+        saved = load.read_bytes() if load else None
+        try:
+            settings = settings if saved is None else settings.over(saved_settings(saved))
+            job = Job(
+                settings, decoder, not no_learn, saved, until_idle, keep_going, reject_payloads, webhook
+            )
+            job.new_pipeline()  # a wrong option or file is refused before the cluster is touched
+        except StateError as error:
+            raise StateError(f"--load {load}: {error}") from error
         if dry_run:
-            from idestream_consumers.kafka import dry_run as trial
+            from idestream_consumers.kafka.dry_run import dry_run as lines_of_dry_run
 
-            for line in trial.dry_run(connection, layout.topic, settings, decoder, start):
+            for line in lines_of_dry_run(connection, layout.topic, job, start):
                 click.echo(line)
             return
-        monitor = Monitor(layout.topic, views=port is not None, ready=False)
-        if port is not None:
-            from idestream_consumers.monitoring.server import serve
-
-            log.info("Live page: %s", stack.enter_context(serve(monitor, host, port)))
+        monitor = Monitor(layout.topic, views=(port, metrics_port) != (None, None), ready=False)
+        stack.enter_context(served(monitor, (host, port), (metrics_host, metrics_port)))
         group = stack.enter_context(Group(connection, layout))
-        group.prepare()
-        group.begin(start)
-        Worker(group, Job(settings, decoder, until_idle, keep_going, reject_payloads), monitor, stop).run()
+        group.patiently(group.prepare)
+        if no_learn and not load and not group.patiently(group.exists):
+            raise SettingError(
+                "--no-learn applies saved models, and this group has none: name a file with --load"
+            )
+        group.patiently(lambda: group.begin(start))
+        Worker(group, job, monitor, stop).run()
     click.echo(summarise(monitor))

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import logging
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 import click
 
 from idestream.options import POSITIVE, kafka_options, serving_options
+from idestream.serving import metrics_options, served
 from idestream_consumers.signals import stop_signal
 
 if TYPE_CHECKING:
     from idestream_core.transport.client import Connection
-
-log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -23,6 +21,7 @@ log = logging.getLogger(__name__)
 @click.option("--checkpoints-topic", metavar="NAME", help="As the workers have it.  [default: G.checkpoints]")
 @click.option("--clusters-topic", metavar="NAME", help="Where the map goes.  [default: G.clusters]")
 @serving_options
+@metrics_options
 @click.option(
     "--until-idle", type=POSITIVE, metavar="SECONDS", help="Stop once nothing has come for so long."
 )
@@ -33,6 +32,8 @@ def merge(
     clusters_topic: str | None,
     host: str,
     port: int | None,
+    metrics_host: str,
+    metrics_port: int | None,
     until_idle: float | None,
 ) -> None:
     """Keep one clustering across the partitions of a group.
@@ -44,14 +45,11 @@ def merge(
     Example:
       idestream merge --bootstrap-servers localhost:9092 --group kdd-ide --port 8001
     """
-    with stop_signal() as stop, connection.explained(), ExitStack() as stack:
+    with stop_signal() as stop, ExitStack() as stack:
         from idestream_consumers.kafka.merge import Merge
         from idestream_consumers.reporting.monitor import Monitor
 
         topics = checkpoints_topic or f"{group}.checkpoints", clusters_topic or f"{group}.clusters"
-        monitor = Monitor(topics[1], views=port is not None, ready=False)
-        if port is not None:
-            from idestream_consumers.monitoring.server import serve
-
-            log.info("Live page: %s", stack.enter_context(serve(monitor, host, port)))
+        monitor = Monitor(topics[1], views=(port, metrics_port) != (None, None), ready=False)
+        stack.enter_context(served(monitor, (host, port), (metrics_host, metrics_port)))
         click.echo(Merge(connection, *topics, monitor, stop, until_idle).run())

@@ -45,6 +45,6 @@ def reset(
     from idestream_core.transport.positions import parse_start
 
     start = parse_start(start_text) if start_text else None
-    with connection.explained(), Group(connection, layout) as group:
+    with Group(connection, layout) as group:
         for line in reset_group(group, partitions, keep_model, start):
             click.echo(line)

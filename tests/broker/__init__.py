@@ -1,1 +1,1 @@
-"""A real single-node Apache Kafka on loopback, for tests, benchmarks and `make kafka`."""
+"""A real Apache Kafka on loopback, for tests, benchmarks and `make kafka`."""

@@ -9,6 +9,9 @@ import pytest
 from tests.broker.node import PROGRAMS, Broker
 from tests.needs import need
 
+LIBRARIES = ["confluent", "kafka-python"]
+both_clients = pytest.mark.parametrize("library", LIBRARIES)
+
 
 def need_programs(packages):
     for program, package in packages.items():
@@ -32,10 +35,16 @@ def broker(request):
 
 
 @pytest.fixture
-def connection(broker):
+def library():
+    """The client library under test. `both_clients` runs a test with each; KAFKA_TEST_CLIENT sets it."""
+    return os.environ.get("KAFKA_TEST_CLIENT", "confluent")
+
+
+@pytest.fixture
+def connection(broker, library):
     from idestream_core.transport.client import Connection
 
-    return Connection(broker.address)
+    return Connection(broker.address, library=library)
 
 
 @pytest.fixture

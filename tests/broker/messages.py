@@ -1,52 +1,90 @@
-"""Write and read whole topics."""
+"""Write and read whole topics, and get at kafka-python's own clients for what the product never does."""
 
 import io
 import json
 import time
-from itertools import groupby
+from itertools import groupby, repeat
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.json
-from kafka import OffsetSpec, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
-from idestream_core.transport.client import patiently
+from idestream_core.transport.client import Connection, patiently
 from idestream_core.transport.reading import read_range
-from idestream_core.transport.topics import ensure_topic, require_topic
+from idestream_core.transport.topics import ensure_topic, grow_topic, require_topic
 
 
-def create(connection, topic, partitions=1, settings=None):
-    with connection.admin() as admin:
-        patiently(lambda: ensure_topic(admin, topic, partitions, settings or {}))
+class Record(NamedTuple):
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    headers: list
+    timestamp: int
 
 
-def send(connection, topic, values, partition=0, **producer_settings):
+def raw_admin(connection):
+    return KafkaAdminClient(bootstrap_servers=connection.bootstrap_servers)
+
+
+def raw_producer(connection, **settings):
+    return KafkaProducer(bootstrap_servers=connection.bootstrap_servers, **settings)
+
+
+def raw_consumer(connection, **settings):
+    return KafkaConsumer(bootstrap_servers=connection.bootstrap_servers, enable_auto_commit=False, **settings)
+
+
+def fastest(connection, properties=None):
+    return Connection(connection.bootstrap_servers, properties or {})
+
+
+def create(connection, topic, partitions=1, settings=None, replicas=1):
+    """Or add partitions to it."""
+    with fastest(connection).admin() as admin:
+        made = patiently(lambda: ensure_topic(admin, topic, partitions, settings or {}, replicas=replicas))
+        grow_topic(admin, made, partitions)
+
+
+def send(connection, topic, values, partition=0, codec="lz4"):
     """Each value is a dict to send as JSON, bytes, None, or a tuple of key, value and headers."""
     create(connection, topic, partition + 1)
-    with connection.producer(**producer_settings) as producer:
-        receipts = []
-        for value in values:
-            key, value, headers = (
-                value if isinstance(value, tuple) else (b"" if value is None else None, value, [])
-            )
-            value = json.dumps(value).encode() if isinstance(value, dict) else value
-            receipts.append(producer.send(topic, value, key, headers, partition))
-        producer.flush()
-        for receipt in receipts:
-            receipt.get()
+    messages = [
+        value if isinstance(value, tuple) else (b"" if value is None else None, value, []) for value in values
+    ]
+    encoded = [
+        (key, json.dumps(v).encode() if isinstance(v, dict) else v, headers) for key, v, headers in messages
+    ]
+    with fastest(connection, {"compression.type": codec}).producer(900 << 20) as producer:
+        producer.send(topic, partition, encoded)
+        producer.flush(120)
 
 
 def read_chunks(connection, topic, partition):
     """Lists of the committed messages of one partition."""
-    where = TopicPartition(topic, partition)
-    with connection.admin() as admin, connection.consumer() as consumer:
-        start = consumer.beginning_offsets([where])[where]
-        end = admin.list_partition_offsets({where: OffsetSpec.LATEST})[where].offset
-        yield from read_range(connection, consumer, where, start, end)
+    with fastest(connection).admin() as admin, fastest(connection).reader(topic) as reader:
+        start, end = patiently(
+            lambda: [admin.offsets(topic, [partition], at)[partition] for at in ("earliest", "written")]
+        )
+        for found in read_range(reader, partition, start, end):
+            headers = [each or [] for each in found.headers]
+            yield list(
+                map(
+                    Record,
+                    repeat(partition),
+                    found.offsets,
+                    found.keys,
+                    found.values,
+                    headers,
+                    found.timestamps,
+                )
+            )
 
 
 def read_all(connection, topic):
     """The committed messages, partition by partition."""
-    with connection.admin() as admin:
+    with fastest(connection).admin() as admin:
         partitions = range(require_topic(admin, topic).partitions)
     return [message for p in partitions for chunk in read_chunks(connection, topic, p) for message in chunk]
 

@@ -16,7 +16,7 @@ POM = Path(__file__).with_name("pom.xml")
 PROGRAMS = {"java": "default-jre-headless", "mvn": "maven"}  # and their Debian packages
 START_SECONDS = 180  # a few seconds on an idle machine
 # The quick compiler alone starts sooner and leaves the cores to the program under test.
-JVM = ["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xshare:auto"]
+JVM = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xshare:auto"]
 SETTINGS = {
     "process.roles": "broker,controller",
     "node.id": 1,
@@ -41,6 +41,10 @@ def free_ports(count):
         return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
 
 
+def new_cluster_id():
+    return uuid.uuid4().hex[:22]
+
+
 def jars():
     """The folder of Kafka's jars, fetched once per user."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "idestream"
@@ -59,8 +63,12 @@ def jars():
 class Broker:
     """One node whose data lasts until `close`. `listeners` maps further security protocols to ports."""
 
-    def __init__(self, port=None, listeners=None, settings=None):
+    def __init__(
+        self, port=None, listeners=None, settings=None, controller_port=None, cluster_id=None, heap="512m"
+    ):
         spare, controller = free_ports(2)
+        controller = controller_port or controller
+        self._cluster_id, self._heap = cluster_id or new_cluster_id(), heap
         ports = {"PLAINTEXT": port or spare, **(listeners or {})}
         self.address = f"{HOST}:{ports['PLAINTEXT']}"
         self.folder = Path(tempfile.mkdtemp(prefix="idestream-kafka-"))
@@ -80,11 +88,11 @@ class Broker:
         self._config.write_text("".join(f"{k}={v}\n" for k, v in (SETTINGS | own | (settings or {})).items()))
 
     def _java(self, *arguments):
-        return ["java", *JVM, "-cp", jars() / "*", *arguments]
+        return ["java", f"-Xmx{self._heap}", *JVM, "-cp", jars() / "*", *arguments]
 
     def start(self):
         if not (self.folder / "data").exists():
-            storage = ["format", "--cluster-id", uuid.uuid4().hex[:22], "--config", self._config]
+            storage = ["format", "--cluster-id", self._cluster_id, "--config", self._config]
             subprocess.run(self._java("kafka.tools.StorageTool", *storage), check=True, capture_output=True)
         with self._log.open("w") as log:
             self.process = subprocess.Popen(self._java("kafka.Kafka", self._config), stdout=log, stderr=log)

@@ -2,9 +2,9 @@
 
 import subprocess
 
+from kafka import KafkaAdminClient
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 
-from idestream_core.transport.client import Connection
 from tests.broker.node import HOST, Broker, free_ports
 
 PASSWORD = "correct horse=battery"
@@ -43,7 +43,11 @@ class SecuredBroker(Broker):
             "ssl.truststore.location": folder / "ca.crt",
             "listener.name.ssl.ssl.client.auth": "required",
             "ssl.principal.mapping.rules": "RULE:^CN=(.*)$/$1/",
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+                f"{security}.oauthbearer.OAuthBearerLoginModule required "
+                'unsecuredLoginStringClaim_sub="node";'
+            ),
             "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                 f'{security}.plain.PlainLoginModule required user_{PLAIN_USER}="{PASSWORD}";'
             ),
@@ -54,7 +58,7 @@ class SecuredBroker(Broker):
 
     def start(self):
         super().start()
-        with Connection(self.address).admin() as admin:
+        with KafkaAdminClient(bootstrap_servers=self.address) as admin:
             for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
                 admin.alter_user_scram_credentials(
                     [UserScramCredentialUpsertion(SCRAM_USER, mechanism, PASSWORD)]

@@ -4,6 +4,7 @@ import pytest
 
 from idestream_consumers.kafka import dry_run as trial
 from idestream_core.transport.topics import ensure_topic
+from tests.broker.messages import raw_admin, raw_producer
 from tests.streams import generate, records
 
 pytestmark = pytest.mark.kafka
@@ -14,7 +15,7 @@ def dry_run(cli, broker, connection, unique):
     def run(values, *options):
         with connection.admin() as admin:
             ensure_topic(admin, unique("tried"), 1, {})
-        with connection.producer() as producer:
+        with raw_producer(connection) as producer:
             for value in values:
                 producer.send(unique("tried"), value)
         return cli(
@@ -39,7 +40,7 @@ def test_it_shows_format_columns_rejects_and_clusters_and_leaves_no_trace(dry_ru
     assert code == 0
     for expected in ("Format: json", "Reject rate: 5.0%", "f0, f1", "note", "4 live"):
         assert expected in out
-    with connection.admin() as admin:
+    with raw_admin(connection) as admin:
         assert unique("untouched") not in f"{admin.list_topics()} {admin.list_groups()}"
 
 

@@ -100,7 +100,8 @@ def test_the_services_run_and_every_query_of_every_panel_has_data(broker, connec
     with connection.admin() as admin, connection.producer() as producer:
         for topic in topics:
             ensure_topic(admin, topic, 1, {}, "Write")
-        producer.send(topics[0], b"not JSON").get(60)
+        producer.send(topics[0], 0, [(None, b"not JSON", [])])
+        producer.flush(60)
     with Stack(tmp_path) as stack:
         for name in (name for name, service in SERVICES.items() if "build" in service):
             stack.start_service(name, broker.address, unique)

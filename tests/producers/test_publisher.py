@@ -10,12 +10,13 @@ import pyarrow as pa
 import pytest
 
 from idestream_core.errors import UserError
-from idestream_core.transport import client
 from idestream_core.transport.client import Connection
+from idestream_core.transport.clients import interface
 from idestream_core.transport.topics import ensure_topic, find_topic
 from idestream_producers.kafka import publisher
 from idestream_producers.kafka.publisher import Destination, open_publisher
-from tests.broker.messages import read_all
+from tests.broker.fixtures import both_clients
+from tests.broker.messages import raw_producer, read_all
 from tests.broker.node import free_ports
 from tests.streams import generate, records, write_csv
 
@@ -29,9 +30,9 @@ def topic(unique):
 
 
 @pytest.fixture
-def produce(cli, broker, topic):
+def produce(cli, broker, topic, library):
     return lambda *arguments: cli(
-        "produce", *arguments, "--bootstrap-servers", broker.address, "--topic", topic
+        "produce", *arguments, "--bootstrap-servers", broker.address, "--topic", topic, "--client", library
     )
 
 
@@ -51,6 +52,7 @@ def jsonl(path, rows):
 
 
 @both_formats
+@both_clients
 def test_every_record_arrives_once_in_order_and_unchanged(produce, connection, topic, tmp_path, format):
     stream = generate("births", 4_500, dims=3)
     code, out, _ = produce(write_csv(tmp_path / "in.csv", stream, labelled=False), "--format", format)
@@ -74,7 +76,7 @@ def test_a_key_keeps_its_order_in_the_partition_that_other_clients_choose(
     rows = [{"Device": f"{n % 11:03}", "n": n} for n in range(3_000)]
     produce(jsonl(tmp_path / "in.jsonl", rows), "--format", format, "--partitions", 3, "--key", "device")
     messages = read_all(connection, topic)
-    with connection.producer() as other:
+    with raw_producer(connection) as other:
         for key in {f"{n:03}" for n in range(11)}:
             own = [message for message in messages if message.key == key.encode()]
             assert [row for message in own for row in contents(message)] == [
@@ -128,12 +130,14 @@ def test_a_topic_keeps_its_partitions(produce, connection, topic, tmp_path):
 
 
 @both_formats
+@both_clients
 def test_a_record_of_megabytes_fits_a_new_topic(produce, connection, topic, tmp_path, format):
     rows = [{"text": "a"}, {"text": Random(0).randbytes(1_500_000).hex()}, {"text": "c"}]
     produce(jsonl(tmp_path / "in.jsonl", rows), "--format", format)
     assert written(connection, topic) == rows
 
 
+@both_clients
 def test_a_record_that_the_broker_refuses_fails_the_run(produce, connection, topic, tmp_path):
     with connection.admin() as admin:
         ensure_topic(admin, topic, 1, {"max.message.bytes": "10000"})
@@ -147,7 +151,7 @@ def test_a_record_that_the_broker_refuses_fails_the_run(produce, connection, top
 
 
 def test_an_unreachable_broker_gets_one_line(cli, tmp_path, monkeypatch):
-    monkeypatch.setitem(client._COMMON, "bootstrap_timeout_ms", 300)
+    monkeypatch.setattr(interface, "CONNECT_SECONDS", 0.3)
     address = f"127.0.0.1:{free_ports(1)[0]}"
     code, out, err = cli(
         "produce", jsonl(tmp_path / "in.jsonl", [{"n": 1}]), "--bootstrap-servers", address, "--topic", "t"
@@ -156,22 +160,23 @@ def test_an_unreachable_broker_gets_one_line(cli, tmp_path, monkeypatch):
     assert f"cannot reach Kafka at {address}" in err
 
 
+@both_clients
 def test_when_the_broker_goes_the_queue_stays_bounded_and_the_error_says_what_is_safe(
-    own_broker, topic, monkeypatch
+    own_broker, topic, monkeypatch, library
 ):
     monkeypatch.setattr(publisher, "QUEUE_BYTES", 1 << 20)
     table, queued = pa.table({"text": ["x" * 1000] * 100}), []
 
     def replay():
-        with open_publisher(Connection(own_broker.address), Destination(topic)) as sender:
+        with open_publisher(Connection(own_broker.address, library=library), Destination(topic)) as sender:
             sender.send(table)
             sender.finish()
             monkeypatch.setattr(publisher, "PATIENCE_SECONDS", 0.5)
             own_broker.stop()
             try:
                 while True:
-                    sender.send(table)
                     queued.append(table.nbytes)
+                    sender.send(table)
             finally:
                 own_broker.start()
 

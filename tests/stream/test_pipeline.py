@@ -209,7 +209,7 @@ pipeline = Pipeline(Settings(time=("at",), by="@key", keep=("a",)))
 for format in ("json", "arrow"):
     sent = messages([message.value for message in encode_records(batch.table, format)] + [b"{"], key=b"k")
     for decoded in Decoder().decode(sent):
-        encode_outputs(decoded, pipeline.process(decoded.batch), 0)
+        encode_outputs(decoded, pipeline.process(decoded.batch), {})
 sys.exit("pandas" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

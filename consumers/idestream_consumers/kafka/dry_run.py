@@ -7,61 +7,58 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from kafka import KafkaConsumer, TopicPartition
-
 from idestream_consumers.reporting import words
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_consumers.reporting.summary import summarise
 from idestream_core.errors import UserError
-from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.transport.positions import Start, find_offsets
 from idestream_core.transport.reading import read_range
 from idestream_core.transport.topics import require_topic
 
 if TYPE_CHECKING:
+    from idestream_consumers.kafka.job import Job
     from idestream_core.data.batch import Batch
-    from idestream_core.settings import Settings
     from idestream_core.transport.client import Connection
-    from idestream_core.transport.decoding import Decoder
+    from idestream_core.transport.clients.interface import Admin, Topic
 
 RECORDS = 10_000  # from each partition: enough for the first clusters to form
 PARTITIONS = 4  # the fullest; enough to show whether partitions differ
 SECONDS = 10  # for each partition if its model is slow, and to wait for messages if there are none
 
 
-def dry_run(
-    connection: Connection, topic: str, settings: Settings, decoder: Decoder, start: Start
-) -> Iterator[str]:
+def dry_run(connection: Connection, topic: str, job: Job, start: Start) -> Iterator[str]:
     """Yield the lines of a report, and then fail if no record could be used."""
     with connection.admin() as admin:
-        count = require_topic(admin, topic, "Read").partitions
+        found = require_topic(admin, topic, "Read")
+        stretches = _stretches(admin, found, start)
     monitor, formats, columns = Monitor(topic), Counter[str](), {}
     rejected, failing = 0, None
 
-    def batches(partition: TopicPartition, first: int, end: int) -> Iterator[Batch]:
-        for messages in read_range(connection, consumer, partition, first, end):
-            for decoded in decoder.decode(messages):
+    def batches(partition: int, first: int, end: int) -> Iterator[Batch]:
+        for messages in read_range(reader, partition, first, end):
+            for decoded in job.decoder.decode(messages):
                 formats[decoded.format] += 1
                 yield decoded.batch
 
-    with connection.consumer() as consumer:
-        for partition, (first, end) in _stretches(consumer, topic, count, start).items():
-            pipeline, deadline = Pipeline(settings), None
+    with connection.reader(topic) as reader:
+        for partition, (first, end) in stretches.items():
+            pipeline, deadline, left = job.new_pipeline(), None, RECORDS
             for batch in batches(partition, first, end):
-                result = pipeline.process(batch.slice(0, RECORDS - pipeline.rows))
-                monitor.observe(pipeline, result, partition.partition)
+                result = pipeline.process(batch.slice(0, left), job.learn)
+                left -= result.size
+                monitor.observe(pipeline, result, partition)
                 rejected += len(result.rejects)
                 failing = failing or pipeline.failing
                 deadline = deadline or time.monotonic() + SECONDS  # the first batch may have had to compile
-                if pipeline.rows >= RECORDS or time.monotonic() > deadline:
+                if not left or time.monotonic() > deadline:
                     break
-            if pipeline.rows:
+            if left < RECORDS:
                 pipeline.settle()
-                columns[partition.partition] = pipeline.describe_columns()
+                columns[partition] = pipeline.describe_columns()
     if not monitor.records:
         raise UserError(f"{topic} has no message to try; produce some, or give an earlier --from")
 
-    yield f"Dry run on {len(columns)} of {words.counted(count, 'partition')}; nothing was written."
+    yield f"Dry run on {len(columns)} of {words.counted(found.partitions, 'partition')}; nothing was written."
     yield f"Format: {words.listed([name for name, _ in formats.most_common()])}"
     yield f"Reject rate: {words.percent(rejected / monitor.records)}"
     alike = len(set(columns.values())) == 1
@@ -75,14 +72,12 @@ def dry_run(
         raise UserError(f"no record of {topic} could be used")
 
 
-def _stretches(
-    consumer: KafkaConsumer, topic: str, count: int, start: Start
-) -> dict[TopicPartition, tuple[int, int]]:
+def _stretches(admin: Admin, topic: Topic, start: Start) -> dict[int, tuple[int, int]]:
     """The first and the end offset of each partition to try."""
-    partitions = [TopicPartition(topic, number) for number in range(count)]
-    firsts, ends = (find_offsets(consumer, partitions, where) for where in (start, "latest"))
+    partitions = range(topic.partitions)
+    firsts, ends = (find_offsets(admin, topic.name, partitions, where) for where in (start, "latest"))
     if start == "latest" or firsts == ends:
         time.sleep(SECONDS)
-        ends = find_offsets(consumer, partitions, "latest")
+        ends = find_offsets(admin, topic.name, partitions, "latest")
     fullest = sorted(partitions, key=lambda partition: firsts[partition] - ends[partition])[:PARTITIONS]
     return {partition: (firsts[partition], ends[partition]) for partition in sorted(fullest)}

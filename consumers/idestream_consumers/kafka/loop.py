@@ -1,71 +1,76 @@
-"""The worker's main loop: gather messages, learn, commit; follow rebalances; outlast the broker."""
+"""The worker's main loop: gather messages, learn, commit; follow rebalances; outlast the brokers."""
 
 from __future__ import annotations
 
 import logging
 import time
-from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, wait
 from contextlib import closing
-from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from idestream_consumers.kafka.garbage import paced_collector
 from idestream_consumers.kafka.partition import Failing, Partition, Work
 from idestream_consumers.kafka.precompile import precompile
+from idestream_consumers.kafka.session import Session
 from idestream_core.errors import UserError
-from idestream_core.transport.client import HOPELESS, OFFSETS_GONE, KafkaError, Unreachable
-from idestream_core.transport.member import Member
+from idestream_core.transport.clients.failures import Denied, OffsetsGone, Setback, Unreachable
 from idestream_core.transport.registry import RegistryUnavailable
+from idestream_core.transport.transaction import Writer, writer_name
+from idestream_core.transport.wire import Messages
 
 if TYPE_CHECKING:
-    from kafka.consumer.fetcher import ConsumerRecord
-
     from idestream_consumers.kafka.job import Job
     from idestream_consumers.reporting.monitor import Monitor
-    from idestream_core.transport.group import Group
+    from idestream_core.transport.clients.interface import Assignment
+    from idestream_core.transport.group import Group, Standing
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 MOST_MESSAGES = 20_000  # in one turn; by then a commit's cost has vanished
 FIRST_MESSAGES = 256  # until it is known how long a message takes
 TURN_SECONDS = 1  # of learning, so that a slow model still commits and polls in time
 TURN_BYTES = 8 << 20  # of decoded records; learning from them takes several times as much memory
-PROBE_SECONDS = 2  # an idle poll does not tell whether the broker is there, so it is asked this often
+PROBE_SECONDS = 1  # an idle poll does not tell whether the broker is there, so it is asked this often
 SLOW_COMMIT_SECONDS = 5  # after this, the worker is not ready, and a stop no longer waits
-LOST_COMMIT_SECONDS = 20  # longer than a request may take; taking the partition again settles the outcome
-RETRY_SECONDS = 1
+LOST_COMMIT_SECONDS = 15  # longer than an election takes; fencing the writer then settles the outcome
+RETRY_SECONDS = 0.5
 OTHERS_SECONDS = 20  # a worker that has not moved for this long, and is still a member, is alive but idle
-CHECK_SECONDS = 60  # topics can be deleted, replaced or reconfigured under a running worker
-
-# These pass: the worker drops what is in doubt, waits, and takes the partition again.
-SETBACKS = (KafkaError, Unreachable, RegistryUnavailable)
+CHECK_SECONDS = 60  # topics and ACLs can be changed under a running worker
 
 
 class Worker:
+    """After a setback it keeps the models whose work is committed, and none of its clients."""
+
     def __init__(self, group: Group, job: Job, monitor: Monitor, stop_asked: Callable[[], bool]) -> None:
         self._group, self._job, self._monitor, self._stop_asked = group, job, monitor, stop_asked
         self._finished = False
         precompile(job.settings)
-        self._member = Member(group.connection, group.layout)
+        self._session: Session | None = None
         self._owned: dict[int, Partition] = {}
+        self._writers = self._members()  # those that may leave a transaction open
+        self._fenced: set[str] = set()
         self._most = FIRST_MESSAGES
-        self._heard = self._busy = time.monotonic()  # when the broker last answered, and work was last seen
+        self._busy = time.monotonic()  # when work was last seen
         self._setback: str | None = None  # the last one, until the worker is ready again
-        self._check_at = time.monotonic() + CHECK_SECONDS
+        self._ends: dict[int, int] = {}  # of the input, at the last probe
+        self._probe_at, self._check_at = 0.0, time.monotonic() + CHECK_SECONDS
         self._left, self._left_since = dict[int, int](), 0.0  # unfinished partitions, for --until-idle
 
     def run(self) -> None:
         """Work until stopped or idle. Then save, so that the next start replays nothing."""
-        with closing(self._member), paced_collector() as self._collect:
+        with paced_collector() as self._collect:
             try:
                 while not self._stopping:
                     self._breathe()
                     try:
                         self._turn()
-                    except SETBACKS as error:
-                        self._back_off(error)
+                    except (Setback, RegistryUnavailable) as setback:
+                        self._back_off(setback)
+            except Denied:
+                self._group.prepare()  # names the missing ACL
+                raise
             finally:
                 self._monitor.ready = False
                 self._save_and_close()
@@ -79,25 +84,24 @@ class Worker:
         self._monitor.tick()
         self._collect()
 
-    def _open(self, number: int) -> Partition:
-        return Partition(self._group, self._job, self._monitor, number, self._breathe)
-
     def _turn(self) -> None:
         if time.monotonic() >= self._check_at:
-            self._group.prepare_once()  # names a topic or an ACL that has gone
-            self._probe()
+            self._group.prepare()  # names a topic or an ACL that has gone
             self._check_at = time.monotonic() + CHECK_SECONDS
-        gathered = self._member.gather(self._most)
-        if gathered is None:
+        session = self._session = self._session or Session(self._group)
+        if (assignment := session.poll()) is None:
             self._monitor.ready = False
-            self._follow_assignment()
+            self._probe(session)
             return
-        self._work_on(gathered)
-        if missing := self._member.partitions - self._owned.keys():
+        if assignment is not session.assignment:
+            self._follow(session, assignment)
+        if missing := assignment.partitions - self._owned.keys():
             self._take(missing)
+        gathered = session.gather({number: one.offset for number, one in self._owned.items()}, self._most)
+        self._work_on(gathered)
+        self._probe(session)
+        if assignment.partitions - self._owned.keys():
             return
-        if time.monotonic() - self._heard > PROBE_SECONDS:
-            self._probe()
         if self._setback:
             if not gathered and any(map(self._lag, self._owned.values())):
                 return  # the messages that failed have yet to be tried again
@@ -106,132 +110,147 @@ class Worker:
         if self._job.until_idle is not None and time.monotonic() - self._busy > self._job.until_idle:
             self._finished = self._drained()
 
-    def _work_on(self, gathered: dict[int, list[ConsumerRecord]]) -> None:
-        """The partitions' transactions run side by side, and all have ended before the next poll."""
-        commits: dict[Future[int], tuple[Partition, Work]] = {}
-        count, learning = 0, 0.0
+    def _work_on(self, gathered: dict[int, Messages]) -> None:
+        works: dict[Partition, Work] = {}
+        started = time.monotonic()
         try:
             for number, partition in self._owned.items():
-                messages = gathered.get(number, [])
-                end = partition.offset
-                if messages or (not gathered and self._lag(partition)):
-                    end = self._member.position(number) or end
-                if end == partition.offset and not (partition.unsaved and partition.checkpoint_due):
-                    continue
-                started = time.monotonic()
-                work = self._process(partition, messages, end)
-                learning += time.monotonic() - started
-                count += bisect_left(messages, work.end, key=attrgetter("offset"))
-                if work.end < end:
-                    self._member.read_from({number: work.end})
-                commits[partition.commit(work, self._member.identity)] = partition, work
+                if number in gathered or (partition.unsaved and partition.checkpoint_due):
+                    self._process(partition, gathered.get(number, Messages(partition.offset)), works)
         finally:
-            self._await(commits)
-        for number, partition in self._owned.items():
-            self._monitor.set_lag(number, self._lag(partition))
-        if count:
+            learning = time.monotonic() - started
+            self._commit(works)
+        if count := sum(len(work.messages) for work in works.values()):
             self._busy = time.monotonic()
-            size = sum(work.size for _, work in commits.values())
+            size = sum(work.size for work in works.values())
             self._pace(count, max(learning / TURN_SECONDS, size / TURN_BYTES))
 
-    def _process(self, partition: Partition, messages: list[ConsumerRecord], end: int) -> Work:
+    def _process(self, partition: Partition, messages: Messages, works: dict[Partition, Work]) -> None:
         try:
-            return partition.process(messages, end, self._job.keep_going)
+            works[partition] = partition.process(messages, self._job.keep_going)
         except Failing as failing:
             # The model has seen the rejects, so the sound messages before them need a fresh one.
-            if sound := [message for message in messages if message.offset < failing.offset]:
-                with closing(self._open(partition.number)) as fresh:
-                    if fresh.offset == partition.offset:
-                        work = fresh.process(sound, failing.offset, keep_going=True)
-                        self._await(
-                            {fresh.commit(work, self._member.identity, checkpoint=True): (fresh, work)}
-                        )
+            if sound := messages.before(failing.offset):
+                fresh = self._owned[partition.number] = self._open(*self._group.standings([partition.number]))
+                if fresh.offset == partition.offset:
+                    works[fresh] = fresh.process(sound, keep_going=True)
             raise
 
-    def _await(self, commits: dict[Future[int], tuple[Partition, Work]]) -> None:
-        while pending := wait(commits, timeout=0.25).not_done:
+    def _commit(self, works: dict[Partition, Work], checkpoint: bool = False) -> None:
+        """One transaction holds the work of all partitions, and ends before the group is polled again."""
+        if not works:
+            return
+        if not (
+            self._session and (writer := self._session.writer) and (assignment := self._session.assignment)
+        ):
+            raise Setback("the worker is not in its group")
+        started = time.monotonic()
+        self._group.check_topics()
+        shares = {partition.number: partition.share(work, checkpoint) for partition, work in works.items()}
+        written = self._await(writer, writer.commit(shares, assignment.proof))
+        self._monitor.time("commit", time.monotonic() - started)
+        for partition, work in works.items():
+            partition.settle(work, written[partition.number])
+
+    def _await(self, writer: Writer, outcome: Future[T]) -> T:
+        while wait([outcome], timeout=0.25).not_done:
             self._monitor.tick()
-            if (silence := min(commits[outcome][0].silence for outcome in pending)) > SLOW_COMMIT_SECONDS:
+            if (silence := time.monotonic() - writer.heard) > SLOW_COMMIT_SECONDS:
                 self._monitor.ready = False
                 if self._stopping or silence > LOST_COMMIT_SECONDS:
-                    break
-        failure: BaseException | None = None
-        for outcome, (partition, work) in commits.items():
-            error = outcome.exception() if outcome.done() else Unreachable("Kafka did not answer a commit")
-            if error is None:
-                partition.settle(work, outcome.result())
-                self._heard = time.monotonic()
-            else:
-                failure = error
-        if failure:
-            raise failure
+                    raise Unreachable("Kafka did not answer a transaction")
+        return outcome.result()
 
     def _pace(self, count: int, load: float) -> None:
         """`count` messages took this share of a turn's time or memory."""
         if load > 1 or count == self._most:
             self._most = max(1, min(int(count / max(load, 1e-6)), 8 * count, MOST_MESSAGES))
 
-    def _take(self, numbers: set[int]) -> None:
-        self._monitor.ready = False
-        if max(numbers) >= self._group.input.partitions:
+    def _follow(self, session: Session, assignment: Assignment) -> None:
+        """A partition that stays ours keeps its model, unless another worker has written to it meanwhile."""
+        self._monitor.count("rebalances")
+        log.info("assigned partitions: %s", ", ".join(map(str, sorted(assignment.partitions))) or "none")
+        if max(assignment.partitions, default=0) >= self._group.input.partitions:
             self._group.prepare()
+        self._fence_departed(())
+        kept = assignment.partitions & self._owned.keys()
+        ends = self._group.checkpoint_ends(kept) if kept else {}
+        self._release([n for n, one in self._owned.items() if n not in kept or ends[n] > one.checkpoints_end])
+        session.adopt(assignment)
+        self._writers.add(writer_name(assignment.member_id))
+        self._busy = time.monotonic()
+
+    def _take(self, numbers: Collection[int]) -> None:
+        self._monitor.ready = False
+        standings = self._group.standings(numbers)
+        self._fence_departed([standing.writer for standing in standings if standing.writer])
         started = time.monotonic()
-        for number in sorted(numbers):
-            self._owned[number] = partition = self._open(number)
-            self._member.read_from({number: partition.offset})
+        for standing in standings:
+            self._owned[standing.partition] = self._open(standing)
             self._busy = time.monotonic()
             if self._stopping or self._busy - started > TURN_SECONDS:
                 return  # the others' turn comes after the next poll
 
-    def _follow_assignment(self) -> None:
-        """A partition that stays ours keeps its model: had another taken it meanwhile, we are fenced."""
-        if self._member.was_rebalanced():
-            self._monitor.count("rebalances")
-            log.info(
-                "assigned partitions: %s", ", ".join(map(str, sorted(self._member.partitions))) or "none"
-            )
-        elif not self._member.joined and time.monotonic() - self._heard > PROBE_SECONDS:
-            self._probe()
-        self._realign()
+    def _open(self, standing: Standing) -> Partition:
+        return Partition(self._group, self._job, self._monitor, standing, self._breathe)
 
-    def _realign(self) -> None:
-        assigned = self._member.partitions
-        for number, partition in list(self._owned.items()):
-            if partition.unsettled or number not in assigned:
-                self._owned.pop(number).close()
-                self._monitor.forget(number)
-        self._member.read_from({n: self._owned[n].offset if n in self._owned else None for n in assigned})
-        self._busy = time.monotonic()
+    def _members(self) -> set[str]:
+        return {writer_name(member.id) for member in self._group.patiently(self._group.members)}
 
-    def _back_off(self, error: Exception) -> None:
+    def _fence_departed(self, writers: Collection[str]) -> None:
+        """Else what a dead worker left open would hold up every reader until its transaction timed out."""
+        members = self._members()
+        self._writers |= members.union(writers) - self._fenced
+        for name in sorted(self._writers - members):
+            with closing(self._group.writer(name)) as writer:
+                self._await(writer, writer.fence())
+            self._writers.discard(name)
+            self._fenced.add(name)
+            self._breathe()
+
+    def _release(self, numbers: Collection[int]) -> None:
+        for number in numbers:
+            del self._owned[number]
+            self._monitor.forget(number)
+
+    def _back_off(self, setback: Exception) -> None:
         self._monitor.ready = False
-        if isinstance(error, HOPELESS):
-            self._group.prepare()  # names the missing ACL, if it is one
-            raise error
-        if any(partition.unsettled for partition in self._owned.values()):
+        if unsettled := [number for number, partition in self._owned.items() if partition.unsettled]:
             self._monitor.count("aborts")
-        if isinstance(error, OFFSETS_GONE):
-            for partition in self._owned.values():
-                partition.unsettled = True  # taking it again says what is missing
-        reason = str(self._group.connection.explain(error))
-        if reason != self._setback:
-            log.warning("waiting to try again: %s", reason)
-        self._realign()
+        # Taking a partition again says which of its offsets are missing.
+        self._release(list(self._owned) if isinstance(setback, OffsetsGone) else unsettled)
+        if str(setback) != self._setback:
+            log.warning("waiting to try again: %s", setback)
+        if self._session and isinstance(setback, RegistryUnavailable):
+            self._session.rewind()
+        else:
+            self._disconnect()
         if self._setback:
             time.sleep(RETRY_SECONDS)
-        self._setback, self._check_at = reason, 0
+        self._setback, self._check_at = str(setback), 0
 
-    def _probe(self) -> None:
-        self._group.ends(list(self._owned) or [0])
-        self._heard = time.monotonic()
+    def _disconnect(self) -> None:
+        if self._session:
+            self._session.close()
+        self._session = None
+        self._group.disconnect()
+
+    def _probe(self, session: Session) -> None:
+        if time.monotonic() >= self._probe_at:
+            self._ends = self._group.offsets_at("latest", list(self._owned) or [0])
+            self._probe_at = time.monotonic() + PROBE_SECONDS
+            if session.assignment:
+                session.check_progress(self._ends)
+        for number, partition in self._owned.items():
+            self._monitor.set_lag(number, self._lag(partition))
 
     def _lag(self, partition: Partition) -> int:
-        return max(0, (self._member.high_watermark(partition.number) or 0) - partition.offset)
+        return max(0, self._ends.get(partition.number, 0) - partition.offset)
 
     def _drained(self) -> bool:
         """Stay while another worker has work left, since it may die and leave that to us."""
         offsets = self._group.positions() | {number: one.offset for number, one in self._owned.items()}
-        ends = self._group.ends(list(offsets))
+        ends = self._group.offsets_at("latest", offsets)
         left = {number: offset for number, offset in offsets.items() if offset < ends[number]}
         if left != self._left or left.keys() & self._owned.keys():
             self._left, self._left_since = left, time.monotonic()
@@ -239,17 +258,12 @@ class Worker:
 
     def _save_and_close(self) -> None:
         self._finished = True
-        commits = {}
+        unsaved = [one for one in self._owned.values() if one.unsaved and not one.unsettled]
         try:
-            for partition in self._owned.values():
-                if partition.unsaved and not partition.unsettled:
-                    work = partition.process([], partition.offset)
-                    commits[partition.commit(work, self._member.identity, checkpoint=True)] = partition, work
-            self._await(commits)
-        except (*SETBACKS, UserError) as error:
+            self._commit({one: one.process(Messages(one.offset)) for one in unsaved}, checkpoint=True)
+        except UserError as error:
             log.warning(
                 "no last checkpoint (%s); the next start replays a little, and nothing is lost", error
             )
         finally:
-            for partition in self._owned.values():
-                partition.close()
+            self._disconnect()

@@ -9,20 +9,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
-
 from idestream_consumers.reporting import words
 from idestream_core.errors import UserError
 from idestream_core.models.clustering.merger import MODEL, Merger, Summary
-from idestream_core.transport.client import HOPELESS, KafkaError, Unreachable
+from idestream_core.transport.clients.failures import Setback, Unreachable
 from idestream_core.transport.cluster_map import ClusterMap
 from idestream_core.transport.reading import read_range
-from idestream_core.transport.summaries import read_summary
+from idestream_core.transport.summaries import read_summaries
 from idestream_core.transport.topics import find_topic
 
 if TYPE_CHECKING:
     from idestream_consumers.reporting.monitor import Monitor
     from idestream_core.transport.client import Connection
+    from idestream_core.transport.clients.interface import Admin, Reader
 
 log = logging.getLogger(__name__)
 
@@ -50,28 +49,31 @@ class Merge:
         setback = None
         while not self.stop_asked():
             try:
-                with self.connection.admin() as admin, self.connection.consumer() as consumer:
-                    if self._follow(admin, consumer):
+                with (
+                    self.connection.admin() as admin,
+                    self.connection.reader(self.checkpoints_topic) as reader,
+                ):
+                    if self._follow(admin, reader):
                         break
-            except (KafkaError, Unreachable) as error:
-                if not self._started or isinstance(error, HOPELESS):
+            except Setback as error:
+                if not self._started and isinstance(error, Unreachable):
                     raise
-                reason = str(self.connection.explain(error))
+                reason = str(error)
                 if self.monitor.ready or reason != setback:
                     log.warning("waiting to try again: %s", setback := reason)
             self.monitor.ready = False
             self._pause()
         return "\n".join(self._summary())
 
-    def _follow(self, admin: KafkaAdminClient, consumer: KafkaConsumer) -> bool:
+    def _follow(self, admin: Admin, reader: Reader) -> bool:
         """True when finished; False when the map must be read again."""
         self._count_partitions(admin)  # a wrong --group must not leave a topic behind
-        cluster_map = ClusterMap(self.connection, admin, consumer, self.clusters_topic)
+        cluster_map = ClusterMap(self.connection, admin, self.clusters_topic)
         self._merger = Merger(*cluster_map.read())
         self._started = True
-        positions: dict[TopicPartition, int] = {}
+        positions: dict[int, int] = {}
         while not self.stop_asked():
-            summaries = list(self._read(consumer, self._count_partitions(admin), positions))
+            summaries = list(self._read(admin, reader, positions))
             if not cluster_map.is_current():
                 return False
             if summaries:
@@ -87,7 +89,7 @@ class Merge:
             self._pause()
         return True
 
-    def _count_partitions(self, admin: KafkaAdminClient) -> int:
+    def _count_partitions(self, admin: Admin) -> int:
         deadline = time.monotonic() + WORKERS_SECONDS
         while (topic := find_topic(admin, self.checkpoints_topic, "Read")) is None:
             if time.monotonic() > deadline or self.stop_asked():
@@ -97,24 +99,22 @@ class Merge:
             self._pause()
         return topic.partitions
 
-    def _read(
-        self, consumer: KafkaConsumer, count: int, positions: dict[TopicPartition, int]
-    ) -> Iterator[tuple[int, Summary]]:
+    def _read(self, admin: Admin, reader: Reader, positions: dict[int, int]) -> Iterator[tuple[int, Summary]]:
         """The last summary of each cluster since `positions`, which are moved on."""
-        partitions = [TopicPartition(self.checkpoints_topic, number) for number in range(count)]
+        partitions = range(self._count_partitions(admin))
         if added := [partition for partition in partitions if partition not in positions]:
-            positions |= consumer.beginning_offsets(added)
-        for partition, end in sorted(consumer.end_offsets(partitions).items()):
+            positions |= admin.offsets(self.checkpoints_topic, added, "earliest")
+        for partition, end in sorted(admin.offsets(self.checkpoints_topic, partitions, "latest").items()):
             if end <= positions[partition]:
                 continue
             latest: dict[int, Summary] = {}
-            for messages in read_range(self.connection, consumer, partition, positions[partition], end):
+            for messages in read_range(reader, partition, positions[partition], end):
                 self.monitor.tick()
-                for summary in filter(None, map(read_summary, messages)):
+                for summary in read_summaries(messages, partition):
                     latest.pop(summary.cluster, None)  # so that the order is that of the last words
                     latest[summary.cluster] = summary
             positions[partition], self._busy = end, time.monotonic()
-            yield from ((partition.partition, summary) for summary in latest.values())
+            yield from ((partition, summary) for summary in latest.values())
 
     def _pause(self) -> None:
         self.monitor.tick()

@@ -1,11 +1,11 @@
-"""One input partition in the hands of a worker: its pipeline, its producer and its transactions."""
+"""One input partition in the hands of a worker: its pipeline, and its share of each transaction."""
 
 from __future__ import annotations
 
 import logging
 import time
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -14,26 +14,26 @@ from msgspec.structs import replace
 
 from idestream_consumers.kafka.notices import event_messages, reject_messages
 from idestream_consumers.kafka.restore import restore
+from idestream_consumers.kafka.schedule import CheckpointSchedule
+from idestream_consumers.reporting.words import TOLD_EVENTS, describe_event
 from idestream_core.errors import UserError
+from idestream_core.models.events import Event
 from idestream_core.transport.checkpoints import Note
 from idestream_core.transport.encoding import encode_outputs
 from idestream_core.transport.summaries import Summariser
+from idestream_core.transport.transaction import Share
 
 if TYPE_CHECKING:
-    from kafka import ConsumerGroupMetadata
-    from kafka.consumer.fetcher import ConsumerRecord
-
     from idestream_consumers.kafka.job import Job
     from idestream_consumers.reporting.monitor import Monitor
+    from idestream_core.arrays import Ints
     from idestream_core.pipeline.result import Result
     from idestream_core.transport.checkpoints import Entry
-    from idestream_core.transport.group import Group
-    from idestream_core.transport.sending import Message
+    from idestream_core.transport.group import Group, Standing
+    from idestream_core.transport.wire import Message, Messages
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_SECONDS = 5  # the most work that a replay has to repeat
-CHECKPOINT_SHARE = 0.05  # of a worker's time, at most: a large state is saved less often
 TRANSACTION_BYTES = 16 << 20  # of decoded records, since compressed frames can be far larger than they look
 
 
@@ -47,40 +47,48 @@ class Failing(UserError):
 
 @dataclass
 class Work:
-    """What the messages before `end` gave, until it is committed."""
+    """What `messages` gave, until it is committed."""
 
-    end: int
-    oldest_ms: int | None = None  # the timestamp of the first message
+    messages: Messages
+    stamp: dict[str, int]  # what each of its outputs, events and rejects carries
     size: int = 0  # bytes of the decoded records
     results: list[Result] = field(default_factory=list)
+    first_rows: list[int] = field(default_factory=list)  # of each result
+    offsets: list[Ints] = field(default_factory=list)  # of each result's records
     outputs: list[Message] = field(default_factory=list)
     summaries: list[Entry] = field(default_factory=list)
 
+    def written(self, row: int) -> float:
+        """When the message that held a row was written, in seconds since 1970."""
+        index = max(0, bisect_right(self.first_rows, row) - 1)
+        offset = int(self.offsets[index][max(0, row - self.first_rows[index])])
+        timestamp = self.messages.timestamps[bisect_left(self.messages.offsets, offset)]
+        return timestamp / 1000 if timestamp >= 0 else time.time()
+
 
 class Partition:
-    """Creating one takes the partition over. If an error leaves it `unsettled`, close it and start anew."""
+    """Creating one restores the partition. If a failure leaves it `unsettled`, drop it and start anew."""
 
     def __init__(
-        self, group: Group, job: Job, monitor: Monitor, number: int, breathe: Callable[[], None]
+        self, group: Group, job: Job, monitor: Monitor, standing: Standing, breathe: Callable[[], None]
     ) -> None:
-        self.number = number
+        self.number = number = standing.partition
         self.unsettled = False  # the pipeline is ahead of what is known to be committed
+        self.checkpoints_end = standing.checkpoints.stop  # if that topic goes further, another has been here
         self._group, self._job, self._monitor = group, job, monitor
         self._summariser = Summariser()
         started = time.monotonic()
-        self._writer = group.writer(number)
-        try:
-            self._pipeline, self._progress, self._log, self._exact = restore(group, job, number, breathe)
-        except BaseException:
-            self._writer.close()
-            raise
-        if not self._exact and self._progress.fingerprint is not None:
+        restored = restore(group, job, standing, breathe)
+        self._pipeline, self._progress, self._log = restored.pipeline, restored.progress, restored.checkpoints
+        self._is_saved = restored.is_saved
+        if restored.replay_differed:
             monitor.count("replay_mismatches")
             log.warning("partition %d: the replay ended in another state; going on with unused ids", number)
         monitor.watch(self._pipeline, number)
         monitor.time("restore", time.monotonic() - started)
         log.info("partition %d: going on at offset %d, row %d", number, self.offset, self._pipeline.rows)
-        self._checkpoint_at = time.monotonic() + CHECKPOINT_SECONDS
+        self._notices = self._announce(restored.changes)
+        self._schedule = CheckpointSchedule(restored.size, group.retention_seconds)
         self._announced: tuple[str, ...] | None = None  # the features
 
     @property
@@ -95,76 +103,91 @@ class Partition:
 
     @property
     def checkpoint_due(self) -> bool:
-        return time.monotonic() >= self._checkpoint_at
+        return self._schedule.due
 
-    @property
-    def silence(self) -> float:
-        """Seconds since a commit last got ahead."""
-        return time.monotonic() - self._writer.heard
-
-    def process(self, messages: Sequence[ConsumerRecord], end: int, keep_going: bool = False) -> Work:
-        """Learn from the messages before offset `end`, or from as many as one transaction should hold."""
-        # If the registry is away, this raises and costs no model.
-        batches = self._job.decoder.decode(messages)
+    def process(self, messages: Messages, keep_going: bool = False) -> Work:
+        """Learn from the messages, or from as many as one transaction should hold."""
+        started, pipeline, stamp = time.thread_time(), self._pipeline, {"partition": self.number}
+        if self.offset < self._progress.answered:
+            messages, stamp["repeat"] = messages.before(self._progress.answered), self._progress.repeat
+        batches = self._job.decoder.decode(
+            messages
+        )  # if the registry is away, this raises and costs no model
         self.unsettled = True
-        work = Work(end, messages[0].timestamp if messages else None)
+        work = Work(messages, stamp)
         for decoded in batches:
-            result = self._pipeline.process(decoded.batch)
-            work.results.append(result)
-            if not keep_going and (reason := self._pipeline.failing):
+            assert decoded.batch.positions is not None
+            work.first_rows.append(pipeline.rows)
+            work.offsets.append(decoded.batch.positions)
+            work.results.append(result := pipeline.process(decoded.batch, self._job.learn))
+            if not keep_going and (reason := pipeline.failing):
                 raise self._failing(reason, work.results)
-            work.outputs += encode_outputs(decoded, result, self.number)
-            work.summaries += self._summariser.observe(self._pipeline, result)
+            work.outputs += encode_outputs(decoded, result, stamp)
+            work.summaries += self._summariser.observe(pipeline, result)
             work.size += decoded.batch.table.nbytes
-            if work.size > TRANSACTION_BYTES and decoded.batch.positions is not None:
-                work.end = int(decoded.batch.positions[-1]) + 1
+            if work.size > TRANSACTION_BYTES and decoded.ends_message:
+                work.messages = messages.before(int(decoded.batch.positions[-1]) + 1)
                 break
+        self._schedule.worked(work.messages.size, time.thread_time() - started)
         return work
 
-    def commit(self, work: Work, member: ConsumerGroupMetadata, checkpoint: bool = False) -> Future[int]:
-        """Start the transaction that holds all of `work` or none of it. When it is done, call `settle`."""
-        layout, pipeline, writer, number = self._group.layout, self._pipeline, self._writer, self.number
+    def share(self, work: Work, checkpoint: bool = False) -> Share:
+        """All of `work` for a transaction. When that is committed, call `settle`."""
+        layout, pipeline = self._group.layout, self._pipeline
         state = list(work.summaries)
-        progress = replace(self._progress, offset=work.end, rows=pipeline.rows)
-        if checkpoint or self.checkpoint_due or not self._exact:
+        progress = replace(self._progress, offset=work.messages.end, rows=pipeline.rows)
+        if checkpoint or self.checkpoint_due or not self._is_saved:
             state += self._checkpoint()
-            progress = replace(progress, checkpoint_offset=work.end)
+            progress = replace(progress, checkpoint_offset=progress.offset, learn=self._job.learn)
         self._progress = replace(progress, next_ids=pipeline.next_ids, fingerprint=pipeline.fingerprint())
         state.append(self._log.seal(self._progress))
-        note = Note(self._log.first_offset, pipeline.rows, pipeline.next_ids)
-
-        self._began = time.monotonic()
-        writer.begin()
-        writer.send(layout.assignments, number, work.outputs)
-        writer.send(layout.events, number, event_messages(work.results, number))
-        writer.send(layout.rejects, number, reject_messages(work.results, number, self._job.reject_payloads))
-        return writer.commit(
-            layout.checkpoints, state, self._group.source(number), work.end, note.encode(), member
+        events = (event for result in work.results for event in result.events)
+        rejects = (reject for result in work.results for reject in result.rejects)
+        messages = {
+            layout.assignments: work.outputs,
+            layout.events: self._notices + event_messages(events, work.stamp),
+            layout.rejects: reject_messages(rejects, work.stamp, self._job.reject_payloads),
+        }
+        return Share(
+            messages, state, progress.offset, Note(self._log.first_offset, pipeline.rows, pipeline.next_ids)
         )
 
     def settle(self, work: Work, last_written: int) -> None:
-        """Count what is now committed."""
-        self.unsettled = False
+        """Count and tell what is now committed."""
+        self.unsettled, self._notices = False, []
         self._log.end = last_written + 1
-        self._monitor.time("commit", time.monotonic() - self._began)
-        if work.oldest_ms is not None:
-            self._monitor.time("latency", max(0, time.time() - work.oldest_ms / 1000))
+        self.checkpoints_end = self._log.end + 1  # the transaction's marker
+        if work.results:
+            self._monitor.time("latency", time.time() - work.written(0))
         for result in work.results:
-            self._monitor.observe(self._pipeline, result, self.number)
-        features = work.results[-1].features if work.results else self._announced
-        if features != self._announced and (columns := self._pipeline.describe_columns()):
-            self._announced = features
-            log.info("partition %d: %s", self.number, columns)
+            self._monitor.observe(self._pipeline, result, self.number, work.written)
+            if result.features != self._announced and (columns := self._pipeline.describe_columns()):
+                self._announced = result.features
+                log.info("partition %d: %s", self.number, columns)
+            for event in result.events:
+                if event.type in TOLD_EVENTS:
+                    log.info("partition %d: %s", self.number, describe_event(event))
+            if self._job.webhook and "repeat" not in work.stamp:
+                self._job.webhook.notify(result.events, self.number, work.written)
 
-    def close(self) -> None:
-        self._writer.close()
+    def _announce(self, changes: list[str]) -> list[Message]:
+        """The event that records where new settings took effect."""
+        if not changes:
+            return []
+        log.info(
+            "partition %d: new settings from offset %d: %s", self.number, self.offset, "; ".join(changes)
+        )
+        model = self._pipeline.settings.models[0]
+        event = Event("settings", self._pipeline.rows, model, change="; ".join(changes))
+        return event_messages([event], {"partition": self.number, "offset": self.offset})
 
     def _checkpoint(self) -> list[Entry]:
         started = time.monotonic()
-        entries = self._log.save(self._pipeline.checkpoint(changed_only=self._exact), whole=not self._exact)
-        self._exact = True
+        parts = self._pipeline.checkpoint(changed_only=self._is_saved)
+        entries = self._log.save(parts, whole=not self._is_saved)
+        self._is_saved = True
         seconds = time.monotonic() - started
-        self._checkpoint_at = time.monotonic() + max(CHECKPOINT_SECONDS, seconds / CHECKPOINT_SHARE)
+        self._schedule.saved(sum(len(value or b"") for _, value in entries), seconds)
         self._monitor.time("checkpoint", seconds)
         return entries
 

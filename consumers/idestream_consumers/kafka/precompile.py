@@ -14,6 +14,9 @@ from idestream_core.jit.kernel_cache import NotCompiled, loading_only
 from idestream_core.models.registry import model_class
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
+from idestream_core.transport.scanning.avro import scan_avro
+from idestream_core.transport.scanning.json import scan_json
+from idestream_core.transport.scanning.template import FEWEST
 
 PHASE, RUN = 4_000, 200  # records; long enough for a level to be known, and for a state to wander
 
@@ -33,6 +36,9 @@ def _play(settings: Settings) -> None:
     pipeline = Pipeline(settings)
     result = pipeline.process(Batch.of(pa.table({"a": from_numpy(a), "b": from_numpy(b)})))
     Monitor("precompile").observe(pipeline, result)
+    offsets = np.arange(FEWEST)
+    scan_json([b'{"a": "b"}'] * FEWEST, offsets)
+    scan_avro({"type": "record", "fields": [{"name": "a", "type": "long"}]}, {}, 0, [b"\0"] * FEWEST, offsets)
 
 
 def precompile(settings: Settings) -> None:

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
+from idestream_consumers.kafka.notices import event_messages
 from idestream_core.errors import SettingError, StateError, UserError
+from idestream_core.models.events import Event
 from idestream_core.transport.checkpoints import Note, Progress
-from idestream_core.transport.member import SESSION_MS
-from idestream_core.transport.transaction import TRANSACTION_SECONDS
+from idestream_core.transport.clients.interface import SESSION_MS, TRANSACTION_SECONDS
+from idestream_core.transport.transaction import Share
 
 if TYPE_CHECKING:
-    from idestream_core.transport.group import Group
+    from idestream_core.transport.group import Group, Standing
     from idestream_core.transport.positions import Start
+
+T = TypeVar("T")
+WRITER = "reset"
 
 
 def reset_group(
@@ -24,70 +30,95 @@ def reset_group(
 ) -> Iterator[str]:
     """Reset each partition, or all, in a transaction of its own, and say what was done."""
     layout = group.layout
-    if not group.exists():
+    if not group.patiently(group.exists):
         raise UserError(f"the group {layout.group} has neither offsets nor checkpoints; check its name")
-    group.prepare()
+    group.patiently(group.prepare)
     if unknown := [number for number in partitions if number >= group.input.partitions]:
         raise SettingError(f"{layout.topic} has no partition {unknown[0]}")
     deadline = time.monotonic() + 2 * SESSION_MS / 1000  # a killed worker stays a member for a while
-    while group.members():
-        if time.monotonic() > deadline:
-            raise UserError(f"the group {layout.group} has running workers; stop them first")
+    while group.members() and time.monotonic() < deadline:
         time.sleep(0.5)
-    for number in partitions or range(group.input.partitions):
-        yield f"partition {number}: {_reset_partition(group, number, keep_model, start)}"
+
+    def refuse_workers() -> None:
+        if group.members():
+            raise UserError(f"the group {layout.group} has running workers; stop them first")
+
+    refuse_workers()
+    numbers = partitions or group.partitions
+    for name in sorted({WRITER}.union(one.writer or WRITER for one in group.standings(numbers))):
+        with closing(group.writer(name)) as departed:
+            _confirmed(departed.fence())
+    with closing(group.writer(WRITER)) as writer:
+        for standing in group.standings(numbers):
+            share, line = _reset_partition(group, standing, keep_model, start)
+            if share:
+                _confirmed(writer.commit({standing.partition: share}, None, refuse_workers))
+            yield f"partition {standing.partition}: {line}"
 
 
-def _reset_partition(group: Group, number: int, keep_model: bool, start: Start | None) -> str:
-    with closing(group.writer(number)) as writer:
-        checkpoints = group.read_checkpoints(number)
-        first = group.offset_at("earliest", number)
-        try:
-            last = checkpoints.progress()
-            if last and keep_model:
-                checkpoints.take_parts(last)
-        except StateError as error:
-            if keep_model:
-                raise StateError(f"cannot keep the model of partition {number}: {error}") from error
-            last = checkpoints.last_sound_progress
-        if last:
-            group.refuse_other_owner(last)
-        known = _furthest(group, number, last, first)
+def _confirmed(outcome: Future[T]) -> T:
+    try:
+        return outcome.result(TRANSACTION_SECONDS)
+    except TimeoutError:
+        raise UserError("Kafka did not confirm the reset; run it again") from None
 
-        replaced = known.topic_id != group.input.id or known.offset > group.high_watermark(number)
-        if start is not None:
-            offset = group.offset_at(start, number)
-        elif keep_model and known == last and not replaced and known.checkpoint_offset >= first:
-            return "nothing is lost, so nothing was changed"
-        else:
-            offset = first if replaced else max(first, known.offset)
 
-        entries = [] if keep_model else checkpoints.save({}, whole=True)
-        progress = replace(
-            known, topic_id=group.input.id, offset=offset, checkpoint_offset=offset, fingerprint=None
-        )
-        entries.append(checkpoints.seal(progress))
-        note = Note(checkpoints.first_offset, progress.rows, progress.next_ids)
-        writer.begin()
-        outcome = writer.commit(
-            group.layout.checkpoints, entries, group.source(number), offset, note.encode(), group.layout.group
-        )
-        try:
-            outcome.result(TRANSACTION_SECONDS)
-        except TimeoutError:
-            raise UserError(f"Kafka did not confirm the reset of partition {number}; run it again") from None
+def _reset_partition(
+    group: Group, standing: Standing, keep_model: bool, start: Start | None
+) -> tuple[Share | None, str]:
+    number, first = standing.partition, standing.input.start
+    checkpoints = group.read_checkpoints(standing)
+    try:
+        last = checkpoints.progress()
+        if last and keep_model:
+            checkpoints.take_parts(last)
+    except StateError as error:
+        if keep_model:
+            raise StateError(f"cannot keep the model of partition {number}: {error}") from error
+        last = checkpoints.last_sound_progress
+    if last:
+        group.refuse_other_owner(last)
+    known = _furthest(group, standing, last)
 
-    model = "keeps its model" if keep_model and last else "starts afresh"
-    skipped = (
-        f", skipping {offset - known.offset:,} offsets" if offset > known.offset and not replaced else ""
+    replaced = known.topic_id != group.input.id or known.offset > standing.input.stop
+    if start is not None:
+        offset = group.offsets_at(start, [number])[number]
+    elif keep_model and known == last and not replaced and known.checkpoint_offset >= first:
+        return None, "nothing is lost, so nothing was changed"
+    else:
+        offset = first if replaced else max(first, known.offset)
+
+    answered = 0 if replaced else max(known.answered, known.offset)
+    is_back = not replaced and offset < known.offset
+    progress = replace(
+        known,
+        topic_id=group.input.id,
+        offset=offset,
+        checkpoint_offset=offset,
+        fingerprint=None,
+        answered=answered,
+        repeat=known.repeat + is_back,
     )
-    return f"{model} at offset {offset}{skipped}"
+    entries = [] if keep_model else checkpoints.save({}, whole=True)
+    entries.append(checkpoints.seal(progress))
+    is_kept = keep_model and last is not None
+    event = Event(
+        "reset", progress.rows, next(iter(progress.next_ids), ""), change="kept" if is_kept else "afresh"
+    )
+    stamp = {"partition": number, "offset": offset}
+    line = f"{'keeps its model' if is_kept else 'starts afresh'} at offset {offset}"
+    if offset < answered:
+        stamp |= {"repeat": progress.repeat, "repeat_until": answered}
+        line += f"; answers before offset {answered} come again, with repeat={progress.repeat}"
+    elif offset > known.offset and not replaced:
+        line += f", skipping {offset - known.offset:,} offsets"
+    note = Note(checkpoints.first_offset, progress.rows, progress.next_ids)
+    return Share({group.layout.events: event_messages([event], stamp)}, entries, offset, note), line
 
 
-def _furthest(group: Group, number: int, last: Progress | None, first: int) -> Progress:
+def _furthest(group: Group, standing: Standing, last: Progress | None) -> Progress:
     """The offset, rows and ids that are used up, by the checkpoint topic or else by the group."""
-    known = last or group.progress_at(first)
-    committed = group.committed(number)
+    known, committed = last or group.progress_at(standing.input.start), standing.committed
     if committed and (note := committed.note) and (last is None or note.rows > last.rows):
         return replace(known, offset=committed.offset, rows=note.rows, next_ids=note.next_ids)
     return known

@@ -4,60 +4,89 @@ from __future__ import annotations
 
 import logging
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from idestream_core.errors import StateError, UserError
-from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.errors import SettingError, StateError, UserError
+from idestream_core.pipeline.blueprint import Blueprint
+from idestream_core.pipeline.pipeline import Pipeline, stored_settings
 from idestream_core.transport.checkpoints import CheckpointLog, Progress
 
 if TYPE_CHECKING:
     from idestream_consumers.kafka.job import Job
-    from idestream_core.transport.group import Committed, Group
+    from idestream_core.transport.group import Group, Standing
 
 log = logging.getLogger(__name__)
+
+IDS_PER_PARTITION = 10**9  # under --by, so that a device that moves never meets one of its ids again
 
 
 class Restored(NamedTuple):
     pipeline: Pipeline
     progress: Progress
     checkpoints: CheckpointLog
-    exact: bool  # the saved parts and a replay give this very pipeline
+    size: int  # bytes of the saved parts
+    is_saved: bool  # those parts and a replay give this very pipeline
+    replay_differed: bool
+    changes: list[str]  # a sentence for each setting that is new from `progress.offset` on
 
 
-def restore(group: Group, job: Job, partition: int, breathe: Callable[[], None]) -> Restored:
-    layout = group.layout
-    committed = group.committed(partition)
-    checkpoints = group.read_checkpoints(
-        partition, committed.note.read_from if committed and committed.note else 0
-    )
-    pipeline = Pipeline(job.settings)
-    try:
-        progress = _find_progress(group, partition, checkpoints, committed)
-        if parts := checkpoints.take_parts(progress):
+def restore(group: Group, job: Job, standing: Standing, breathe: Callable[[], None]) -> Restored:
+    """Committed messages are replayed under the settings that answered them. Then the job's take over."""
+    number, note = standing.partition, standing.committed and standing.committed.note
+    checkpoints = group.read_checkpoints(standing, note.read_from if note else 0)
+    with _refusing(group, number):
+        progress = _find_progress(group, standing, checkpoints)
+        parts = checkpoints.take_parts(progress)
+        size = sum(map(len, parts.values()))
+        if parts:
+            pipeline = Pipeline(stored_settings(parts))
             pipeline.restore(parts)
-    except StateError as error:
-        raise StateError(
-            f"cannot continue from {layout.checkpoints} partition {partition}: {error}. Start the worker "
-            f"with the release and options that wrote it, or start afresh with `{_reset_command(group)}`"
-        ) from error
-    _check_input(group, partition, progress)
+        else:
+            pipeline = job.new_pipeline()
+    if parts and job.saved is not None:
+        log.info("partition %d has models of its own, so --load does not apply to it", number)
+    _check_input(group, standing, progress)
 
-    for messages in group.read_input(partition, progress.checkpoint_offset, progress.offset):
+    for messages in group.read_input(number, progress.checkpoint_offset, progress.offset):
         for decoded in job.decoder.decode(messages):
-            pipeline.process(decoded.batch)
+            pipeline.process(decoded.batch, progress.learn)
         breathe()
     exact = pipeline.fingerprint() == progress.fingerprint
+    is_saved, changes = exact and progress.learn == job.learn, []
+    if parts and pipeline.settings != Blueprint(job.settings).settings:
+        with _refusing(group, number):
+            earlier, pipeline = pipeline, Pipeline(job.settings)
+            changes = pipeline.restore(earlier.checkpoint())
+        is_saved = False
+    if parts and progress.learn != job.learn:
+        changes.append(f"--no-learn is now {'off' if job.learn else 'on'}")
     if not exact:
         pipeline.skip_ids(progress.next_ids)
         pipeline.skip_rows(progress.rows)
-    return Restored(pipeline, progress, checkpoints, exact)
+    first_id = number * IDS_PER_PARTITION if job.settings.by else 0
+    if any(next_id < first_id for next_id in pipeline.next_ids.values()):
+        pipeline.skip_ids(dict.fromkeys(pipeline.next_ids, first_id))
+        is_saved = False
+    differed = not exact and progress.fingerprint is not None
+    return Restored(pipeline, progress, checkpoints, size, is_saved, differed, changes)
 
 
-def _find_progress(
-    group: Group, partition: int, checkpoints: CheckpointLog, committed: Committed | None
-) -> Progress:
-    progress = checkpoints.progress()
+@contextmanager
+def _refusing(group: Group, partition: int) -> Iterator[None]:
+    try:
+        yield
+    except (StateError, SettingError) as error:
+        raise StateError(
+            f"cannot continue from {group.layout.checkpoints} partition {partition}: {error}. Start the "
+            f"worker with the release and options that wrote it, or start afresh with "
+            f"`{_reset_command(group)}`"
+        ) from error
+
+
+def _find_progress(group: Group, standing: Standing, checkpoints: CheckpointLog) -> Progress:
+    progress, committed = checkpoints.progress(), standing.committed
     if committed and committed.note and committed.note.saved:
         if progress is None or progress.offset < committed.offset:
             raise StateError(f"the group has read up to offset {committed.offset}, but that state is gone")
@@ -65,16 +94,16 @@ def _find_progress(
         log.warning(
             "partition %d: the group's offset was moved to %d, but the model goes on from %d; "
             "to move both, use `%s --from`",
-            *(partition, committed.offset, progress.offset, _reset_command(group)),
+            *(standing.partition, committed.offset, progress.offset, _reset_command(group)),
         )
     if progress is None:
-        return group.progress_at(committed.offset if committed else group.offset_at("earliest", partition))
+        return group.progress_at(committed.offset if committed else standing.input.start)
     group.refuse_other_owner(progress)
     return progress
 
 
-def _check_input(group: Group, partition: int, progress: Progress) -> None:
-    first, end = group.offset_at("earliest", partition), group.high_watermark(partition)
+def _check_input(group: Group, standing: Standing, progress: Progress) -> None:
+    first, end = standing.input.start, standing.input.stop
     if progress.topic_id != group.input.id:
         fault = "is not the one that the checkpoint was made on: the topic was replaced"
     elif progress.offset > end:
@@ -84,7 +113,7 @@ def _check_input(group: Group, partition: int, progress: Progress) -> None:
     else:
         return
     raise UserError(
-        f"{group.layout.topic} partition {partition} {fault}. "
+        f"{group.layout.topic} partition {standing.partition} {fault}. "
         f"To go on with what is there, run `{_reset_command(group)} --keep-model`"
     )
 

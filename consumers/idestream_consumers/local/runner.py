@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from idestream_consumers.local.feed import read_ahead
 from idestream_consumers.local.progress import progress
-from idestream_consumers.reporting.words import describe_event
+from idestream_consumers.reporting.words import TOLD_EVENTS, describe_event
 from idestream_consumers.signals import on_stop
 from idestream_core.columns.sampler import NO_FEATURES
 from idestream_core.data.batch import Batch, by_reason
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-TOLD_EVENTS = ("drift", "recovered", "device", "schema")  # the rest is routine, and goes to --events only
 _END = Batch(0, pa.table({}))
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from idestream_core.models.events import Event, FeatureChange
 
+TOLD_EVENTS = ("drift", "recovered", "device", "schema")  # those that are logged; the rest is routine
 NAMED_FEATURES = 3  # in one sentence; the event itself has more
 NAME_HEAD, NAME_TAIL = 60, 30  # characters that are kept of a longer name
 MICROS = 1_000_000
@@ -169,6 +170,8 @@ def event_sentence(event: Event) -> str:
                 "rejected": "Its records are being rejected",
             }
             sentence = f"{news.get(event.change or '', event.change)}{_detail(event.description)}."
+        case "settings":
+            sentence = f"New settings took effect{_detail(event.change)}."
         case "reset":
             sentence = f"The group was reset{_detail(event.change)}."
     return sentence if event.device is None else f"Device {name(event.device)}: {sentence}"

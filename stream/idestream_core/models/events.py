@@ -16,6 +16,7 @@ EventType = Literal[
     "schema",
     "device",
     "reset",
+    "settings",
 ]
 Aspect = Literal["level", "spread", "stuck", "gaps", "link", "share", "distance"]
 

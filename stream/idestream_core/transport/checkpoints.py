@@ -10,16 +10,13 @@ import zlib
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from idestream_core.data import state
 from idestream_core.errors import StateError
 from idestream_core.transport.summaries import SUMMARY_PREFIX
-
-if TYPE_CHECKING:
-    from kafka.consumer.fetcher import ConsumerRecord
 
 PROGRESS_KEY = b"progress"
 Entry = tuple[bytes, bytes | None]  # a message's key and value; None deletes the key
@@ -36,6 +33,9 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     next_ids: dict[str, int] = {}
     fingerprint: str | None = None  # of the pipeline at `offset`; None at the start and after a reset
     digest: int = 0  # of the chunks, so that a lost or stale one is noticed
+    learn: bool = True  # from the messages since `checkpoint_offset`
+    answered: int = 0  # a reset has moved the group back from this offset
+    repeat: int = 0  # how many resets have done that
 
 
 class Note(msgspec.Struct, frozen=True):
@@ -45,6 +45,7 @@ class Note(msgspec.Struct, frozen=True):
     rows: int = 0
     next_ids: dict[str, int] = {}
     saved: bool = True  # False where only the start of a new group is fixed
+    writer: str | None = None  # the end of its transactional id; None in release 0.1.0
 
     def encode(self) -> str:
         return msgspec.json.encode({"idestream": self}).decode()
@@ -86,17 +87,17 @@ class CheckpointLog:
         """A restore may begin here, so its time does not depend on how far compaction has come."""
         return min((chunk.offset for chunk in self._chunks.values()), default=self.end)
 
-    def add(self, message: ConsumerRecord) -> None:
+    def add(self, key: bytes, value: bytes | None, offset: int) -> None:
         """Take in a message that was read back."""
-        if message.key.startswith(SUMMARY_PREFIX):
+        if key.startswith(SUMMARY_PREFIX):
             return
-        if message.value is None:
-            self._values.pop(message.key, None)
+        if value is None:
+            self._values.pop(key, None)
         else:
-            self._values[message.key] = message.value
-        if message.key != PROGRESS_KEY:
-            self._note(message.key, message.value, message.offset)
-        elif message.value is not None:
+            self._values[key] = value
+        if key != PROGRESS_KEY:
+            self._note(key, value, offset)
+        elif value is not None:
             with suppress(StateError):
                 self.last_sound_progress = self.progress()
 

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import msgspec
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 
 from idestream_core.errors import StateError, UserError
 from idestream_core.models.clustering.merger import Local
-from idestream_core.transport.client import CONNECT_SECONDS, drop
+from idestream_core.transport.client import Connection, patiently
+from idestream_core.transport.clients.interface import REQUEST_SECONDS, Admin
 from idestream_core.transport.reading import read_range
-from idestream_core.transport.topics import COMPACTED, ensure_topic, topic_settings
-
-if TYPE_CHECKING:
-    from idestream_core.transport.client import Connection
+from idestream_core.transport.topics import COMPACTED, ensure_topic
+from idestream_core.transport.wire import Message
 
 
 class Entry(msgspec.Struct):
@@ -28,34 +25,27 @@ class Entry(msgspec.Struct):
 
 
 class ClusterMap:
-    def __init__(
-        self, connection: Connection, admin: KafkaAdminClient, consumer: KafkaConsumer, topic: str
-    ) -> None:
+    def __init__(self, connection: Connection, admin: Admin, topic: str) -> None:
         ensure_topic(admin, topic, 1, COMPACTED, "Read", "Write", "DescribeConfigs")
-        if (policy := topic_settings(admin, topic)["cleanup.policy"]) != "compact":
+        if (policy := patiently(lambda: admin.topic_settings(topic))["cleanup.policy"]) != "compact":
             raise UserError(
                 f"{topic} has cleanup.policy={policy}, which would lose the map; set it to compact"
             )
-        self._connection, self._consumer = connection, consumer
-        self._partition = TopicPartition(topic, 0)
+        self._connection, self._admin, self._topic = connection, admin, topic
         self._end = 0
 
     def read(self) -> tuple[dict[Local, int], int]:
         """The map, and the least global id never issued."""
-        start = self._consumer.beginning_offsets([self._partition])[self._partition]
+        start = patiently(lambda: self._admin.offsets(self._topic, [0], "earliest"))[0]
         self._end = self._find_end()
         ids, next_id = {}, 0
-        for messages in read_range(self._connection, self._consumer, self._partition, start, self._end):
-            for message in (message for message in messages if message.value is not None):
-                try:
-                    entry = msgspec.json.decode(message.value, type=Entry)
-                except msgspec.DecodeError:
-                    raise StateError(
-                        f"{message.topic} holds something other than a map of clusters at offset "
-                        f"{message.offset}; name another topic with --clusters-topic"
-                    ) from None
-                ids[Local(entry.partition, entry.cluster)] = entry.global_cluster
-                next_id = max(next_id, entry.next_id)
+        with self._connection.reader(self._topic) as reader:
+            for messages in read_range(reader, 0, start, self._end):
+                for value, offset in zip(messages.values, messages.offsets, strict=True):
+                    if value is not None:
+                        entry = self._decode(value, offset)
+                        ids[Local(entry.partition, entry.cluster)] = entry.global_cluster
+                        next_id = max(next_id, entry.next_id)
         return ids, next_id
 
     def is_current(self) -> bool:
@@ -63,22 +53,23 @@ class ClusterMap:
         return self._find_end() == self._end
 
     def write(self, changes: Mapping[Local, int], next_id: int) -> None:
-        producer = self._connection.producer()  # changes are rare, so none is kept open
-        try:
-            receipts = [
-                producer.send(
-                    self._partition.topic,
-                    msgspec.json.encode(Entry(*local, cluster, next_id)),
-                    b"%d/%d" % local,
-                    partition=0,
-                )
-                for local, cluster in sorted(changes.items())
-            ]
-            for receipt in receipts:
-                receipt.get(CONNECT_SECONDS)
-        finally:
-            drop(producer)
+        entries: list[Message] = [
+            (b"%d/%d" % local, msgspec.json.encode(Entry(*local, cluster, next_id)), [])
+            for local, cluster in sorted(changes.items())
+        ]
+        with self._connection.producer() as producer:  # changes are rare, so none is kept open
+            producer.send(self._topic, 0, entries)
+            producer.flush(REQUEST_SECONDS)
         self._end += len(changes)
 
+    def _decode(self, value: bytes, offset: int) -> Entry:
+        try:
+            return msgspec.json.decode(value, type=Entry)
+        except msgspec.DecodeError:
+            raise StateError(
+                f"{self._topic} holds something other than a map of clusters at offset {offset}; "
+                "name another topic with --clusters-topic"
+            ) from None
+
     def _find_end(self) -> int:
-        return int(self._consumer.end_offsets([self._partition])[self._partition])
+        return self._admin.offsets(self._topic, [0], "latest")[0]

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
-from typing import NamedTuple, Protocol
+from functools import partial
+from itertools import chain, groupby, pairwise, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from idestream_core.arrays import Ints
 from idestream_core.data.batch import Batch, Fault
 from idestream_core.data.columnar import from_bytes, from_numpy
 from idestream_core.data.records import (
     MAX_RECORD_BYTES,
     RecordError,
-    json_batches,
     object_batches,
     parse_json,
+    with_readings,
 )
 from idestream_core.errors import UserError
 from idestream_core.transport.frames import TOO_LARGE, read_frame
 from idestream_core.transport.registry import PREFIX_BYTES, SCHEMA_HEADER, SchemaRegistry, UnknownSchema
-from idestream_core.transport.wire import Format, Headers
+from idestream_core.transport.scanning.json import read_json
+from idestream_core.transport.wire import Format, Headers, Messages
 
 _MERGED_BYTES = 8 << 20  # frames are joined into batches of about this size, to share the cost of a call
 MAX_KEY_BYTES = 64_000  # the key goes with each output, which must still fit a message
@@ -38,41 +41,32 @@ _LONG_KEY = Fault("too_large", f"the message's key is longer than {MAX_KEY_BYTES
 _UNKNOWN_SCHEMA = Fault("unknown_schema", "the message names a schema that the registry does not have")
 _NEEDS_REGISTRY = Fault(
     "needs_registry",
-    "the message looks like Avro or Protobuf in Schema Registry framing; Avro is read with --schema-registry",
+    "the message looks like Avro or Protobuf in Schema Registry framing, which needs --schema-registry",
 )
 
 # None for JSON; another format's name; a schema's id and where the record starts; or why it is unusable.
 _Mark = str | tuple[bytes, int] | Fault | None
+_Read = Callable[[Sequence[bytes], Ints], Iterator[Batch]]  # from values and their offsets
 
 
 class UnsupportedFormat(UserError):
     """The topic holds a format that is not read. Rejecting its messages would drain it."""
 
 
-class Message(Protocol):
-    @property
-    def offset(self) -> int: ...
-    @property
-    def key(self) -> bytes | None: ...
-    @property
-    def value(self) -> bytes | None: ...
-    @property
-    def headers(self) -> Headers: ...
-
-
 class Decoded(NamedTuple):
-    """Whole messages of one format. The batch has each record's offset and key."""
+    """Messages of one format. The batch has each record's offset and key."""
 
     batch: Batch
     format: Format
+    ends_message: bool = True  # else the rest of a frame follows
 
 
 class _Run(NamedTuple):
     """Consecutive messages that are read in one way."""
 
     format: Format
-    messages: list[Message]
-    parse: Callable[[Message], object] | None = None  # where a message is not plain JSON or a frame
+    messages: Messages
+    read: _Read | None = None  # None for frames
 
 
 class Decoder:
@@ -82,66 +76,85 @@ class Decoder:
         self._registry = registry
         self._refuse = refuse
 
-    def decode(self, messages: Sequence[Message]) -> Iterator[Decoded]:
+    def decode(self, messages: Messages) -> Iterator[Decoded]:
         """Batches for consecutive messages of one partition. An unreadable message is one record at fault.
 
         RegistryUnavailable and UnsupportedFormat are raised before the first batch.
         """
-        runs = [self._run(mark, list(group)) for mark, group in groupby(messages, _mark)]
-        return (
-            Decoded(batch, run.format)
-            for run in runs
-            for batch in (_frame_batches(run.messages) if run.format == "arrow" else _record_batches(run))
-        )
+        runs = [self._run(mark, part) for mark, part in _by_mark(messages)]
+        return chain.from_iterable(map(_decoded, runs))
 
-    def _run(self, mark: _Mark, messages: list[Message]) -> _Run:
+    def _run(self, mark: _Mark, messages: Messages) -> _Run:
         if mark is None:
-            return _Run("json", messages)
+            return _Run("json", messages, read_json)
         if mark == "arrow":
             return _Run("arrow", messages)
         if isinstance(mark, Fault):
-            return _Run("json", messages, lambda _: mark)
+            return _Run("json", messages, _each(lambda _: mark))
         if isinstance(mark, str):
             return self._unsupported(mark, messages)
         schema_id, start = mark
         if self._registry is None:
-            return _Run("json", messages, lambda message: _without_registry(_value(message)[start:]))
+            return _Run("json", messages, _each(lambda value: _without_registry(value[start:])))
         try:
-            kind, read = self._registry.schema(schema_id)
+            schema = self._registry.schema(schema_id)
         except UnknownSchema:
-            return _Run("json", messages, lambda _: _UNKNOWN_SCHEMA)
-        if kind == "JSON":
-            return _Run("json-schema", messages, lambda message: parse_json(_value(message)[start:]))
-        if read is None:
-            return self._unsupported(kind.capitalize(), messages)
-        return _Run("avro", messages, lambda message: read(_value(message)[start:]))
+            return _Run("json", messages, _each(lambda _: _UNKNOWN_SCHEMA))
+        if schema is None:
+            return self._unsupported("The registry's kind of schema", messages)
+        return _Run(schema.format, messages, partial(schema.batches, schema_id, start))
 
-    def _unsupported(self, name: str, messages: list[Message]) -> _Run:
-        detail = f"{name} is not read; the formats are JSON, Arrow, and Avro or JSON with a Schema Registry"
+    def _unsupported(self, name: str, messages: Messages) -> _Run:
+        detail = f"{name} is not read; the formats are JSON, Arrow, and those of a Schema Registry"
         if self._refuse:
-            raise UnsupportedFormat(f"offset {messages[0].offset}: {detail}")
-        return _Run("json", messages, lambda _: Fault("unsupported_format", detail))
+            raise UnsupportedFormat(f"offset {messages.offsets[0]}: {detail}")
+        return _Run("json", messages, _each(lambda _: Fault("unsupported_format", detail)))
 
 
-def _value(message: Message) -> bytes:
-    return message.value or b""
+def _each(parse: Callable[[bytes], object]) -> _Read:
+    return lambda values, offsets: object_batches(map(parse, values), offsets, values)
 
 
-def _mark(message: Message) -> _Mark:
-    """What a message says of its format."""
-    value, key = message.value, message.key
+def _by_mark(messages: Messages) -> Iterator[tuple[_Mark, Messages]]:
+    if not messages:
+        return
+    keys, values, headers = messages.keys, messages.values, messages.headers
+    if _are_alike(messages):
+        yield _mark(keys[0], values[0], None), messages
+        return
+    start = 0
+    for mark, same in groupby(map(_mark, keys, values, headers)):
+        stop = start + len(list(same))
+        yield mark, messages.slice(start, stop)
+        start = stop
+
+
+def _are_alike(messages: Messages) -> bool:
+    """Most topics hold one format without headers, which shows without a call for each message."""
+    values: list[Any] = messages.values
+    if any(messages.headers) or not all(values):
+        return False
+    if max(map(len, filter(None, messages.keys)), default=0) > MAX_KEY_BYTES:
+        return False
+    start = values[0][: 1 if values[0][0] == ord("{") else PREFIX_BYTES]
+    return len(values[0]) >= PREFIX_BYTES and all(map(bytes.startswith, values, repeat(start)))
+
+
+def _mark(key: bytes | None, value: bytes | None, headers: Headers | None) -> _Mark:
+    """What a message says of its format. A schema's id outranks a content type."""
     if key and len(key) > MAX_KEY_BYTES:
         return _LONG_KEY
     if not value:
         return None
-    for header, content in message.headers:
+    named = None
+    for header, content in headers or ():
         if header == SCHEMA_HEADER and content:
             return content, 0
-        if header.lower() == "content-type" and content and (named := _named_format(content)):
-            return named
-    if value[0] == 0 and len(value) >= PREFIX_BYTES:
+        if header.lower() == "content-type" and content:
+            named = _named_format(content)
+    if value[0] == 0 and len(value) >= PREFIX_BYTES and named in (None, "Protobuf"):
         return value[:PREFIX_BYTES], PREFIX_BYTES
-    return "arrow" if value[0] == 0xFF and value.startswith(_FRAME_START) else None
+    return named or ("arrow" if value.startswith(_FRAME_START) else None)
 
 
 def _named_format(content_type: bytes) -> str | None:
@@ -154,54 +167,54 @@ def _without_registry(payload: bytes) -> object:
     return parsed if isinstance(parsed, dict) else _NEEDS_REGISTRY
 
 
-def _record_batches(run: _Run) -> Iterator[Batch]:
-    messages, start = run.messages, 0
-    offsets = np.array([message.offset for message in messages])
-    keys = from_bytes([message.key for message in messages])
-    values = [message.value or b"" for message in messages]
-    batches = (
-        object_batches(map(run.parse, messages), offsets, values)
-        if run.parse
-        else json_batches(values, offsets)
+def _decoded(run: _Run) -> Iterator[Decoded]:
+    messages = run.messages
+    if run.read is None:
+        for batch in _frame_batches(messages):
+            for part, following in pairwise(chain(with_readings(batch), [None])):
+                assert part is not None
+                yield Decoded(part, run.format, ends_message=following is None)
+        return
+    keys, start = from_bytes(messages.keys), 0
+    values: list[Any] = (
+        messages.values if all(messages.values) else [value or b"" for value in messages.values]
     )
-    for batch in batches:
-        yield replace(batch, keys=keys.slice(start, batch.size))
+    for batch in run.read(values, np.array(messages.offsets)):
+        yield Decoded(replace(batch, keys=keys.slice(start, batch.size)), run.format)
         start += batch.size
 
 
-def _frame_batches(messages: list[Message]) -> Iterator[Batch]:
+def _frame_batches(messages: Messages) -> Iterator[Batch]:
     tables: list[pa.Table] = []
-    sources: list[Message] = []
+    sources: list[tuple[bytes | None, int]] = []
     held = 0
-    for message in messages:
-        table = _frame(message)
+    for key, value, offset in zip(messages.keys, messages.values, messages.offsets, strict=True):
+        table = _frame(key or b"", value or b"")
         if tables and (isinstance(table, Fault) or held > _MERGED_BYTES or table.schema != tables[0].schema):
             yield _joined(tables, sources)
             tables, sources, held = [], [], 0
         if isinstance(table, Fault):
-            yield Batch(1, pa.table({}), {0: table}, from_bytes([message.key]), np.array([message.offset]))
+            yield Batch(1, pa.table({}), {0: table}, from_bytes([key]), np.array([offset]))
         elif table.num_rows:
             tables.append(table)
-            sources.append(message)
-            held += table.get_total_buffer_size() + table.num_rows * (
-                table.num_columns + len(message.key or b"")
-            )
+            sources.append((key, offset))
+            held += table.get_total_buffer_size() + table.num_rows * (table.num_columns + len(key or b""))
     if tables:
         yield _joined(tables, sources)
 
 
-def _frame(message: Message) -> pa.Table | Fault:
+def _frame(key: bytes, value: bytes) -> pa.Table | Fault:
     try:
-        table = read_frame(_value(message))
-        if table.num_rows * len(message.key or b"") > MAX_RECORD_BYTES:  # each record gets the key
+        table = read_frame(value)
+        if table.num_rows * len(key) > MAX_RECORD_BYTES:  # each record gets the key
             raise RecordError(TOO_LARGE)
     except RecordError as error:
-        return error.fault._replace(payload=message.value)
+        return error.fault._replace(payload=value)
     return table
 
 
-def _joined(tables: list[pa.Table], messages: list[Message]) -> Batch:
+def _joined(tables: list[pa.Table], sources: list[tuple[bytes | None, int]]) -> Batch:
     source = np.repeat(np.arange(len(tables)), [table.num_rows for table in tables])
-    keys = from_bytes([message.key for message in messages]).take(from_numpy(source))
-    offsets = np.array([message.offset for message in messages])[source]
-    return Batch(len(source), pa.concat_tables(tables), keys=keys, positions=offsets)
+    keys, offsets = zip(*sources, strict=True)
+    each_key = from_bytes(keys).take(from_numpy(source))
+    return Batch(len(source), pa.concat_tables(tables), keys=each_key, positions=np.array(offsets)[source])

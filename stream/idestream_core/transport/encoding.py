@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
@@ -45,8 +45,8 @@ def encode_records(table: pa.Table, format: Format, keys: Column | None = None) 
     ]
 
 
-def encode_outputs(decoded: Decoded, result: Result, partition: int) -> list[Outgoing]:
-    """Outputs with their input's key, `partition` and `offset`: a frame for a frame, else JSON messages."""
+def encode_outputs(decoded: Decoded, result: Result, stamp: Mapping[str, int]) -> list[Outgoing]:
+    """Outputs with their input's key, the `stamp` and `offset`: a frame for a frame, else JSON messages."""
     batch, outputs = decoded.batch, result.outputs
     assert batch.positions is not None
     assert batch.keys is not None
@@ -54,7 +54,8 @@ def encode_outputs(decoded: Decoded, result: Result, partition: int) -> list[Out
         return []
     source = np.repeat(result.accepted, outputs.num_rows // len(result.accepted))
     offsets = batch.positions[source]
-    outputs = outputs.append_column("partition", from_numpy(np.full(len(source), partition, np.int32)))
+    for name, value in stamp.items():
+        outputs = outputs.append_column(name, from_numpy(np.full(len(source), value, np.int32)))
     outputs = outputs.append_column("offset", from_numpy(offsets))
     if decoded.format != "arrow":
         return encode_records(outputs, "json", batch.keys.take(from_numpy(source)))

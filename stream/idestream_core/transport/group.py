@@ -2,40 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
-
-from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition, errors
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from idestream_core.errors import UserError
 from idestream_core.transport.checkpoints import CheckpointLog, Note, Progress
-from idestream_core.transport.client import Connection, patiently
+from idestream_core.transport.client import LARGEST_MESSAGE, RANGE_WAIT_MS, Connection, drop, patiently
+from idestream_core.transport.clients.failures import Denied, MissingAcl, Setback
+from idestream_core.transport.clients.interface import Admin, GroupMember, Offset, Place, Reader, Topic
 from idestream_core.transport.positions import Start, find_offsets
 from idestream_core.transport.reading import read_range
 from idestream_core.transport.topics import (
     COMPACTED,
-    MissingAcl,
-    Topic,
+    POLICY,
     ensure_topic,
     find_topic,
     grow_topic,
     require_topic,
-    topic_settings,
 )
 from idestream_core.transport.transaction import Writer
 
 if TYPE_CHECKING:
-    from kafka.consumer.fetcher import ConsumerRecord
-
     from idestream_core.transport.layout import Layout
+    from idestream_core.transport.wire import Messages
 
+T = TypeVar("T")
 
-PROTOCOL = "idestream"  # what workers call their assignor; the broker admits no member without it
-LARGEST_MESSAGE = 1 << 20  # the client's default limit
 MESSAGE_OVERHEAD = 0.1  # the share of a message's limit that is left for its key and framing
-PROBE_MS = 3000
-_LOG = {"cleanup.policy": "delete"}
+_LOG = {POLICY: "delete"}
 
 
 class Committed(NamedTuple):
@@ -43,72 +38,119 @@ class Committed(NamedTuple):
     note: Note | None  # None: not committed by a worker
 
 
+class Standing(NamedTuple):
+    """Where things stand for one partition."""
+
+    partition: int
+    committed: Committed | None
+    checkpoints: range  # the offsets that its checkpoint topic holds, open transactions included
+    input: range
+
+    @property
+    def writer(self) -> str | None:
+        """Of its last transaction. Release 0.1.0 had one for each partition."""
+        note = self.committed and self.committed.note
+        return (note.writer or str(self.partition)) if note and note.saved else None
+
+
 class Group:
-    """Holds the clients that are not a member of the group."""
+    """Holds the clients that are not a member of the group, and makes them when they are needed."""
 
     def __init__(self, connection: Connection, layout: Layout) -> None:
         self.connection = connection
         self.layout = layout
         self.input = Topic(layout.topic, "", 0, 0)
+        self.checkpoints_id = ""
+        self.retention_seconds: float | None = None  # of the input
         self._largest = dict[str, int]()
-        with ExitStack() as clients:
-            self._admin = clients.enter_context(connection.admin())
-            self._reader = clients.enter_context(connection.consumer())
-            self._clients = clients.pop_all()
+        self._open_admin: Admin | None = None
+        self._readers: dict[str, Reader] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._clients.close()
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        clients = [self._open_admin, *self._readers.values()]
+        self._open_admin, self._readers = None, {}
+        drop(*clients)
+
+    def patiently(self, request: Callable[[], T]) -> T:
+        return patiently(request, self.disconnect)
 
     def prepare(self) -> None:
         """Refuse what would lose data or disturb another application, and create what is missing."""
-        patiently(self.prepare_once)
-
-    def prepare_once(self) -> None:
-        """As `prepare`, for a caller who tries again by itself."""
         layout = self.layout
-        known, self.input = self.input, require_topic(self._admin, layout.topic, "Read", "DescribeConfigs")
-        if known.id not in ("", self.input.id):
-            raise UserError(
-                f"the topic {layout.topic} was replaced; go on with `idestream reset --keep-model`"
-            )
-        if "compact" in topic_settings(self._admin, layout.topic)["cleanup.policy"]:
+        self.input = self._same_input("Read", "DescribeConfigs")
+        settings = self._admin.topic_settings(layout.topic)
+        if "compact" in settings.get(POLICY, ""):
             raise UserError(
                 f"{layout.topic} is compacted, so its records cannot be replayed after a crash; "
                 "read a topic with cleanup.policy=delete"
             )
+        retention_ms = int(settings.get("retention.ms") or -1)
+        self.retention_seconds = retention_ms / 1000 if retention_ms >= 0 else None
         self._refuse_strangers()
         for name in (layout.assignments, layout.events, layout.rejects):
-            self._provide(name, self.input.partitions, _LOG, "Write")
-        self._provide(layout.checkpoints, self.input.partitions, COMPACTED, "Write", "Read")
+            self._provide(name, _LOG, "Write")
+        self.checkpoints_id = self._provide(layout.checkpoints, COMPACTED, "Write", "Read").id
+
+    def check_topics(self) -> None:
+        """Call it between reading and committing: offsets mean nothing in another topic of the same name."""
+        self._same_input()
+        checkpoints = find_topic(self._admin, self.layout.checkpoints, "Read")
+        if checkpoints is None or checkpoints.id != self.checkpoints_id:
+            raise Setback(f"the topic {self.layout.checkpoints} was deleted")
 
     def begin(self, start: Start) -> None:
         """Fix where a new group begins. Partitions added later have no offset, and are read whole."""
         if start == "earliest" or self.exists():
             return
         note = Note(read_from=0, saved=False).encode()
-        found = find_offsets(self._reader, self._sources(), start)
-        offsets = {source: OffsetAndMetadata(offset, note) for source, offset in found.items()}
-        for error in self._admin.alter_group_offsets(self.layout.group, offsets).values():
-            if error is not errors.NoError and not self.members():  # a member has been quicker
-                raise error(self.layout.group)
+        offsets = {number: Offset(at, note) for number, at in self.offsets_at(start, self.partitions).items()}
+        try:
+            self._admin.commit(self.layout.group, self.layout.topic, offsets)
+        except Setback:
+            if not self.members():  # else a member has been quicker
+                raise
+
+    @property
+    def partitions(self) -> range:
+        return range(self.input.partitions)
 
     def exists(self) -> bool:
         return bool(self._offsets()) or self._has_checkpoints()
 
-    def members(self) -> int:
-        return len(self._describe()["members"])
+    def members(self) -> list[GroupMember]:
+        with suppress(Denied):
+            found = self._admin.group(self.layout.group)
+            if not found.granted or "READ" in found.granted:
+                return found.members
+        raise MissingAcl("Read", "group", self.layout.group)
 
-    def source(self, partition: int) -> TopicPartition:
-        return TopicPartition(self.layout.topic, partition)
+    def offsets_at(self, start: Start, partitions: Collection[int]) -> dict[int, int]:
+        return find_offsets(self._admin, self.layout.topic, partitions, start)
 
-    def offset_at(self, start: Start, partition: int) -> int:
-        return find_offsets(self._reader, [self.source(partition)], start)[self.source(partition)]
+    def checkpoint_ends(self, partitions: Collection[int]) -> dict[int, int]:
+        return self._admin.offsets(self.layout.checkpoints, partitions, "written")
 
-    def high_watermark(self, partition: int) -> int:
-        return self._offset(self.source(partition), OffsetSpec.LATEST)
+    def standings(self, partitions: Collection[int]) -> list[Standing]:
+        """Asked in this order, each answer covers all that the one before it refers to."""
+        committed = self._offsets()
+        checkpoints, input = (
+            self._held(topic, partitions) for topic in (self.layout.checkpoints, self.layout.topic)
+        )
+        return [
+            Standing(number, committed.get((self.layout.topic, number)), checkpoints[number], input[number])
+            for number in sorted(partitions)
+        ]
+
+    def positions(self) -> dict[int, int]:
+        """Where each partition goes on, by the group's offsets."""
+        first = self.offsets_at("earliest", self.partitions)
+        return first | {number: at.offset for (_, number), at in self._offsets().items() if number in first}
 
     def progress_at(self, offset: int) -> Progress:
         """Of a partition that begins here."""
@@ -123,67 +165,69 @@ class Group:
                 "give each group its own --checkpoints-topic"
             )
 
-    def ends(self, partitions: list[int]) -> dict[int, int]:
-        """Where the committed input ends. It raises within seconds if the brokers are away."""
-        found = self._reader.end_offsets([self.source(partition) for partition in partitions], PROBE_MS)
-        return {source.partition: offset for source, offset in found.items()}
+    def writer(self, name: str) -> Writer:
+        return Writer(self.connection, self.layout, name, min(self._largest.values()))
 
-    def committed(self, partition: int) -> Committed | None:
-        return self._offsets().get(self.source(partition))
+    def read_input(self, partition: int, start: int, end: int) -> Iterator[Messages]:
+        return self._read(self.layout.topic, partition, start, end)
 
-    def positions(self) -> dict[int, int]:
-        """Where each partition goes on, by the group's offsets."""
-        first = find_offsets(self._reader, self._sources(), "earliest")
-        committed = {source: found.offset for source, found in self._offsets().items() if source in first}
-        return {source.partition: offset for source, offset in (first | committed).items()}
-
-    def writer(self, partition: int) -> Writer:
-        largest = min(self._largest.values())
-        return Writer(self.connection, self.layout.transactional_id(partition), largest)
-
-    def read_input(self, partition: int, start: int, end: int) -> Iterator[list[ConsumerRecord]]:
-        return read_range(self.connection, self._reader, self.source(partition), start, end)
-
-    def read_checkpoints(self, partition: int, start: int = 0) -> CheckpointLog:
-        """Call it with the partition's writer in hand, so that the last owner's transaction is settled."""
-        where = TopicPartition(self.layout.checkpoints, partition)
-        found = CheckpointLog(int(self._largest[where.topic] * (1 - MESSAGE_OVERHEAD)))
-        found.end = self._offset(where, OffsetSpec.LATEST)
-        start = max(start, self._offset(where, OffsetSpec.EARLIEST))
-        for messages in read_range(self.connection, self._reader, where, start, found.end):
-            for message in messages:
-                found.add(message)
-        if self._offset(where, OffsetSpec.LATEST) != found.end:
-            raise errors.ProducerFencedError(f"another worker has written to {where.topic}")
+    def read_checkpoints(self, standing: Standing, start: int = 0) -> CheckpointLog:
+        """It waits for the outcome of an open transaction, so fence the writers that have gone first."""
+        topic, held = self.layout.checkpoints, standing.checkpoints
+        found = CheckpointLog(int(self._largest[topic] * (1 - MESSAGE_OVERHEAD)))
+        found.end = held.stop
+        for messages in self._read(topic, standing.partition, max(start, held.start), held.stop):
+            for key, value, offset in zip(messages.keys, messages.values, messages.offsets, strict=True):
+                found.add(key or b"", value, offset)
         return found
 
-    def _provide(self, name: str, partitions: int, wanted: dict[str, str], *operations: str) -> None:
+    @property
+    def _admin(self) -> Admin:
+        self._open_admin = self._open_admin or self.connection.clients.admin()
+        return self._open_admin
+
+    def _read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Messages]:
+        if start < end:
+            if topic not in self._readers:
+                self._readers[topic] = self.connection.clients.reader(topic, RANGE_WAIT_MS)
+            yield from read_range(self._readers[topic], partition, start, end)
+
+    def _held(self, topic: str, partitions: Collection[int]) -> dict[int, range]:
+        places: tuple[Place, Place] = ("earliest", "written")
+        first, end = (self._admin.offsets(topic, partitions, place) for place in places)
+        return {number: range(first[number], end[number]) for number in partitions}
+
+    def _same_input(self, *operations: str) -> Topic:
+        found = require_topic(self._admin, self.layout.topic, *operations)
+        if self.input.id not in ("", found.id):
+            raise UserError(f"the topic {found.name} was replaced; go on with `idestream reset --keep-model`")
+        return found
+
+    def _provide(self, name: str, wanted: dict[str, str], *operations: str) -> Topic:
+        _, _, partitions, replicas, _ = self.input
         topic = ensure_topic(
-            self._admin,
-            name,
-            partitions,
-            wanted,
-            *operations,
-            "DescribeConfigs",
-            replicas=self.input.replicas,
+            self._admin, name, partitions, wanted, *operations, "DescribeConfigs", replicas=replicas
         )
-        settings = topic_settings(self._admin, name)
-        if (policy := settings["cleanup.policy"]) != (right := wanted["cleanup.policy"]):
+        settings = self._admin.topic_settings(name)
+        if (policy := settings.get(POLICY, "delete")) != (right := wanted[POLICY]):
             raise UserError(
                 f"{name} has cleanup.policy={policy}, under which Kafka would discard what we still need; "
                 f"set it to {right}, or name another topic"
             )
         grow_topic(self._admin, topic, partitions)
-        self._largest[name] = min(int(settings["max.message.bytes"]), LARGEST_MESSAGE)
+        self._largest[name] = min(int(settings.get("max.message.bytes") or LARGEST_MESSAGE), LARGEST_MESSAGE)
+        return topic
 
     def _refuse_strangers(self) -> None:
-        found, offsets = self._describe(), self._offsets()
-        topics = {source.topic for source in offsets}
-        for member in found["members"]:
-            if isinstance(subscription := member["member_metadata"], dict):
-                topics.update(subscription["topics"])
-        if found["members"] and found["protocol_data"] not in ("", PROTOCOL):
-            sign = f"has a member called {found['members'][0]['client_id']}"
+        """A worker makes the checkpoint topic before it joins, so any member without it is no worker."""
+        members, offsets = self.members(), self._offsets()
+        topics = {topic for topic, _ in offsets}.union(*(member.topics for member in members))
+        if (
+            members
+            and not self.checkpoints_id
+            and not find_topic(self._admin, self.layout.checkpoints, "Read")
+        ):
+            sign = f"has a member called {members[0].client_id}"
         elif others := topics - {self.layout.topic}:
             sign = f"reads the topic {min(others)}"
         elif any(note is None for _, note in offsets.values()) and not self._has_checkpoints():
@@ -194,33 +238,14 @@ class Group:
             f"another application uses the group {self.layout.group}: it {sign}; choose another --group"
         )
 
-    def _sources(self) -> list[TopicPartition]:
-        return [self.source(partition) for partition in range(self.input.partitions)]
-
-    def _describe(self) -> dict[str, Any]:
-        group = self.layout.group
-        found: dict[str, Any] = self._about_group(lambda: self._admin.describe_groups([group]))
-        if (granted := found.get("authorized_operations")) and "READ" not in granted:
-            raise MissingAcl("Read", "group", group)
-        return found
-
-    def _offsets(self) -> dict[TopicPartition, Committed]:
-        group = self.layout.group
-        found = self._about_group(lambda: self._admin.list_group_offsets(group))
-        return {source: Committed(at.offset, Note.decode(at.metadata)) for source, at in found.items()}
-
-    def _about_group(self, request: Callable[[], Any]) -> Any:
+    def _offsets(self) -> dict[tuple[str, int], Committed]:
         try:
-            return patiently(request)[self.layout.group]
-        except errors.GroupAuthorizationFailedError:
+            found = self._admin.committed(self.layout.group)
+        except Denied:
             raise MissingAcl("Read", "group", self.layout.group) from None
+        return {where: Committed(at.offset, Note.decode(at.metadata)) for where, at in found.items()}
 
     def _has_checkpoints(self) -> bool:
         if (topic := find_topic(self._admin, self.layout.checkpoints, "Read")) is None:
             return False
-        ends = self._reader.end_offsets([TopicPartition(topic.name, p) for p in range(topic.partitions)])
-        return any(ends.values())
-
-    def _offset(self, where: TopicPartition, which: OffsetSpec) -> int:
-        """Asked of the admin client, for which the latest is the high watermark, open transactions or not."""
-        return int(patiently(lambda: self._admin.list_partition_offsets({where: which}))[where].offset)
+        return any(self._admin.offsets(topic.name, range(topic.partitions), "latest").values())

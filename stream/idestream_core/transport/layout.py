@@ -45,5 +45,5 @@ class Layout:
                 options += [f"--{role}-topic", name]
         return options
 
-    def transactional_id(self, partition: int) -> str:
-        return f"{self.group}.{self.topic}.{partition}"
+    def transactional_id(self, writer: str) -> str:
+        return f"{self.group}.{self.topic}.{writer}"

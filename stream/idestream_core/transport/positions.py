@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
 
 from idestream_core.errors import SettingError
 
 if TYPE_CHECKING:
-    from kafka import KafkaConsumer, TopicPartition
+    from idestream_core.transport.clients.interface import Admin
 
 Start = Literal["earliest", "latest"] | int  # a time is in milliseconds since the epoch
 
@@ -30,13 +30,9 @@ def parse_start(text: str) -> Start:
     return max(0, int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
 
 
-def find_offsets(
-    consumer: KafkaConsumer, partitions: Sequence[TopicPartition], start: Start
-) -> dict[TopicPartition, int]:
-    if start == "earliest":
-        return dict(consumer.beginning_offsets(partitions))
-    offsets = dict(consumer.end_offsets(partitions))
-    if start != "latest":
-        found = consumer.offsets_for_times(dict.fromkeys(partitions, start))
-        offsets |= {partition: first.offset for partition, first in found.items() if first is not None}
-    return offsets
+def find_offsets(admin: Admin, topic: str, partitions: Collection[int], start: Start) -> dict[int, int]:
+    """A time after the last message stands for the end."""
+    if not isinstance(start, int):
+        return admin.offsets(topic, partitions, start)
+    ends = admin.offsets(topic, partitions, "latest")
+    return ends | {number: at for number, at in admin.offsets(topic, partitions, start).items() if at >= 0}

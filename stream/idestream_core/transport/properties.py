@@ -1,4 +1,4 @@
-"""Client properties, spelt as for the Java client, librdkafka or kafka-python.
+"""Client properties, spelt as for the Java client, librdkafka or kafka-python, under librdkafka's names.
 
 No message here quotes a value, since any of them may be a secret.
 """
@@ -6,62 +6,78 @@ No message here quotes a value, since any of them may be a secret.
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
-
-import msgspec
 
 from idestream_core.errors import SettingError
 
 ENVIRONMENT_PREFIX = "IDESTREAM_KAFKA_"
-
-
-class Properties(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """What a user may set, under kafka-python's names. A field with one choice guards exactly-once."""
-
-    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None = None
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
-    sasl_plain_username: str | None = None
-    sasl_plain_password: str | None = None
-    ssl_cafile: str | None = None
-    ssl_certfile: str | None = None
-    ssl_keyfile: str | None = None
-    ssl_password: str | None = None
-    ssl_check_hostname: bool | None = None
-    client_id: str | None = None
-    client_rack: str | None = None
-    client_dns_lookup: Literal["use_all_dns_ips", "resolve_canonical_bootstrap_servers_only"] | None = None
-    compression_type: Literal["none", "gzip", "snappy", "lz4", "zstd"] | None = None
-    request_timeout_ms: int | None = None
-    metadata_max_age_ms: int | None = None
-    connections_max_idle_ms: int | None = None
-    session_timeout_ms: int | None = None
-    heartbeat_interval_ms: int | None = None
-    max_poll_interval_ms: int | None = None
-    transaction_timeout_ms: int | None = None
-    max_request_size: int | None = None
-    acks: Literal["all", "-1"] | None = None
-
+REGISTRY_PREFIX = "schema.registry."
+REGISTRY_URL, REGISTRY_LOGIN = f"{REGISTRY_PREFIX}url", f"{REGISTRY_PREFIX}login"
 
 _ALIASES = {
-    "sasl_mechanisms": "sasl_mechanism",
-    "sasl_username": "sasl_plain_username",
-    "sasl_password": "sasl_plain_password",
-    "ssl_ca_location": "ssl_cafile",
-    "ssl_certificate_location": "ssl_certfile",
-    "ssl_key_location": "ssl_keyfile",
-    "ssl_key_password": "ssl_password",
-    "ssl_truststore_location": "ssl_cafile",
-    "ssl_keystore_location": "ssl_certfile",
+    "sasl.mechanisms": "sasl.mechanism",
+    "sasl.plain.username": "sasl.username",
+    "sasl.plain.password": "sasl.password",
+    "ssl.cafile": "ssl.ca.location",
+    "ssl.truststore.location": "ssl.ca.location",
+    "ssl.certfile": "ssl.certificate.location",
+    "ssl.keyfile": "ssl.key.location",
+    "ssl.password": "ssl.key.password",
+    "compression.codec": "compression.type",
+    "basic.auth.user.info": REGISTRY_LOGIN,
+    "schema.registry.basic.auth.user.info": REGISTRY_LOGIN,
 }
-_JAAS_OPTION = re.compile(r"""(username|password)\s*=\s*(["'])(.*?)(?<!\\)\2""")
+_JAAS_OPTIONS = {
+    "username": "sasl.username",
+    "password": "sasl.password",
+    "clientId": "sasl.oauthbearer.client.id",
+    "clientSecret": "sasl.oauthbearer.client.secret",
+    "scope": "sasl.oauthbearer.scope",
+    "principal": "sasl.kerberos.principal",
+    "keyTab": "sasl.kerberos.keytab",
+    "serviceName": "sasl.kerberos.service.name",
+    "awsProfileName": "aws.profile",
+    "awsRoleArn": "aws.role.arn",
+}
+# Vendors' files carry these. The command's own options decide, or they name Java's classes.
+_UNUSED = re.compile(
+    r"bootstrap\.servers|group\.id|auto\.offset\.reset|(key|value)\.(de)?serializer"
+    r"|sasl\.(client|login)\.callback\.handler\.class|(schema\.registry\.)?basic\.auth\.credentials\.source"
+)
+# By name, the values that are allowed. Those with none, or with one that we set anyway, guard exactly-once.
+_GUARDS = {
+    "acks": "all|-1",
+    "request.required.acks": "all|-1",
+    "enable.idempotence": "true",
+    "enable.auto.commit": "false",
+    "isolation.level": "read_committed",
+    "group.protocol": "classic",
+    **dict.fromkeys(
+        (
+            "transactional.id",
+            "group.instance.id",
+            "partition.assignment.strategy",
+            "enable.partition.eof",
+            "delivery.report.only.error",
+            "allow.auto.create.topics",
+            "metadata.broker.list",
+        ),
+        "(?!)",
+    ),
+}
+_VALUES = {
+    "security.protocol": "PLAINTEXT|SSL|SASL_PLAINTEXT|SASL_SSL",
+    "compression.type": "none|gzip|snappy|lz4|zstd",
+    "client.dns.lookup": "use_all_dns_ips|resolve_canonical_bootstrap_servers_only",
+}
+_JAAS_OPTION = re.compile(r"""(\w+)\s*=\s*(["'])(.*?)(?<!\\)\2""")
 _LINE = re.compile(r"\s*([\w.-]+)\s*[=:]\s*(.*?)\s*")
 
 
-def load_properties(path: Path | None, environment: Mapping[str, str]) -> dict[str, Any]:
-    """Keyword arguments for kafka-python's clients. Variables overrule the file.
+def load_properties(path: Path | None, environment: Mapping[str, str]) -> dict[str, str]:
+    """Variables overrule the file. The client library refuses a name that it does not know.
 
     >>> load_properties(None, {"IDESTREAM_KAFKA_SESSION_TIMEOUT_MS": "45000"})
-    {'session_timeout_ms': 45000}
+    {'session.timeout.ms': '45000'}
     """
     given = _read(path) if path else []
     given += [
@@ -69,16 +85,17 @@ def load_properties(path: Path | None, environment: Mapping[str, str]) -> dict[s
         for name, value in environment.items()
         if name.startswith(ENVIRONMENT_PREFIX)
     ]
-    properties: dict[str, Any] = {}
-    for name, value in given:
-        for field, text in _translate(name, value).items():
-            try:
-                properties |= msgspec.to_builtins(msgspec.convert({field: text}, Properties, strict=False))
-            except msgspec.ValidationError:
-                fault = "has a value that is" if field in Properties.__struct_fields__ else "is"
-                raise SettingError(
-                    f"the client property {name} {fault} not supported; docs/kafka.md lists those that are"
-                ) from None
+    properties: dict[str, str] = {}
+    for written, value in given:
+        name = re.sub(r"[_-]", ".", written.lower())
+        for field, text in _translate(_ALIASES.get(name, name), value).items():
+            allowed = r"\d+" if field.endswith((".ms", ".bytes", ".size")) else _VALUES.get(field, "(?s).*")
+            if not re.fullmatch(_GUARDS.get(field, allowed), text):
+                raise SettingError(f"the client property {written} has a value that is not supported")
+            if field not in _GUARDS:
+                properties[field] = text
+    if "sasl.oauthbearer.token.endpoint.url" in properties:
+        properties.setdefault("sasl.oauthbearer.method", "oidc")
     _check_login(properties)
     return properties
 
@@ -97,32 +114,58 @@ def _read(path: Path) -> list[tuple[str, str]]:
     return pairs
 
 
-def _translate(name: str, value: str) -> dict[str, object]:
-    match re.sub(r"[.-]", "_", name.lower()):
-        case "bootstrap_servers":
-            return {}  # vendors' files carry it; --bootstrap-servers decides
-        case "sasl_jaas_config":
-            return {f"sasl_plain_{key}": text for key, _, text in _JAAS_OPTION.findall(value)}
-        case "ssl_endpoint_identification_algorithm":
-            return {"ssl_check_hostname": value.lower() not in ("", "none")}
-        case "ssl_truststore_type" | "ssl_keystore_type" if value.upper() == "PEM":
+def _translate(name: str, value: str) -> dict[str, str]:
+    match name:
+        case _ if _UNUSED.fullmatch(name):
+            return {}
+        case "sasl.jaas.config":
+            return _from_jaas(value)
+        case "ssl.endpoint.identification.algorithm" | "ssl.check.hostname":
+            is_off = value.lower() in ("", "none", "false", "0")
+            return {"ssl.endpoint.identification.algorithm": "none" if is_off else "https"}
+        case "ssl.truststore.type" | "ssl.keystore.type" if value.upper() == "PEM":
             return {}
         case (
-            "ssl_truststore_type" | "ssl_keystore_type" | "ssl_truststore_password" | "ssl_keystore_password"
+            "ssl.truststore.type" | "ssl.keystore.type" | "ssl.truststore.password" | "ssl.keystore.password"
         ):
             raise SettingError(f"{name}: JKS and PKCS12 stores are not supported; export them as PEM files")
-        case "security_protocol" | "sasl_mechanism" | "sasl_mechanisms" as field:
-            return {_ALIASES.get(field, field): value.upper()}
-        case field:
-            return {_ALIASES.get(field, field): value}
+        case "ssl.keystore.location":
+            return {"ssl.certificate.location": value}
+        case "security.protocol" | "sasl.mechanism":
+            return {name: value.upper()}
+        case _ if name.startswith(REGISTRY_PREFIX) and name not in (REGISTRY_URL, REGISTRY_LOGIN):
+            raise SettingError(
+                f"the client property {name} is not supported; the registry takes a URL and a login"
+            )
+        case _:
+            return {name: value}
 
 
-def _check_login(properties: Mapping[str, Any]) -> None:
-    protocol = properties.get("security_protocol", "PLAINTEXT")
+def _from_jaas(text: str) -> dict[str, str]:
+    """
+    >>> _from_jaas("OAuthBearerLoginModule required clientId='a' extension_logicalCluster='lkc-1';")
+    {'sasl.oauthbearer.client.id': 'a', 'sasl.oauthbearer.extensions': 'logicalCluster=lkc-1'}
+    """
+    options = {name: value for name, _, value in _JAAS_OPTION.findall(text)}
+    found = {_JAAS_OPTIONS[name]: value for name, value in options.items() if name in _JAAS_OPTIONS}
+    extensions = [
+        f"{name.removeprefix('extension_')}={value}"
+        for name, value in options.items()
+        if name.startswith("extension_")
+    ]
+    return found | ({"sasl.oauthbearer.extensions": ",".join(extensions)} if extensions else {})
+
+
+def _check_login(properties: Mapping[str, str]) -> None:
+    protocol = properties.get("security.protocol", "PLAINTEXT")
     for layer in ("sasl", "ssl"):
         # Otherwise records would travel in the clear while the user believes them protected.
         if layer.upper() not in protocol and any(name.startswith(layer) for name in properties):
             raise SettingError(f"{layer}.* properties are set, but security.protocol is {protocol}")
-    login = {"sasl_mechanism", "sasl_plain_username", "sasl_plain_password"}
-    if "SASL" in protocol and not login <= properties.keys():
+    needs_password = properties.get("sasl.mechanism", "PLAIN").startswith(("PLAIN", "SCRAM"))
+    if (
+        "SASL" in protocol
+        and needs_password
+        and not {"sasl.mechanism", "sasl.username", "sasl.password"} <= properties.keys()
+    ):
         raise SettingError(f"{protocol} needs sasl.mechanism, sasl.username and sasl.password")

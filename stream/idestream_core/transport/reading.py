@@ -1,57 +1,79 @@
-"""Read a stretch of one partition to its end, outside any group."""
+"""Read a stretch of one partition to its end, or gather from many what has come."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from kafka import KafkaConsumer, TopicPartition, errors
+from idestream_core.transport.clients.failures import KafkaFailure, Setback
+from idestream_core.transport.clients.interface import Reader
+from idestream_core.transport.wire import Messages
 
-if TYPE_CHECKING:
-    from kafka.consumer.fetcher import ConsumerRecord
+STALL_SECONDS = 12  # without progress for this long, a client counts as lost; an election takes less
+POLL_SECONDS = 0.1
+LINGER_SECONDS = 0.02  # a trickle is gathered for this long, since a commit costs as much as 100 messages
+GATHER_BYTES = 8 << 20  # as they arrive, however many are asked for
+FIRST_POLL_MESSAGES = 16  # until their size is known
+POLL_MESSAGES = 2000  # they arrive compressed, so only their number bounds the memory of a poll
+RANGE_MESSAGES = 10_000
 
-    from idestream_core.transport.client import Connection
 
-STALL_SECONDS = 15  # without progress for this long, the broker counts as lost
-POLL_MS = 100
-POLL_MESSAGES = 256  # they arrive compressed, so only their number bounds the memory of a poll
+class Gatherer:
+    """Polls until it has enough messages or bytes, or nothing more comes."""
+
+    def __init__(self, reader: Reader, linger: float = LINGER_SECONDS) -> None:
+        self.reader = reader
+        self.is_drained = True  # the last gathering took all that had come
+        self._linger = linger
+        self._poll_messages = FIRST_POLL_MESSAGES
+        self._failure: KafkaFailure | None = None  # raised once the messages before it are taken
+
+    def gather(self, most: int) -> dict[int, Messages]:
+        """Up to `most` messages in all, for each partition that has moved."""
+        if self._failure:
+            raise self._failure
+        gathered: dict[int, Messages] = {}
+        count = size = 0
+        deadline, seconds = None, POLL_SECONDS
+        self.is_drained = False
+        while count < most and size < GATHER_BYTES:
+            try:
+                polled = self.reader.poll(min(self._poll_messages, most - count), seconds)
+            except KafkaFailure as failure:
+                self._failure = failure
+                break
+            if not polled:
+                self.is_drained = True
+                break
+            arrived, arrived_size = sum(map(len, polled.values())), sum(one.size for one in polled.values())
+            for partition, messages in polled.items():
+                if (earlier := gathered.setdefault(partition, messages)) is not messages:
+                    earlier.extend(messages)
+            count, size = count + arrived, size + arrived_size
+            if arrived:
+                fitting = GATHER_BYTES // 4 * arrived // max(arrived_size, 1)
+                self._poll_messages = max(1, min(fitting, POLL_MESSAGES))
+            deadline = deadline or time.monotonic() + self._linger
+            seconds = max(0, deadline - time.monotonic())
+        return gathered
 
 
-def read_range(
-    connection: Connection, consumer: KafkaConsumer, partition: TopicPartition, start: int, end: int
-) -> Iterator[list[ConsumerRecord]]:
-    """The committed messages with offsets from `start` up to `end`. It reassigns `consumer`.
+def read_range(reader: Reader, partition: int, start: int, end: int) -> Iterator[Messages]:
+    """The committed messages with offsets from `start` up to `end`.
 
     An empty poll is not the end, and the last offsets may hold no message, so the position decides.
     """
-    consumer.assign([partition])
-    consumer.seek(partition, start)
-    position, moved = start, time.monotonic()
+    if start >= end:
+        return
+    reader.read_from(partition, start)
+    gatherer, position, moved = Gatherer(reader, linger=0), start, time.monotonic()
     try:
         while position < end:
-            try:
-                polled = consumer.poll(POLL_MS, POLL_MESSAGES).get(partition, [])
-            except RuntimeError:
-                consumer.seek(partition, _past_empty_marker(connection, partition, position, end))
-                polled = []
-            if messages := [message for message in polled if message.offset < end]:
-                yield messages
-            if (reached := consumer.position(partition, POLL_MS) or position) > position:
-                position, moved = reached, time.monotonic()
+            if (found := gatherer.gather(RANGE_MESSAGES).get(partition)) is not None:
+                if messages := found.before(end):
+                    yield messages
+                position, moved = found.end, time.monotonic()
             elif time.monotonic() - moved > STALL_SECONDS:
-                raise errors.KafkaTimeoutError(f"{partition.topic} stalled at offset {position}")
+                raise Setback(f"Kafka sends nothing of partition {partition} from offset {position}")
     finally:
-        consumer.unsubscribe()
-
-
-def _past_empty_marker(connection: Connection, partition: TopicPartition, position: int, end: int) -> int:
-    """Compaction leaves empty transaction markers, on which a read_committed poll raises.
-
-    No committed message lies between `position` and that marker, so it is safe to skip to the next
-    message of any kind, which a read_uncommitted consumer finds without raising.
-    """
-    with connection.consumer(isolation_level="read_uncommitted") as scout:
-        for messages in read_range(connection, scout, partition, position + 1, end):
-            return int(messages[0].offset)
-    return end
+        reader.stop(partition)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -14,12 +15,11 @@ from idestream_core.models.clustering.merger import Summary
 from idestream_core.models.registry import model_class
 
 if TYPE_CHECKING:
-    from kafka.consumer.fetcher import ConsumerRecord
-
     from idestream_core.arrays import Floats, Ints
     from idestream_core.models.snapshot import Snapshot
     from idestream_core.pipeline.pipeline import Pipeline
     from idestream_core.pipeline.result import Result
+    from idestream_core.transport.wire import Messages
 
 log = logging.getLogger(__name__)
 
@@ -61,18 +61,17 @@ class Summariser:
         return [(b"%s%d" % (SUMMARY_PREFIX, one.cluster), msgspec.json.encode(one)) for one in summaries]
 
 
-def read_summary(message: ConsumerRecord) -> Summary | None:
-    """The summary in a message of the checkpoint topic, if it holds one."""
-    if not (message.value and (message.key or b"").startswith(SUMMARY_PREFIX)):
-        return None
-    with suppress(msgspec.DecodeError):
-        summary = msgspec.json.decode(message.value, type=Summary)
-        if len(summary.features) == len(summary.centre) == len(summary.spread) == len(summary.units):
-            return summary
-    log.warning(
-        "Skipped an unreadable summary in partition %d at offset %d", message.partition, message.offset
-    )
-    return None
+def read_summaries(messages: Messages, partition: int) -> Iterator[Summary]:
+    """Those among messages of the checkpoint topic."""
+    for key, value, offset in zip(messages.keys, messages.values, messages.offsets, strict=True):
+        if not (value and key and key.startswith(SUMMARY_PREFIX)):
+            continue
+        with suppress(msgspec.DecodeError):
+            summary = msgspec.json.decode(value, type=Summary)
+            if len(summary.features) == len(summary.centre) == len(summary.spread) == len(summary.units):
+                yield summary
+                continue
+        log.warning("Skipped an unreadable summary in partition %d at offset %d", partition, offset)
 
 
 def _summarise(snapshot: Snapshot, result: Result, clusters: Ints, new: set[int], row: int) -> list[Summary]:

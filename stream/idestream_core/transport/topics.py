@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
-
-from kafka import KafkaAdminClient, errors
-from kafka.admin import ConfigResource
+from itertools import combinations
 
 from idestream_core.errors import SettingError, UserError
+from idestream_core.transport.client import patiently
+from idestream_core.transport.clients.failures import AlreadyThere, Denied, Forbidden, MissingAcl, Setback
+from idestream_core.transport.clients.interface import Admin, Topic
 
+log = logging.getLogger(__name__)
+
+POLICY = "cleanup.policy"  # the one setting that a topic must have; any other is a wish
 COMPACTED = {
-    "cleanup.policy": "compact",
+    POLICY: "compact",
     # Kafka compacts closed segments only, and keeps a transaction's marker as long as a tombstone.
     "segment.ms": "600000",
     "segment.bytes": str(64 << 20),
@@ -23,46 +27,29 @@ CLUSTER_DEFAULT = -1
 _NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 
 
-class MissingAcl(UserError):
-    def __init__(self, operation: str, resource: str, name: str) -> None:
-        super().__init__(f"Kafka denied access: this user lacks the ACL {operation} on {resource} {name}")
-
-
-class Topic(NamedTuple):
-    name: str
-    id: str  # changes when a topic is deleted and created again
-    partitions: int
-    replicas: int
-
-
-def find_topic(admin: KafkaAdminClient, name: str, *operations: str) -> Topic | None:
+def find_topic(admin: Admin, name: str, *operations: str) -> Topic | None:
     """Describe a topic, if it exists, and check that the user may do `operations`, such as "Read"."""
     if not _NAME.fullmatch(name):
         raise SettingError(f"{name!r} cannot name a topic: use up to 249 letters, digits, '.', '_' and '-'")
-    [found] = admin.describe_topics([name])
-    error = errors.for_code(found["error_code"])
-    if error is errors.UnknownTopicOrPartitionError:
-        return None
-    if error is errors.TopicAuthorizationFailedError:
-        raise MissingAcl(operations[0] if operations else "Describe", "topic", name)
-    if error is not errors.NoError:
-        raise error(name)
-    if (granted := found.get("authorized_operations")) is not None:
+    try:
+        topic = admin.topic(name)
+    except Denied:
+        raise MissingAcl(operations[0] if operations else "Describe", "topic", name) from None
+    if topic and topic.granted is not None:
         for operation in operations:
-            if operation.upper() not in {allowed.replace("_", "") for allowed in granted}:
+            if operation.upper() not in {allowed.replace("_", "") for allowed in topic.granted}:
                 raise MissingAcl(operation, "topic", name)
-    partitions = found["partitions"]
-    return Topic(name, str(found.get("topic_id")), len(partitions), len(partitions[0]["replica_nodes"]))
+    return topic
 
 
-def require_topic(admin: KafkaAdminClient, name: str, *operations: str) -> Topic:
+def require_topic(admin: Admin, name: str, *operations: str) -> Topic:
     if (topic := find_topic(admin, name, *operations)) is None:
         raise UserError(f"there is no topic {name}; check its name, or create it with `idestream produce`")
     return topic
 
 
 def ensure_topic(
-    admin: KafkaAdminClient,
+    admin: Admin,
     name: str,
     partitions: int,
     settings: Mapping[str, str],
@@ -73,38 +60,45 @@ def ensure_topic(
     if topic := find_topic(admin, name, *operations):
         return topic
     try:
-        with suppress(errors.TopicAlreadyExistsError):  # another process was quicker
-            admin.create_topics(
-                {
-                    name: {
-                        "num_partitions": partitions,
-                        "replication_factor": replicas,
-                        "configs": dict(settings),
-                    }
-                }
-            )
-    except errors.TopicAuthorizationFailedError:
+        with suppress(AlreadyThere):
+            _create(admin, name, partitions, replicas, settings)
+    except Denied:
         raise MissingAcl("Create", "topic", f"{name}; or create it with {partitions} partitions") from None
-    admin.wait_for_topics([name])
-    return require_topic(admin, name, *operations)
+    return patiently(lambda: _led(admin, name, 1, *operations))
 
 
-def grow_topic(admin: KafkaAdminClient, topic: Topic, partitions: int) -> None:
+def grow_topic(admin: Admin, topic: Topic, partitions: int) -> None:
     if topic.partitions >= partitions:
         return
     try:
-        with suppress(errors.InvalidPartitionsError):  # another process was quicker
-            admin.create_partitions({topic.name: partitions})
-    except errors.TopicAuthorizationFailedError:
+        with suppress(AlreadyThere):
+            admin.grow_topic(topic.name, partitions)
+    except Denied:
         raise MissingAcl("Alter", "topic", f"{topic.name}; or raise its partitions to {partitions}") from None
-    if require_topic(admin, topic.name).partitions < partitions:
-        raise errors.StaleMetadata(f"{topic.name} has yet to show its new partitions")
-    admin.wait_for_topics([topic.name])
+    patiently(lambda: _led(admin, topic.name, partitions))
 
 
-def topic_settings(admin: KafkaAdminClient, name: str) -> dict[str, str]:
-    """All settings in force, defaults included. Needs DescribeConfigs."""
-    found = admin.describe_configs([ConfigResource("topic", name)], config_filter="all")["topic"][name]
-    if not found:  # the client drops the error code
-        raise errors.UnknownTopicOrPartitionError(name)
-    return {setting: entry["value"] for setting, entry in found.items()}
+def _create(admin: Admin, name: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> None:
+    """A service may forbid some settings, and says which in words of its own. So try with ever fewer."""
+    wishes = [setting for setting in settings if setting != POLICY]
+    choices = [given_up for count in range(len(wishes) + 1) for given_up in combinations(wishes, count)]
+    for given_up in choices:
+        kept = {setting: value for setting, value in settings.items() if setting not in given_up}
+        try:
+            admin.create_topic(name, partitions, replicas, kept)
+        except Forbidden as refusal:
+            if given_up == choices[-1]:
+                raise Forbidden(f"cannot create the topic {name}: {refusal}") from refusal
+        else:
+            if given_up:
+                log.info("%s has the cluster's own %s, since ours was refused", name, " and ".join(given_up))
+            return
+
+
+def _led(admin: Admin, name: str, partitions: int, *operations: str) -> Topic:
+    """The topic, once each of its partitions has a leader that answers."""
+    topic = find_topic(admin, name, *operations)
+    if topic is None or topic.partitions < partitions:
+        raise Setback(f"Kafka has yet to show the partitions of {name}")
+    admin.offsets(name, range(topic.partitions), "earliest")
+    return topic

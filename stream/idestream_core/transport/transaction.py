@@ -1,122 +1,142 @@
-"""Write a partition's results and its next offset in one transaction."""
+"""Write partitions' results, their state and their next offsets in one transaction."""
 
 from __future__ import annotations
 
+import hashlib
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from itertools import accumulate, repeat, takewhile
+from contextlib import contextmanager
 from threading import Thread
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, errors
+from msgspec.structs import replace
 
 from idestream_core.errors import UserError
-from idestream_core.transport.client import TOO_LARGE, drop
-from idestream_core.transport.sending import Message, send_all
-from idestream_core.transport.topics import MissingAcl
+from idestream_core.transport.client import Connection, drop
+from idestream_core.transport.clients.failures import Denied, MissingAcl, Setback, TooLarge
+from idestream_core.transport.clients.interface import TRANSACTION_SECONDS, Offset, Producer
 
 if TYPE_CHECKING:
-    from idestream_core.transport.checkpoints import Entry
-    from idestream_core.transport.client import Connection
+    from idestream_core.transport.checkpoints import Entry, Note
+    from idestream_core.transport.layout import Layout
+    from idestream_core.transport.wire import Message
+
+T = TypeVar("T")
 
 FLUSH_BYTES = 8 << 20  # the client's queue has no bound, and would hold a second copy of a large state
-TRANSACTION_SECONDS = 60  # the longest that a dead worker holds up readers, if none takes over
+
+
+class Share(NamedTuple):
+    """What one partition puts into a transaction."""
+
+    messages: Mapping[str, list[Message]]  # by topic
+    state: list[Entry]  # for the checkpoint topic; it is emptied as it is sent
+    offset: int
+    note: Note
+
+
+def writer_name(member_id: str) -> str:
+    """Every member can tell every other's, and so fence one that has left a transaction open."""
+    return hashlib.sha256(member_id.encode()).hexdigest()[:16]
 
 
 class Writer:
-    """A transactional producer. Creating it fences the last one with its id, and settles what that one left.
+    """A transactional producer. Its first call fences the last one of its name, and settles what that left.
 
-    Close it after any error: kafka-python would send refused offsets again with the next transaction.
+    The clients can wait for ever when a broker is away, so each call runs in a thread that can be left.
+    Close it after any failure: kafka-python would send refused offsets again with the next transaction.
     """
 
-    def __init__(self, connection: Connection, transactional_id: str, largest_message: int) -> None:
-        self._producer = connection.producer(
-            transactional_id=transactional_id,
-            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
-            batch_size=largest_message // 2,
-            linger_ms=1000,  # a commit flushes
-        )
-        self.heard = time.monotonic()  # when a commit last got ahead
-        self._sent: list[tuple[str, list[Any]]] = []
-        try:
-            self._producer.init_transactions()
-        except BaseException as error:
-            self.close()
-            if isinstance(error, errors.TransactionalIdAuthorizationFailedError):
-                raise MissingAcl("Write", "transactional id", transactional_id) from None
-            raise
+    def __init__(self, connection: Connection, layout: Layout, name: str, largest_message: int) -> None:
+        self.name = name
+        self.heard = time.monotonic()  # when a call last got ahead
+        self._connection, self._layout, self._largest_message = connection, layout, largest_message
+        self._producer: Producer | None = None
+        self._closed = False
 
-    def begin(self) -> None:
-        self._producer.begin_transaction()
-
-    def send(self, topic: str, partition: int, messages: Iterable[Message]) -> None:
-        try:
-            receipts = send_all(self._producer, topic, repeat(partition), messages)
-        except TOO_LARGE:
-            raise _too_large(topic) from None
-        self._sent.append((topic, receipts))
+    def fence(self) -> Future[Producer]:
+        return self._start(self._open)
 
     def commit(
-        self,
-        topic: str,
-        state: list[Entry],
-        source: TopicPartition,
-        offset: int,
-        note: str,
-        member: ConsumerGroupMetadata | str,
-    ) -> Future[int]:
-        """Start to write `state`, which is emptied, and to commit. The result is its last message's offset.
+        self, shares: Mapping[int, Share], proof: object | None, check: Callable[[], None] = lambda: None
+    ) -> Future[dict[int, int]]:
+        """The result is each partition's last offset in the checkpoint topic. `check` may still refuse."""
+        return self._start(lambda: self._commit(shares, proof, check))
 
-        The client's calls wait for ever when the broker is away, so they run in a thread that can be left.
-        """
-        outcome: Future[int] = Future()
+    def _commit(
+        self, shares: Mapping[int, Share], proof: object | None, check: Callable[[], None]
+    ) -> dict[int, int]:
+        """The state is in its topic before Kafka checks `proof`. So a new owner, who reads that topic to
+        its end, waits for the outcome of any transaction that can still commit."""
+        producer, layout = self._open(), self._layout
+        written: dict[int, int] = {}
+        with self._naming_sizes():
+            producer.begin()
+            for partition, share in shares.items():
+                for topic, messages in share.messages.items():
+                    if messages:
+                        producer.send(topic, partition, messages)
+            queued = 0
+            for partition, share in shares.items():
+                share.state.reverse()
+                while share.state:
+                    key, value = share.state.pop()
+                    producer.send(layout.checkpoints, partition, [(key, value, [])], track=not share.state)
+                    if (queued := queued + len(value or b"")) > FLUSH_BYTES:
+                        written, queued = written | self._flush(producer), 0
+            written |= self._flush(producer)
+            check()
+            offsets = {
+                partition: Offset(share.offset, replace(share.note, writer=self.name).encode())
+                for partition, share in shares.items()
+            }
+            producer.commit(layout.group, layout.topic, offsets, proof)
+        return written
+
+    def _flush(self, producer: Producer) -> dict[int, int]:
+        written = producer.flush(TRANSACTION_SECONDS)
+        self.heard = time.monotonic()
+        return written
+
+    def _open(self) -> Producer:
+        if self._producer is None and not self._closed:
+            transactional_id = self._layout.transactional_id(self.name)
+            try:
+                self._producer = self._connection.clients.producer(self._largest_message, transactional_id)
+            except Denied:
+                prefix = self._layout.transactional_id("")
+                raise MissingAcl("Write", "transactional ids with the prefix", prefix) from None
+            self.heard = time.monotonic()
+        if self._closed or self._producer is None:
+            self.close()
+            raise Setback("the transaction was given up")
+        return self._producer
+
+    @contextmanager
+    def _naming_sizes(self) -> Iterator[None]:
+        try:
+            yield
+        except TooLarge:
+            raise UserError(
+                f"a message is too large for {self._layout.assignments} or another topic of the group, "
+                "so nothing was committed; raise the topic's max.message.bytes and the client property "
+                "max.request.size"
+            ) from None
+
+    def _start(self, call: Callable[[], T]) -> Future[T]:
+        outcome: Future[T] = Future()
         self.heard = time.monotonic()
 
         def finish() -> None:
             try:
-                while state:
-                    self.send(topic, source.partition, _take_some(state))
-                    last = self._flush()
-                self._producer.send_offsets_to_transaction({source: OffsetAndMetadata(offset, note)}, member)
-                self._producer.commit_transaction()
-                outcome.set_result(last)
+                outcome.set_result(call())
             except Exception as error:
                 outcome.set_exception(error)
 
-        Thread(target=finish, name="commit", daemon=True).start()
+        Thread(target=finish, name="transaction", daemon=True).start()
         return outcome
 
-    def _flush(self) -> int:
-        """The client can report success for a commit whose messages were refused, so look at each first."""
-        self._producer.flush()
-        sent, self._sent = self._sent, []
-        for topic, receipts in sent:
-            _check(topic, receipts)
-        self.heard = time.monotonic()
-        return int(sent[-1][1][-1].value.offset)
-
     def close(self) -> None:
-        drop(self._producer)
-
-
-def _take_some(state: list[Entry]) -> list[Message]:
-    sizes = accumulate(len(value or b"") for _, value in state)
-    count = 1 + sum(1 for _ in takewhile(lambda size: size < FLUSH_BYTES, sizes))
-    taken, state[:count] = state[:count], []
-    return [(key, value, []) for key, value in taken]
-
-
-def _check(topic: str, receipts: list[Any]) -> None:
-    for receipt in receipts:
-        if receipt.value is None:
-            if isinstance(receipt.exception, TOO_LARGE):
-                raise _too_large(topic)
-            raise receipt.exception or errors.KafkaError(f"a message to {topic} was not acknowledged")
-
-
-def _too_large(topic: str) -> UserError:
-    return UserError(
-        f"a message is too large for {topic}, so nothing was committed; "
-        "raise that topic's max.message.bytes and the client property max.request.size"
-    )
+        producer, self._producer, self._closed = self._producer, None, True
+        drop(producer)

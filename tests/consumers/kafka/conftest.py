@@ -8,9 +8,13 @@ from tests.consumers.kafka.site import Site
 
 
 @pytest.fixture
-def site_at(cli, tmp_path, unique, caplog):
+def site_at(cli, tmp_path, unique, caplog, library):
     caplog.set_level(logging.INFO, "idestream_consumers")
-    return lambda address: closing(Site(Connection(address), cli, tmp_path, unique("in"), unique("g")))
+
+    def site_at(address, library=library, group="g"):
+        return closing(Site(Connection(address, library=library), cli, tmp_path, unique("in"), unique(group)))
+
+    return site_at
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """`python -m tests.consumers.kafka.mishaps WHEN METHOD N WHAT ...`: idestream, with one mishap.
 
-The process sends itself the signal WHAT, or sleeps WHAT seconds, before or after the Nth call of METHOD.
+The process sends itself the signal WHAT, or sleeps WHAT seconds, before or after the Nth call of METHOD,
+which is one of the pipeline, or one of the producer of whichever client library is in use.
 """
 
 import itertools
@@ -13,10 +14,10 @@ from kafka import KafkaProducer
 
 from idestream.cli import main
 from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.transport.clients import confluent, kafka_python
 
 
-def arrange(when, name, count, what):
-    owner = Pipeline if hasattr(Pipeline, name) else KafkaProducer
+def arrange(owner, when, name, count, what):
     method, calls = getattr(owner, name), itertools.count(1)
 
     def strike(due):
@@ -40,6 +41,9 @@ def program(*mishap):
 
 
 if __name__ == "__main__":
-    arrange(*sys.argv[1:5])
+    # Offsets and the commit are one call of the interface. Only this library lets a mishap come between them.
+    for owner in (Pipeline, confluent.Producer, kafka_python.Producer, KafkaProducer):
+        if sys.argv[2] in vars(owner) and (owner is not KafkaProducer or sys.argv[2] == "commit_transaction"):
+            arrange(owner, *sys.argv[1:5])
     del sys.argv[1:5]
     main()

@@ -17,10 +17,10 @@ import numpy as np
 import pyarrow as pa
 from kafka import TopicPartition
 
-from idestream_core.transport.client import patiently
+from idestream_core.transport.client import drop, patiently
 from idestream_core.transport.encoding import encode_records
 from idestream_producers.generated import phases
-from tests.broker.messages import create, read_json, read_table, send, wait_until
+from tests.broker.messages import create, fastest, raw_admin, read_json, read_table, send, wait_until
 from tests.streams import names
 
 ROOT = Path(__file__).parents[3]
@@ -76,17 +76,17 @@ class Site:
         self.workers = []
         self._cli, self._folder = cli, folder
         self._streams = {}
-        self._admin = connection.admin()
+        self._admin = fastest(connection).clients.admin()
 
     def close(self):
         for worker in self.workers:
             worker.kill()
             worker.wait()
-        self._admin.close()
+        drop(self._admin)
 
-    def create(self, partitions=1, settings=None):
+    def create(self, partitions=1, settings=None, replicas=1):
         self.partitions = partitions
-        create(self.connection, self.topic, partitions, settings)
+        create(self.connection, self.topic, partitions, settings, replicas)
 
     def send(self, values, partition=0):
         send(self.connection, self.topic, values, partition)
@@ -114,14 +114,12 @@ class Site:
                 if done.wait(max(0, started + turn * CHUNK / rate - time.monotonic())) and not total:
                     return
                 partition = turn % self.partitions
-                for key, value, headers in self.messages(
-                    CHUNK, partition, ("json", "arrow")[partition % 2], phase
-                ):
-                    producer.send(self.topic, value, key, headers, partition)
-                if turn % 100 == 0:
-                    producer.flush()
+                format = ("json", "arrow")[partition % 2]
+                producer.send(self.topic, partition, self.messages(CHUNK, partition, format, phase))
+                if total and turn % 100 == 0:
+                    producer.flush(120)
 
-        with self.connection.producer(delivery_timeout_ms=600_000) as producer:
+        with fastest(self.connection).producer() as producer:
             thread = threading.Thread(target=supply, args=[producer])
             thread.start()
             try:
@@ -129,6 +127,7 @@ class Site:
             finally:
                 done.set()
                 thread.join()
+            producer.flush(120)
 
     def arguments(self, command, group=None):
         servers = self.connection.bootstrap_servers
@@ -140,6 +139,8 @@ class Site:
             self.topic,
             "--group",
             group or self.group,
+            "--client",
+            self.connection.library or "confluent",
         ]
 
     def consume(self, *options, group=None):
@@ -156,17 +157,21 @@ class Site:
 
     def spawn(self, *options, program=("-m", "idestream"), environment=QUICK):
         arguments = [*program, *self.arguments("consume"), "--port", "0", *options]
-        log = self._folder / f"worker-{len(self.workers)}.log"
+        log = self._folder / f"{self.group}-{len(self.workers)}.log"
         self.workers.append(Process(arguments, log, os.environ | environment))
         return self.workers[-1]
 
     def delete_input_before(self, offset):
         """As retention does."""
-        self._admin.delete_records({self.source: offset})
+        with raw_admin(self.connection) as admin:
+            admin.delete_records({self.source: offset})
 
     def offsets(self):
-        found = patiently(lambda: self._admin.list_group_offsets(self.group))[self.group]
-        return {source.partition: committed.offset for source, committed in found.items()}
+        found = patiently(lambda: self._admin.committed(self.group))
+        return {partition: committed.offset for (_, partition), committed in found.items()}
+
+    def ends(self):
+        return self._admin.offsets(self.topic, range(self.partitions), "latest")
 
     def wait_for_commits(self):
         """Until every partition has moved on."""

@@ -11,10 +11,11 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import SerializationContext
 
-from idestream_core.transport import client
+from idestream_core.transport.clients import interface
 from idestream_core.transport.encoding import encode_records
-from idestream_core.transport.topics import COMPACTED, topic_settings
-from tests.broker.messages import create, read_all, read_table, send, wait_until
+from idestream_core.transport.topics import COMPACTED
+from tests.broker.fixtures import both_clients
+from tests.broker.messages import create, raw_admin, raw_producer, read_all, read_table, send, wait_until
 from tests.needs import need, need_data
 from tests.schema_registry import LOGIN, schema_registry
 
@@ -48,6 +49,7 @@ def test_a_data_set_through_kafka_gives_what_run_gives(site, cli, tmp_path, name
     assert [(e["type"], e["row"]) for e in site.output("events")] == [(e["type"], e["row"]) for e in told]
 
 
+@both_clients
 def test_outputs_keep_the_key_partition_offset_and_format_of_their_input(site):
     site.create(2)
     [frame] = encode_records(pa.table({"a": [1.0, 2.0, 3.0]}), "arrow")
@@ -61,12 +63,13 @@ def test_outputs_keep_the_key_partition_offset_and_format_of_their_input(site):
     table = read_table(site.connection, f"{site.group}.assignments", 1).select(["row", "partition", "offset"])
     assert table.to_pydict() == {"row": [0, 1, 2, 3], "partition": [1] * 4, "offset": [0, 1, 1, 1]}
     with site.connection.admin() as admin:
-        assert topic_settings(admin, f"{site.group}.checkpoints")["cleanup.policy"] == "compact"
+        assert admin.topic_settings(f"{site.group}.checkpoints")["cleanup.policy"] == "compact"
 
 
+@both_clients
 def test_every_codec_is_read_and_written(site, monkeypatch):
     for codec in CODECS:
-        send(site.connection, site.topic, site.messages(500), compression_type=codec)
+        send(site.connection, site.topic, site.messages(500), codec=codec)
         with monkeypatch.context() as patch:
             patch.setenv("IDESTREAM_KAFKA_COMPRESSION_TYPE", codec)
             site.drain()
@@ -123,7 +126,7 @@ def test_poison_messages_leave_the_other_assignments_as_they_were(site):
     sound = site.messages(4500)
     site.send(sound, partition=1)
     for index, message in enumerate(poison):
-        send(site.connection, site.topic, [*sound[500 * index :][:500], message], max_request_size=80 << 20)
+        send(site.connection, site.topic, [*sound[500 * index :][:500], message])
         if index == 4:
             site.drain()
 
@@ -160,18 +163,18 @@ def test_sigterm_commits_a_checkpoint_so_that_the_next_start_replays_nothing(sit
     assert [output["row"] for output in site.output("assignments")] == list(range(2250))
 
 
+@both_clients
 def test_aborted_input_is_skipped_and_markers_at_the_end_are_not_mistaken_for_lost_records(site, unique):
     site.create()
     for end in ("commit", "abort", "commit", "abort"):
-        with site.connection.producer(transactional_id=unique("upstream")) as producer:
+        with raw_producer(site.connection, transactional_id=unique("upstream")) as producer:
             producer.init_transactions()
             producer.begin_transaction()
             for message in site.messages(250):
                 producer.send(site.topic, message.value)
             producer.flush()
             getattr(producer, f"{end}_transaction")()
-    with site.connection.consumer() as consumer:
-        wait_until(lambda: consumer.end_offsets([site.source])[site.source] == 1004)
+    wait_until(lambda: site.ends() == {0: 1004})
 
     site.drain()
     site.delete_input_before(1004)
@@ -180,6 +183,7 @@ def test_aborted_input_is_skipped_and_markers_at_the_end_are_not_mistaken_for_lo
     assert [output["offset"] for output in site.output("assignments")] == [*range(250), *range(502, 752)]
 
 
+@both_clients
 def test_from_places_a_new_group_only(site):
     site.feed(250)
     time.sleep(0.01)
@@ -187,9 +191,7 @@ def test_from_places_a_new_group_only(site):
     site.feed(250)
     site.drain("--from", between, group=site.group + "-timed")
     site.drain("--from", "latest")
-    with site.connection.admin() as admin:
-        admin.create_partitions({site.topic: 2})
-        admin.wait_for_topics([site.topic])
+    site.create(2)
     site.feed(250)
     site.feed(250, partition=1)
     site.drain("--from", "latest")
@@ -200,6 +202,7 @@ def test_from_places_a_new_group_only(site):
     assert [output["offset"] for output in site.output("assignments")] == [*range(500, 750), *range(250)]
 
 
+@both_clients
 def test_topics_made_beforehand_are_used_and_a_large_checkpoint_is_split_to_fit(site, unique):
     names = {role: unique(f"corp.{role}") for role in ("assignments", "events", "rejects", "checkpoints")}
     options = [word for role, name in names.items() for word in (f"--{role}-topic", name)]
@@ -219,7 +222,7 @@ def test_topics_made_beforehand_are_used_and_a_large_checkpoint_is_split_to_fit(
         "assignments", site.group + "-calm"
     )
     assert b"main/1" in {message.key for message in read_all(site.connection, names["checkpoints"])}
-    with site.connection.admin() as admin:
+    with raw_admin(site.connection) as admin:
         assert not [topic for topic in admin.list_topics() if topic.startswith(site.group + ".")]
 
 
@@ -258,12 +261,15 @@ def test_a_change_of_format_stops_the_worker_before_it_drains_the_topic(site):
     assert (counts["records"], counts["rejects"]) == (1250, 301)
 
 
-def test_an_unreachable_broker_gets_one_line(cli, monkeypatch):
-    monkeypatch.setitem(client._COMMON, "bootstrap_timeout_ms", 500)
+@both_clients
+def test_an_unreachable_broker_gets_one_line(cli, monkeypatch, library):
+    monkeypatch.setattr(interface, "CONNECT_SECONDS", 0.5)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
-        finished = cli("consume", "--bootstrap-servers", address, "--topic", "t", "--group", "g")
+        finished = cli(
+            "consume", "--bootstrap-servers", address, "--topic", "t", "--group", "g", "--client", library
+        )
 
     assert finished.code == 1
     [line] = finished.err.splitlines()
@@ -291,7 +297,7 @@ def test_a_registry_outage_pauses_the_worker_and_rejects_nothing(site):
     assert LOGIN.partition(":")[2] not in worker.log
 
 
-def test_protobuf_is_refused_by_name(site):
+def test_protobuf_without_a_schema_is_refused_by_name(site):
     site.send([(None, b"\x08\x01", [("content-type", b"application/x-protobuf")])])
 
     assert "Protobuf" in site.consume().err

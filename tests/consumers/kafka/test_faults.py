@@ -9,7 +9,8 @@ import time
 import pytest
 
 from idestream_core.transport.topics import COMPACTED
-from tests.broker.messages import create, read_all, send, wait_until
+from tests.broker.fixtures import LIBRARIES, both_clients
+from tests.broker.messages import create, raw_admin, read_all, send, wait_until
 from tests.consumers.kafka.mishaps import program
 from tests.consumers.kafka.site import QUICK
 
@@ -40,14 +41,15 @@ def test_the_audit_notices_lost_repeated_and_differing_records(site):
     assert counts["differing"] == 1 + counts["events"]
 
 
-def test_a_kill_at_each_step_of_a_commit_and_a_restore_changes_nothing(site):
+@both_clients
+def test_a_kill_at_each_step_of_a_commit_and_a_restore_changes_nothing(site, library):
     site.create(2)
     steps = [
-        ("before", "send_offsets_to_transaction", 5),
+        ("before", "commit", 5),
         ("after", "restore", 1),
-        ("before", "commit_transaction", 4),
+        ("before", "commit_transaction", 4) if library == "kafka-python" else ("before", "flush", 1),
         ("after", "process", 2),  # the first precompiles; this is amid the replay
-        ("after", "commit_transaction", 3),
+        ("after", "commit", 3),
     ]
     with site.load():
         for step in steps:
@@ -56,6 +58,7 @@ def test_a_kill_at_each_step_of_a_commit_and_a_restore_changes_nothing(site):
     site.assert_undisturbed()
 
 
+@both_clients
 @short_and_long("kills", 3, 20)
 def test_kills_at_random_moments_change_nothing(site, kills):
     chance = random.Random(kills)
@@ -73,7 +76,8 @@ def test_kills_at_random_moments_change_nothing(site, kills):
     site.assert_undisturbed()
 
 
-@pytest.mark.parametrize("step", ["flush", pytest.param("commit_transaction", marks=pytest.mark.soak)])
+@both_clients
+@short_and_long("step", "commit", "flush")
 def test_a_worker_frozen_past_its_session_is_fenced_and_then_works_again(site, step):
     site.create(2)
     with site.load():
@@ -90,6 +94,7 @@ def test_a_worker_frozen_past_its_session_is_fenced_and_then_works_again(site, s
     site.assert_undisturbed()
 
 
+@both_clients
 def test_work_that_outlasts_the_poll_interval_is_neither_learnt_nor_written_twice(site):
     site.feed(3000)
     impatient = QUICK | {"IDESTREAM_KAFKA_MAX_POLL_INTERVAL_MS": "2000"}
@@ -112,27 +117,22 @@ def test_until_idle_waits_for_the_partitions_of_a_worker_that_has_died(site):
         site.send([{"f0": 1}], partition=1)
 
     assert patient.wait(120) == 0
-    with site.connection.consumer() as consumer:
-        ends = consumer.end_offsets([site.source, site.source._replace(partition=1)])
-    assert site.offsets() == {source.partition: end for source, end in ends.items()}
+    assert site.offsets() == site.ends()
 
 
 @short_and_long("rounds", 2, 15)
-def test_workers_join_and_leave_under_load_and_pick_up_added_partitions(site, rounds):
+def test_workers_of_both_clients_join_and_leave_under_load_and_pick_up_added_partitions(site, rounds):
     site.create(3)
     with site.load():
         live = [site.spawn()]
-        for _ in range(rounds):
-            live.append(site.spawn())
+        for turn in range(rounds):
+            live.append(site.spawn("--client", LIBRARIES[1 - turn % 2]))
             wait_until(lambda: "going on at" in live[-1].log)
             site.wait_for_commits()
             if len(live) == 3:
                 live.pop(0).stop()
         site.wait_for_commits()
-    with site.connection.admin() as admin:
-        admin.create_partitions({site.topic: 4})
-        admin.wait_for_topics([site.topic])
-    site.partitions = 4
+    site.create(4)
     site.feed(1000, partition=3)
     wait_until(lambda: site.offsets().get(3) == 1000)
     for worker in live:
@@ -140,6 +140,7 @@ def test_workers_join_and_leave_under_load_and_pick_up_added_partitions(site, ro
     site.assert_undisturbed()
 
 
+@both_clients
 @pytest.mark.parametrize(
     ("kill", "seconds"),
     [
@@ -169,6 +170,7 @@ def test_workers_outlast_the_broker_and_are_not_ready_meanwhile(own_site, own_br
 
 
 @pytest.mark.soak
+@both_clients
 def test_sigterm_stops_a_worker_whose_broker_is_away(own_site, own_broker):
     own_site.create(2)
     with own_site.load(rate=1000):
@@ -184,6 +186,7 @@ def test_sigterm_stops_a_worker_whose_broker_is_away(own_site, own_broker):
     own_site.assert_undisturbed()
 
 
+@both_clients
 def test_a_restore_from_a_really_compacted_topic_changes_nothing(site):
     checkpoints = f"{site.group}.checkpoints"
     eager = {"segment.ms": "100", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0"}
@@ -196,7 +199,7 @@ def test_a_restore_from_a_really_compacted_topic_changes_nothing(site):
         worker = site.spawn()
         wait_until(lambda: read_all(site.connection, checkpoints)[0].offset > 20)
         worker.kill()
-    with site.connection.admin() as admin:
+    with raw_admin(site.connection) as admin:
         wait_until(lambda: admin.delete_groups([site.group])[site.group] == "OK")  # as when offsets expire
 
     site.assert_undisturbed()

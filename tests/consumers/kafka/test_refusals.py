@@ -7,7 +7,8 @@ from kafka import OffsetAndMetadata
 
 from idestream_consumers.kafka.partition import Partition
 from idestream_core.pipeline.pipeline import Pipeline
-from tests.broker.messages import create, read_all, send, wait_until
+from tests.broker.fixtures import both_clients
+from tests.broker.messages import create, raw_admin, raw_consumer, read_all, send, wait_until
 
 pytestmark = pytest.mark.kafka
 
@@ -29,7 +30,7 @@ def rewrite(site, key, change):
 
 
 def delete_topic(site, topic):
-    with site.connection.admin() as admin:
+    with raw_admin(site.connection) as admin:
         admin.delete_topics([topic])
         wait_until(lambda: topic not in admin.list_topics())
 
@@ -85,13 +86,12 @@ def test_a_deleted_checkpoint_topic_is_noticed(begun):
     assert_reset_starts_afresh(begun)
 
 
-def test_a_checkpoint_made_with_other_options_is_refused_by_name(begun):
-    assert "--seed was 0, not 1" in refusal(begun, "--seed", 1)
-    assert "--features" in refusal(begun, "--features", "f0,f1")
-    assert "--model was ide, not som" in refusal(begun, "--model", "som")
+def test_a_checkpoint_made_for_other_devices_is_refused_by_name(begun):
+    assert "--by was unset, not f0" in refusal(begun, "--by", "f0")
     assert_reset_starts_afresh(begun, "--features", "f0,f1")
 
 
+@both_clients
 def test_unread_records_lost_to_retention_are_refused_until_reset_skips_them(begun):
     assert "nothing was changed" in begun.reset("--keep-model").out
     begun.feed(500)
@@ -133,7 +133,7 @@ def test_a_replay_that_ends_in_another_state_is_logged_and_reissues_no_id(
     process = Pipeline.process
     # As another release might, the replay forms fewer clusters than the first run did.
     monkeypatch.setattr(
-        Pipeline, "process", lambda self, batch: process(self, batch, learn=self.rows >= 4000)
+        Pipeline, "process", lambda self, batch, learn=True: process(self, batch, self.rows >= 4000)
     )
 
     site.drain()
@@ -155,6 +155,7 @@ def test_a_replaced_input_topic_is_refused(begun):
     assert len(begun.output("assignments")) == 4500
 
 
+@both_clients
 def test_a_running_worker_stops_when_its_topic_is_deleted(site):
     site.feed(250)
     worker = site.spawn()
@@ -167,7 +168,7 @@ def test_a_running_worker_stops_when_its_topic_is_deleted(site):
 
 
 def test_moved_group_offsets_repeat_nothing_and_reset_from_moves_them(begun, caplog):
-    with begun.connection.admin() as admin:
+    with raw_admin(begun.connection) as admin:
         admin.alter_group_offsets(begun.group, {begun.source: OffsetAndMetadata(0)})
 
     begun.drain()
@@ -200,17 +201,19 @@ def test_a_topic_that_would_lose_data_is_refused(site, suffix, policy):
     assert "cleanup.policy" in line
 
 
+@both_clients
 def test_a_missing_topic_or_group_is_named_and_not_created(site):
     assert f"there is no topic {site.topic}" in refusal(site)
     assert "neither offsets nor checkpoints" in site.reset().err
-    with site.connection.admin() as admin:
+    with raw_admin(site.connection) as admin:
         assert not [name for name in admin.list_topics() if name.startswith((site.topic, site.group))]
 
 
+@both_clients
 def test_a_group_that_another_application_uses_is_refused_and_left_alone(site):
     site.feed(250)
-    with site.connection.consumer(
-        group_id=site.group, client_id="billing", auto_offset_reset="earliest"
+    with raw_consumer(
+        site.connection, group_id=site.group, client_id="billing", auto_offset_reset="earliest"
     ) as other:
         other.subscribe([site.topic])
         wait_until(lambda: other.poll(1000, 10))
@@ -220,7 +223,7 @@ def test_a_group_that_another_application_uses_is_refused_and_left_alone(site):
     assert "offsets that no idestream worker committed" in refusal(site)
     assert "another application" in site.reset().err
     assert site.offsets() == {0: 10}
-    with site.connection.admin() as admin:
+    with raw_admin(site.connection) as admin:
         assert f"{site.group}.assignments" not in admin.list_topics()
 
 

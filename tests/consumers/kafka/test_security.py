@@ -1,14 +1,24 @@
 """TLS, logins and ACLs, on a broker with its authorizer on."""
 
-import pytest
-from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+import time
 
-from idestream_core.transport import client
+import pytest
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+)
+
+from idestream_core.transport.clients import aws, interface
 from idestream_core.transport.topics import COMPACTED
-from tests.broker.fixtures import need_programs
-from tests.broker.messages import create, read_all, wait_until
+from tests.broker.fixtures import both_clients, need_programs
+from tests.broker.messages import create, raw_admin, read_all, wait_until
 from tests.broker.node import PROGRAMS
 from tests.broker.secured import CERTIFIED_USER, KEY_PASSWORD, PASSWORD, PLAIN_USER, SCRAM_USER, SecuredBroker
+from tests.broker.tokens import CLIENT_ID, CLIENT_SECRET, token_endpoint, unsigned_token
 
 pytestmark = pytest.mark.kafka
 
@@ -19,7 +29,7 @@ LEAST_ACLS = [  # as docs/kafka.md lists them
     ("Read", "group", "{group}"),
     *((operation, "topic", name) for name in OUTPUTS for operation in ("Write", "DescribeConfigs")),
     ("Read", "topic", "{group}.checkpoints"),
-    ("Write", "transactional id", "{group}.{topic}.0"),
+    ("Write", "transactional ids with the prefix", "{group}.{topic}."),
 ]
 CREATE = [("Create", "topic", name) for name in OUTPUTS]
 
@@ -45,22 +55,33 @@ def named(site, rule):
 def change_acls(site, user, rules, granted=True):
     acls = []
     for operation, resource, name in (named(site, rule) for rule in rules):
-        pattern = ResourcePattern(ResourceType[resource.upper().replace(" ", "_")], name)
+        pattern = (
+            ResourcePattern(ResourceType.TRANSACTIONAL_ID, name, ACLResourcePatternType.PREFIXED)
+            if "prefix" in resource
+            else ResourcePattern(ResourceType[resource.upper()], name)
+        )
         allowed = ACLOperation[operation.replace("Configs", "_Configs").upper()]
         acls.append(ACL(f"User:{user}", "*", allowed, ACLPermissionType.ALLOW, pattern))
-    with site.connection.admin() as admin:
+    with raw_admin(site.connection) as admin:
         admin.create_acls(acls) if granted else admin.delete_acls(acls)
         wait_until(lambda: bool(admin.describe_acls(acls[-1])[0]) == granted)
 
 
 @pytest.fixture
-def login(secured, tmp_path):
+def login(secured, tmp_path, library):
     """The options that lead a worker to a secured port."""
 
     def options(protocol, *lines):
         path = tmp_path / "client.properties"
         path.write_text("\n".join([f"security.protocol={protocol}", *lines]))
-        return ["--bootstrap-servers", secured.addresses[protocol], "--client-properties", str(path)]
+        return [
+            "--bootstrap-servers",
+            secured.addresses[protocol],
+            "--client-properties",
+            str(path),
+            "--client",
+            library,
+        ]
 
     return options
 
@@ -76,6 +97,7 @@ def plain(login, trust):
     return login("SASL_SSL", trust, "sasl.mechanism=PLAIN", jaas)
 
 
+@both_clients
 @pytest.mark.parametrize("mechanism", ["SCRAM-SHA-256", "SCRAM-SHA-512"])
 def test_scram_with_the_password_from_the_environment(site, login, trust, monkeypatch, mechanism):
     change_acls(site, SCRAM_USER, LEAST_ACLS + CREATE)
@@ -86,6 +108,7 @@ def test_scram_with_the_password_from_the_environment(site, login, trust, monkey
     assert len(site.output("assignments")) == 250
 
 
+@both_clients
 def test_mutual_tls_with_an_encrypted_key(site, secured, login, trust):
     change_acls(site, CERTIFIED_USER, LEAST_ACLS + CREATE)
     files = [
@@ -95,6 +118,47 @@ def test_mutual_tls_with_an_encrypted_key(site, secured, login, trust):
 
     assert "cannot load the PEM file" in site.consume(*login("SSL", trust, *files)).err
     site.drain(*login("SSL", trust, *files, f"ssl.key.password={KEY_PASSWORD}"))
+
+    assert len(site.output("assignments")) == 250
+
+
+def test_oauth_from_a_java_clients_file_and_tokens_that_are_renewed(site, login, trust, monkeypatch):
+    change_acls(site, CLIENT_ID, LEAST_ACLS + CREATE)
+
+    def oauth(secret):
+        return login(
+            "SASL_SSL",
+            trust,
+            "sasl.mechanism=OAUTHBEARER",
+            f"sasl.oauthbearer.token.endpoint.url={endpoint.url}",
+            "sasl.login.callback.handler.class=org.apache.kafka.OAuthBearerLoginCallbackHandler",
+            f"sasl.jaas.config=LoginModule required clientId='{CLIENT_ID}' clientSecret='{secret}';",
+        )
+
+    with token_endpoint(lifetime=4) as endpoint:
+        worker = site.spawn(*oauth(CLIENT_SECRET), "--client", "confluent")
+        wait_until(lambda: site.offsets() == {0: 250})
+        first_tokens = endpoint.issued
+        wait_until(lambda: endpoint.issued > 2 * first_tokens)
+        site.feed(250)
+        wait_until(lambda: site.offsets() == {0: 500})
+        worker.stop()
+        assert "waiting to try again" not in worker.log
+
+        monkeypatch.setattr(interface, "CONNECT_SECONDS", 1.5)
+        [line] = site.consume(*oauth("tr0ub4dor"), "--client", "confluent").err.splitlines()
+        assert "token" in line
+        assert "tr0ub4dor" not in line
+        assert "--client confluent" in site.consume(*oauth(CLIENT_SECRET), "--client", "kafka-python").err
+
+
+@both_clients
+def test_an_aws_token_reaches_the_broker_as_oauth(site, login, trust, monkeypatch):
+    """Only MSK can check AWS's signature, so the broker gets a token of its own kind in that one's place."""
+    change_acls(site, CLIENT_ID, LEAST_ACLS + CREATE)
+    monkeypatch.setattr(aws, "iam_tokens", lambda *_: lambda: (unsigned_token(3600), time.time() + 3600))
+
+    site.drain(*login("SASL_SSL", trust, "sasl.mechanism=AWS_MSK_IAM"))
 
     assert len(site.output("assignments")) == 250
 
@@ -112,17 +176,19 @@ def test_no_secret_reaches_a_log_a_page_or_a_topic(site, plain):
         assert PASSWORD not in str(read_all(site.connection, topic.format(group=site.group)))
 
 
+@both_clients
 def test_a_failed_login_or_handshake_is_named_in_one_line(site, login, trust, monkeypatch):
     wrong = ["sasl.mechanism=PLAIN", f"sasl.username={PLAIN_USER}", "sasl.password=tr0ub4dor"]
     [line] = site.consume(*login("SASL_SSL", trust, *wrong)).err.splitlines()
     assert "refused the login" in line
     assert "tr0ub4dor" not in line
 
-    monkeypatch.setitem(client._COMMON, "bootstrap_timeout_ms", 1500)
+    monkeypatch.setattr(interface, "CONNECT_SECONDS", 1.5)
     [line] = site.consume(*login("SASL_SSL", *wrong)).err.splitlines()
     assert "certificate verify failed" in line
 
 
+@both_clients
 def test_the_documented_acls_suffice_and_each_missing_one_is_named(site, plain):
     change_acls(site, PLAIN_USER, LEAST_ACLS)
     assert f"ACL Create on topic {site.group}.assignments" in site.consume(*plain).err
@@ -139,6 +205,7 @@ def test_the_documented_acls_suffice_and_each_missing_one_is_named(site, plain):
     assert site.reset(*plain).code == 0
 
 
+@both_clients
 def test_an_acl_that_is_withdrawn_stops_a_running_worker_with_its_name(site, plain):
     change_acls(site, PLAIN_USER, LEAST_ACLS + CREATE)
     worker = site.spawn(*plain)
@@ -152,6 +219,7 @@ def test_an_acl_that_is_withdrawn_stops_a_running_worker_with_its_name(site, pla
     assert site.offsets() == {0: 250}
 
 
+@both_clients
 def test_the_documented_acls_suffice_for_produce_a_dry_run_and_merge(site, plain, cli, tmp_path):
     site.drain()
     create(site.connection, f"{site.group}.clusters", 1, COMPACTED)

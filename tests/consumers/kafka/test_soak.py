@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.broker.fixtures import both_clients
 from tests.broker.messages import wait_until
 
 pytestmark = [pytest.mark.kafka, pytest.mark.soak]
@@ -15,6 +16,7 @@ RECORDS = 5_000_000
 RATE = 2000  # records a second; no faster, since the supply must outlast the kills on a slow machine
 
 
+@both_clients
 def test_a_hundred_kills_lose_repeat_and_change_nothing(site):
     chance = random.Random(0)
     site.create(4)

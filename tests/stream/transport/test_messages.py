@@ -10,6 +10,7 @@ from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
 from idestream_core.transport.decoding import Decoder, UnsupportedFormat
 from idestream_core.transport.encoding import ARROW_TYPE, encode_outputs, encode_records
+from idestream_core.transport.wire import Messages
 from tests.feeding import blobs, messages, run
 
 ARROW = [("content-type", ARROW_TYPE)]
@@ -37,13 +38,14 @@ def through(sent, **settings):
     pipeline, written, rejects = Pipeline(Settings(**settings)), [], []
     for decoded in Decoder().decode(sent):
         result = pipeline.process(decoded.batch)
-        written += encode_outputs(decoded, result, partition=3)
+        written += encode_outputs(decoded, result, {"partition": 3})
         rejects += [(reject.row, reject.position, reject.fault.reason) for reject in result.rejects]
     return written, rejects
 
 
 def delivered(outgoing):
-    return [SimpleNamespace(offset=2 * index, **message._asdict()) for index, message in enumerate(outgoing)]
+    sent = [SimpleNamespace(offset=2 * at, timestamp=0, **one._asdict()) for at, one in enumerate(outgoing)]
+    return Messages.of(sent, 2 * len(sent))
 
 
 @pytest.mark.parametrize(("format", "per_message"), [("json", 1), ("arrow", 1000)])
@@ -57,7 +59,7 @@ def test_outputs_are_those_of_a_file_run_in_the_format_read_with_key_partition_a
     sent = delivered(encode_records(pa.Table.from_pylist(records), format, pa.array(["k"] * 2500)))
     written, _ = through(sent)
     assert [(message.key, message.headers) for message in written] == [
-        (b"k", message.headers) for message in sent
+        (b"k", headers) for headers in sent.headers
     ]
     expected = [
         each | {"partition": 3, "offset": 2 * (each["row"] // per_message)} for each in run(records).outputs
@@ -85,7 +87,7 @@ def test_any_column_name_and_type_can_be_written_as_json():
 
 def test_a_tombstone_and_a_huge_key_are_rejects_between_good_messages():
     sent = messages([b'{"a": 1}', None, b'{"a": 1}', b'{"a": 2}'])
-    sent[2].key = b"k" * 999_000
+    sent.keys[2] = b"k" * 999_000
     written, rejects = through(sent)
     assert (len(written), rejects) == (2, [(1, 1, "empty"), (2, 2, "too_large")])
 

@@ -1,14 +1,20 @@
+import base64
+import time
+from urllib.parse import parse_qsl, urlsplit
+
 import pytest
 
 from idestream_core.errors import SettingError
 from idestream_core.transport.client import Connection
+from idestream_core.transport.clients.aws import iam_tokens
 from idestream_core.transport.properties import load_properties
+from tests.broker.fixtures import both_clients
 
 LOGIN = {
-    "security_protocol": "SASL_SSL",
-    "sasl_mechanism": "PLAIN",
-    "sasl_plain_username": "ada",
-    "sasl_plain_password": "s3=cr#et",
+    "security.protocol": "SASL_SSL",
+    "sasl.mechanism": "PLAIN",
+    "sasl.username": "ada",
+    "sasl.password": "s3=cr#et",
 }
 
 
@@ -25,7 +31,8 @@ def load(tmp_path):
     "text",
     [
         "security.protocol=sasl_ssl\nsasl.mechanisms=PLAIN\nsasl.username=ada\nsasl.password=s3=cr#et\n",
-        "".join(f"{name} = {value}\n" for name, value in LOGIN.items()),
+        "security_protocol = SASL_SSL\nsasl_mechanism = PLAIN\n"
+        "sasl_plain_username = ada\nsasl_plain_password = s3=cr#et",
         "\ufeff# a vendor's file\r\nbootstrap.servers=elsewhere:9092\r\n\r\nsecurity.protocol: SASL_SSL\r\n"
         "sasl.mechanism=PLAIN\r\nsasl.jaas.config=PlainLoginModule required \\\r\n"
         "    username='ada' \\\r\n    password=\"s3=cr#et\";\r\n",
@@ -37,18 +44,18 @@ def test_each_clients_spelling_gives_the_same_login(load, text):
 
 
 def test_variables_overrule_the_file(load):
-    assert load("client.id=file", IDESTREAM_KAFKA_CLIENT_ID="variable") == {"client_id": "variable"}
+    assert load("client.id=file", IDESTREAM_KAFKA_CLIENT_ID="variable") == {"client.id": "variable"}
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("sasl.pasword=hunter2", "sasl.pasword is not supported"),
         ("hunter2", "line 1"),
         ("session.timeout.ms=hunter2", "session.timeout.ms has a value"),
         ("acks=1", "acks has a value"),
         ("enable.auto.commit=true", "not supported"),
-        ("sasl.mechanism=GSSAPI", "not supported"),
+        ("isolation.level=read_uncommitted", "not supported"),
+        ("transactional.id=hunter2", "not supported"),
         ("ssl.truststore.password=hunter2", "PEM"),
         ("sasl.password=hunter2", "security.protocol is PLAINTEXT"),
         ("ssl.ca.location=ca.pem", "security.protocol is PLAINTEXT"),
@@ -59,6 +66,53 @@ def test_a_bad_property_is_named_without_its_value(load, text, words):
     with pytest.raises(SettingError, match=words) as refused:
         load(text)
     assert "hunter2" not in str(refused.value)
+
+
+@both_clients
+@pytest.mark.parametrize("text", ["client.idd=hunter2", "socket.keepalive.enable=hunter2"])
+def test_what_the_library_does_not_take_is_named_without_its_value(load, library, text):
+    with pytest.raises(SettingError, match=rf"{text.partition('=')[0]} .*not supported") as refused:
+        Connection("127.0.0.1:9", load(text), library).clients.admin()
+    assert "hunter2" not in str(refused.value)
+
+
+def test_a_vendors_file_may_hold_the_registrys_settings(load):
+    text = """bootstrap.servers=pkc.example:9092
+    acks=all
+    key.serializer=org.apache.kafka.common.serialization.StringSerializer
+    schema.registry.url=https://psrc.example
+    basic.auth.credentials.source=USER_INFO
+    basic.auth.user.info=key:secret"""
+    assert load(text) == {
+        "schema.registry.url": "https://psrc.example",
+        "schema.registry.login": "key:secret",
+    }
+
+
+def test_a_java_clients_kerberos_login_gets_librdkafkas_names(load):
+    jaas = 'Krb5LoginModule required useKeyTab=true keyTab="/k.keytab" principal="ada@PLANT";'
+    found = load(f"security.protocol=SASL_SSL\nsasl.mechanism=GSSAPI\nsasl.jaas.config={jaas}")
+    assert (found["sasl.kerberos.keytab"], found["sasl.kerberos.principal"]) == ("/k.keytab", "ada@PLANT")
+
+
+def test_aws_iam_signs_for_the_region_of_the_brokers(load, monkeypatch, tmp_path):
+    """Signing is local, and nothing connects."""
+    made_up = {"ACCESS_KEY_ID": "MADEUP", "SECRET_ACCESS_KEY": "made-up", "EC2_METADATA_DISABLED": "true"}
+    for name, value in (
+        made_up | dict.fromkeys(["CONFIG_FILE", "SHARED_CREDENTIALS_FILE"], tmp_path / "no")
+    ).items():
+        monkeypatch.setenv(f"AWS_{name}", str(value))
+    properties = load(
+        "security.protocol=SASL_SSL\nsasl.mechanism=AWS_MSK_IAM\nsasl.jaas.config=IAMLoginModule required;"
+    )
+
+    token, expiry = iam_tokens("b-1.plant.c2.kafka.eu-west-1.amazonaws.com:9098", properties)()
+
+    query = dict(parse_qsl(urlsplit(base64.urlsafe_b64decode(token + "==").decode()).query))
+    assert query["Action"] == "kafka-cluster:Connect"
+    assert query["X-Amz-Credential"].startswith("MADEUP/")
+    assert "/eu-west-1/kafka-cluster/" in query["X-Amz-Credential"]
+    assert 0 < expiry - time.time() <= 900
 
 
 def test_a_connection_does_not_print_its_secrets():
