@@ -44,6 +44,14 @@ def test_rejects_are_counted_by_reason():
     assert any(line.startswith("3 no_features, first at row 400") for line in lines)
 
 
+def test_a_device_misses_no_value_in_a_column_that_it_never_has():
+    random, machines = np.random.default_rng(0), np.tile(["fan", "pump"], 1000)
+    columns = {"group": np.ones(2000), "level": random.normal(size=2000), "flow": random.normal(size=2000)}
+    columns["flow"][machines == "fan"] = columns["flow"][[1501, 1503]] = np.nan
+    lines = summary(columns | {"machine": machines}, features=tuple(columns), by="machine")
+    assert "flow: 2 (0.1%)" in lines
+
+
 def test_the_records_own_time_dates_regimes_gaps_and_steps_backwards():
     minutes = np.arange(2000)
     minutes[1000:] += 179
@@ -78,6 +86,7 @@ def test_a_run_without_records_has_a_summary():
                 "drift",
                 900,
                 "ide",
+                cause="clusters",
                 clusters=[2],
                 features=[FeatureChange("volts", 1e8, 1e8 + 0.5)],
                 device="pump-7",
@@ -85,7 +94,7 @@ def test_a_run_without_records_has_a_summary():
                 start_time="2007-04-24T09:30:00",
             ),
             "2007-04-25 10:00  ide: Device pump-7: Drift since 2007-04-24 09:30. "
-            "the share of cluster 2 moved; volts rose from 100,000,000 to 100,000,000.5.",
+            "volts rose from 100,000,000 to 100,000,000.5; the share of cluster 2 moved.",
         ),
     ],
 )

@@ -47,7 +47,7 @@ class DeviceLine(NamedTuple):
     last: Moment
     outliers: int
     changes: int
-    change: Change | None  # its latest
+    change: Change | None  # the one that is open, or else its latest
     ailment: str | None
 
 
@@ -115,9 +115,9 @@ def verdict(partition: PartitionHistory, device: str | None) -> Verdict:
         return Verdict("open", text.rstrip("."))
     if partition.by_device and device is None and (fleet := _fleet_verdict(partition)):
         return fleet
-    changes = [change for change in partition.changes.of(device) if change.state != "unknown"]
-    if changes and not changes[-1].ended:
-        return Verdict("open", f"A change is open, since {when(partition, changes[-1].start)}")
+    changes = partition.changes.of(device)
+    if current := next((change for change in changes if not change.ended), None):
+        return Verdict("open", f"A change is open, since {when(partition, current.start)}")
     if changes and changes[-1].recovery and changes[-1].recovery.row >= partition.taken_over_at:
         return Verdict("calm", f"The last change is over, since {words.event_start(changes[-1].recovery)}")
     if not judged(partition, device):
@@ -178,10 +178,8 @@ def devices(partition: PartitionHistory, model: ModelHistory) -> list[DeviceLine
     table, groups = partition.devices.table.tolist(), model.tally.groups
     outliers = np.bincount(groups["device"], groups["outliers"], len(table)).astype(np.int64).tolist()
     changes = partition.changes.of(None)
-    latest, counts = (
-        {each.drift.device: each for each in changes},
-        Counter(each.drift.device for each in changes),
-    )
+    latest = {each.drift.device: each for each in sorted(changes, key=lambda change: not change.ended)}
+    counts = Counter(each.drift.device for each in changes)
     lines = [
         DeviceLine(
             name,
@@ -208,7 +206,8 @@ def news(partition: PartitionHistory, model: ModelHistory) -> Iterator[tuple[Eve
     for (kind, _), group in groupby(events, key=lambda event: (event.type, event.row)):
         run = list(group)
         if kind == "retired" and len(run) > 1:
-            yield run[0], f"Clusters {words.listed(sorted({event.cluster or 0 for event in run}))} retired."
+            ids = sorted({event.cluster or 0 for event in run})
+            yield run[0], f"{words.clusters(ids).capitalize()} retired."
         else:
             yield from ((event, words.event_sentence(event)) for event in run)
 
@@ -234,7 +233,7 @@ def about_records(partition: PartitionHistory) -> Iterator[Finding]:
             f"Missing: {words.counted(partition.missing, 'value')} in the records that were used",
             [
                 f"{words.name(key)}: {n:,} ({words.percent(n / used)})"
-                for key, n in partition.gaps.most_common()
+                for key, n in partition.missing_values.counts.most_common()
             ],
         )
     if partition.unknown:

@@ -76,6 +76,10 @@ def listed(items: Sequence[object]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
+def clusters(ids: Sequence[int]) -> str:
+    return f"{'cluster' if len(ids) == 1 else 'clusters'} {listed(ids)}"
+
+
 def duration(seconds: float) -> str:
     """
     >>> duration(0.25), duration(60), duration(7200), duration(433_560)
@@ -182,8 +186,8 @@ def what_changed(drift: Event) -> str:
     moves = [movement(change) for change in changes[:NAMED_FEATURES]]
     if rest := changes[NAMED_FEATURES:]:
         moves.append(f"{len(rest):,} more changed")
-    if drift.clusters:
-        moves.insert(0, f"the share of cluster {listed(drift.clusters)} moved")
+    if drift.cause == "clusters" and drift.clusters:
+        moves.append(f"the share of {clusters(drift.clusters)} moved")
     sentence = "; ".join(moves) + "." if moves else "No one feature accounts for it."
     if any(change.what == "distance" for change in changes):  # a vector's figures say little
         return f"{sentence} {see_rows(drift.examples or [])}".rstrip()

@@ -18,6 +18,8 @@ STEP = [FeatureChange("level", 10, 20)]
         (1000, [], "No drift found"),
         (1000, [drift(550, 3)], "A change is open, since row 500"),
         (1000, [drift(550, 3), recovered(850, 550)], "The last change is over, since row 800"),
+        (1000, [drift(350, 3), drift(550, 3), recovered(850, 550)], "A change is open, since row 300"),
+        (1000, [drift(350, 3), drift(550, 3), recovered(850, 350)], "The last change is over, since row 800"),
     ],
 )
 def test_the_page_leads_with_the_present_state(tab, rows, events, answer):
@@ -73,6 +75,12 @@ def test_a_change_in_gaps_is_drawn_as_their_share(tab):
     (trace,) = tab.each("#answer .js-plotly-plot", "e.data")[0]
     steps = list(zip(trace["x"], trace["y"], strict=True))[:-1]
     assert {(x < 1000, y) for x, y in steps} == {(True, 0), (False, 1)}
+
+
+def test_a_change_that_only_the_clusters_show_is_drawn_as_their_share(tab):
+    tab.open_report(watched(groups(1, 2), [drift(1050, 3, features=[], cause="clusters", clusters=[2])]))
+    assert tab.text("#answer figcaption") == "share of cluster 2"
+    assert set(tab.each("#answer .js-plotly-plot", "e.data[0].y")[0]) == {0, 1}
 
 
 def test_a_broken_link_is_drawn_as_one_feature_against_the_other(tab):

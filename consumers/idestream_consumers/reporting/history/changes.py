@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from idestream_consumers.reporting.history.evidence import Evidence
     from idestream_core.models.events import Event
 
-# Beyond these, the least important make way, but never the latest.
+# Beyond these, the least important make way, but never the latest or the open ones.
 KEPT_CHANGES = 500  # more than anyone reads; with --by, as many again as there may be devices
 KEPT_EVIDENCE = 500
 LATEST = 25
@@ -63,26 +63,33 @@ class Changes:
         self._devices = devices
         self._by_device: dict[str | None, list[Change]] = {}
 
-    def note(self, event: Event) -> Change | None:
-        """Take in a `drift`, and give its change; or a `recovered`."""
-        start, own = start_of(event), self._by_device.get(event.device, [])
-        if event.type == "recovered":
-            closed = [each for each in own if each.drift.row >= (event.drift_row or 0) and not each.recovery]
-            for change in closed:
-                change.recovery = event
-                _end(change, start, "recovered")
-            return None
-        if own:
-            _end(own[-1], start, "superseded")
+    def begin(self, drift: Event) -> Change:
+        start, own = start_of(drift), self._by_device.setdefault(drift.device, [])
+        for earlier in own:
+            if not earlier.ended:
+                earlier.end, earlier.state = start, "superseded"
         self.count += 1
-        self.kept.append(change := Change(event, self.count, start, start))
-        self._by_device.setdefault(event.device, []).append(change)
+        own.append(change := Change(drift, self.count, start, start))
+        self.kept.append(change)
         return change
+
+    def recover(self, recovery: Event) -> None:
+        """It ends its drift's change and all later ones. The change before them is then open again."""
+        for change in reversed(self._by_device.get(recovery.device, [])):
+            if change.state == "unknown":
+                return
+            if change.state == "recovered":
+                continue
+            if change.drift.row < (recovery.drift_row or 0):
+                change.state = "open"
+                return
+            change.end, change.state, change.recovery = start_of(recovery), "recovered", recovery
 
     def lose_track(self) -> None:
         """Another worker has had the stream meanwhile, and only it knows how the open changes went on."""
         for change in self.of(None):
-            _end(change, change.end, "unknown")
+            if not change.ended:
+                change.state = "unknown"
 
     def of(self, device: str | None) -> list[Change]:
         """In the order of noticing: those of one device, or all."""
@@ -103,7 +110,7 @@ class Changes:
         room = KEPT_CHANGES + len(self._devices.slots.of)
         if len(self.kept) <= KEPT_EVIDENCE + LATEST:
             return
-        older = [change for change in self.ranked() if change.number <= self.count - LATEST]
+        older = [each for each in self.ranked() if each.ended and each.number <= self.count - LATEST]
         for change in [change for change in older if change.evidence][KEPT_EVIDENCE:]:
             change.evidence = None
         if gone := set(older[room:]):
@@ -111,8 +118,3 @@ class Changes:
             self._by_device = {}
             for change in self.kept:
                 self._by_device.setdefault(change.drift.device, []).append(change)
-
-
-def _end(change: Change, at: Moment, state: State) -> None:
-    if not change.ended:
-        change.end, change.state = at, state

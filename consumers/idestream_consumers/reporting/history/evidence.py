@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from idestream_consumers.reporting import words
 from idestream_consumers.reporting.history.records import joined
-from idestream_consumers.reporting.words import NAMED_FEATURES
+from idestream_core.drift.predictions import MISTAKES
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from idestream_consumers.reporting.history.columns import Columns
     from idestream_consumers.reporting.history.records import Records
     from idestream_consumers.reporting.history.vocabulary import Vocabulary
@@ -21,39 +24,14 @@ LEAST_REACH = 150  # records on each side; more if the change took long to be no
 
 
 class Series(NamedTuple):
-    """What to draw for one feature of a change."""
+    """One chart of a change."""
 
-    change: FeatureChange
     title: str
     values: Floats
+    levels: tuple[float, float] | None = None  # its means before and after, if the drift gives them
     is_share: bool = False  # each value is 1 or 0, and their mean is what changed
-    is_own: bool = True  # else the feature cannot be drawn, and this stands in for it
-    partner: Floats | None = None  # the values to draw these against, if it changed in relation to them
-
-
-def series(change: FeatureChange, records: Records, columns: Columns, classes: Vocabulary | None) -> Series:
-    """`classes` are those of the first model, if it classifies."""
-    name, value, ids = change.name, change.value, records.ids[:, 0]
-
-    def share(title: str, hits: Flags, known: Flags) -> Series:
-        return Series(change, title, np.where(known, hits, np.nan), is_share=True)
-
-    if name in columns.features:
-        own = records.values[:, columns.features.index(name)]
-        if change.what == "gaps":
-            return share(f"{name}: missing", np.isnan(own), np.ones(len(own), np.bool_))
-        if change.partner in columns.features:
-            partner = records.values[:, columns.features.index(change.partner)]
-            return Series(change, f"{name} against {change.partner}", own, partner=partner)
-        if name not in columns.categories:
-            return Series(change, name, own)
-        if value in columns.categories[name]:
-            return share(f"{name}: {value}", own == columns.categories[name].index(value), np.isfinite(own))
-    if classes is not None:
-        if value in classes.texts:
-            return share(f"predicted {value}", ids == classes.texts.index(value), ids >= 0)
-        return Series(change, "mistakes", records.scores[:, 0], is_share=True, is_own=value is None)
-    return Series(change, "outlier score", np.where(ids >= 0, records.scores[:, 0], np.nan), is_own=False)
+    partner: str | None = None  # the feature in relation to which it changed
+    partner_values: Floats | None = None
 
 
 class Evidence:
@@ -66,19 +44,70 @@ class Evidence:
         self.device, self.first, self.last = device, start - reach, start + reach
         self.records: Records | None = None  # its values are each series' own, and then its partner's
         self.series: list[Series] = []
-        self._changes = (drift.features or [])[:NAMED_FEATURES]
+        self._drift = drift
 
     def add(self, records: Records, columns: Columns, classes: Vocabulary | None) -> None:
+        """`classes` are those of the first model, if it classifies."""
         inside = (records.rows >= self.first) & (records.rows <= self.last) & (records.devices == self.device)
-        if not (self._changes and inside.any()):
+        if not inside.any():
             return
         near = records.take(np.flatnonzero(inside))
-        read = [series(change, near, columns, classes) for change in self._changes]
-        partners = [each.values if each.partner is None else each.partner for each in read]
+        read = list(_all_series(self._drift, near, columns, classes))
+        partners = [each.values if each.partner_values is None else each.partner_values for each in read]
         near = near._replace(values=np.column_stack([each.values for each in read] + partners))
         both = near if self.records is None else joined([self.records, near])
         self.records = kept = both.take(np.sort(np.argsort(both.priorities())[:POINTS]))
         self.series = [
-            each._replace(values=values, partner=None if each.partner is None else partner)
+            each._replace(values=values, partner_values=partner)
             for each, values, partner in zip(read, *np.split(kept.values.T, 2), strict=True)
         ]
+
+
+def _all_series(
+    drift: Event, records: Records, columns: Columns, classes: Vocabulary | None
+) -> Iterator[Series]:
+    changes, ids = (drift.features or [])[: words.NAMED_FEATURES], records.ids[:, 0]
+    for change in changes:
+        yield (
+            _of_feature(change, records, columns)
+            if classes is None
+            else _of_answers(change, records, classes)
+        )
+    if drift.cause == "clusters" and drift.clusters:
+        yield _share(f"share of {words.clusters(drift.clusters)}", np.isin(ids, drift.clusters), ids >= 0)
+    elif not changes:
+        yield _scores(records)
+
+
+def _of_feature(change: FeatureChange, records: Records, columns: Columns) -> Series:
+    name, levels = change.name, (change.before, change.after)
+    if name not in columns.features:  # a vector
+        return _scores(records)
+    own = records.values[:, columns.features.index(name)]
+    if change.what == "gaps":
+        return Series(f"{name}: missing", np.isnan(own).astype(np.float64), levels, is_share=True)
+    if (values := columns.categories.get(name)) is not None:
+        hits = own == values.index(change.value) if change.value in values else own >= len(values)
+        return _share(f"{name}: {change.value}", hits, np.isfinite(own), levels)
+    if change.partner in columns.features:
+        against = records.values[:, columns.features.index(change.partner)]
+        return Series(f"{name} against {change.partner}", own, partner=change.partner, partner_values=against)
+    return Series(name, own, levels if change.what == "level" else None)
+
+
+def _of_answers(change: FeatureChange, records: Records, classes: Vocabulary) -> Series:
+    ids, levels = records.ids[:, 0], (change.before, change.after)
+    if change.name == MISTAKES:
+        return Series(MISTAKES, records.scores[:, 0], levels, is_share=True)
+    if change.value in classes.texts:
+        return _share(f"predicted {change.value}", ids == classes.texts.index(change.value), ids >= 0, levels)
+    return Series("no answer", (ids < 0).astype(np.float64), is_share=True)
+
+
+def _share(title: str, hits: Flags, known: Flags, levels: tuple[float, float] | None = None) -> Series:
+    return Series(title, np.where(known, hits, np.nan), levels, is_share=True)
+
+
+def _scores(records: Records) -> Series:
+    """What stands in for a feature that cannot be drawn."""
+    return Series("outlier score", np.where(records.ids[:, 0] >= 0, records.scores[:, 0], np.nan))

@@ -14,6 +14,7 @@ from idestream_consumers.reporting.history.clock import Clock
 from idestream_consumers.reporting.history.columns import Columns
 from idestream_consumers.reporting.history.devices import Devices
 from idestream_consumers.reporting.history.evidence import Evidence
+from idestream_consumers.reporting.history.missing import MissingValues
 from idestream_consumers.reporting.history.model import ModelHistory, Outlier
 from idestream_consumers.reporting.history.records import Records
 from idestream_consumers.reporting.history.sample import Sample
@@ -66,7 +67,7 @@ class PartitionHistory:
         self.takes_records = any(models.values())  # a merge of other models does not
         self.records = self.missing = self.unknown = 0
         self.taken_over_at = 0  # the row from which this process has seen every record
-        self.gaps: Counter[str] = Counter()  # missing values by feature
+        self.missing_values = MissingValues(self.by_device)
         self.rejects: Counter[str] = Counter()
         self.first_rejects: dict[str, Reject] = {}  # by reason
         self.schema_changes: deque[tuple[Event, float]] = deque(maxlen=KEPT_SCHEMA_CHANGES)
@@ -127,7 +128,7 @@ class PartitionHistory:
         self.digest()
         self.records = self.missing = self.unknown = 0
         self.rejects.clear()
-        self.gaps.clear()
+        self.missing_values.counts.clear()
         self.devices.table[:] = 0
         self.clock, self._sample, self._window, self._gathering = Clock(), Sample(), None, []
         for model in self.models.values():
@@ -167,9 +168,8 @@ class PartitionHistory:
         outputs = pa.concat_tables([result.outputs for result in results])
         records = self._records(results, outputs)
         self._tally(records, outputs)
-        if any(result.missing for result in results):
-            counts = np.isnan(records.values).sum(axis=0).tolist()
-            self.gaps += Counter(dict(zip(self.columns.features, counts, strict=False)))
+        if self.by_device or any(result.missing for result in results):
+            self.missing_values.add(self.columns, records)
         self._note(events)
         if self.views:
             self._keep(records, outputs)
@@ -204,6 +204,7 @@ class PartitionHistory:
             devices, gone = self.devices.find(self._lines(outputs.select(["device"]), 0)["device"])
             if len(gone):
                 self._sample.drop(gone)
+                self.missing_values.drop(gone)
                 self.ailing = {
                     name: each for name, each in self.ailing.items() if name in self.devices.slots.of
                 }
@@ -249,12 +250,17 @@ class PartitionHistory:
                 self.ailing.pop(event.device, None)
                 if event.change != "resumed" and device is not None:
                     self.ailing[event.device] = event
-            change = self.changes.note(event) if event.type in ("drift", "recovered") else None
-            if change and self.views and len(self._gathering) < KEPT_EVIDENCE:
-                change.evidence = self.evidence(change)
-                self._gathering += [change.evidence] if change.evidence else []
+            elif event.type == "recovered":
+                self.changes.recover(event)
+            elif event.type == "drift":
+                self._gather_for(self.changes.begin(event))
         if any(event.type == "drift" for event in events):
             self.changes.trim()
+
+    def _gather_for(self, change: Change) -> None:
+        if self.views and len(self._gathering) < KEPT_EVIDENCE and (evidence := self.evidence(change)):
+            change.evidence = evidence
+            self._gathering.append(evidence)
 
     def _keep(self, records: Records, outputs: pa.Table) -> None:
         """What only the views need."""

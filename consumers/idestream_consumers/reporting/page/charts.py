@@ -141,17 +141,11 @@ def evidence(partition: PartitionHistory, model: ModelHistory, change: Change) -
 
 
 def _series(series: Series, axis: Axis, before: Flags, points: Chart) -> Chart:
-    change = series.change
-    measured = series.is_own and (series.is_share or change.what == "level")
-    chart = {
-        "title": words.name(series.title),
-        "caption": words.movement(change),
-        "levels": [change.before, change.after] if measured else None,
-    }
-    if series.partner is not None:
+    chart = {"title": words.name(series.title), "levels": series.levels}
+    if series.partner and series.partner_values is not None:
         return chart | {
-            "partner": words.name(change.partner or ""),
-            "x": _significant(series.partner),
+            "partner": words.name(series.partner),
+            "x": _significant(series.partner_values),
             "y": _significant(series.values),
             "before": int(before.sum()),
         }

@@ -76,8 +76,9 @@ class Sheet:
         return self._asked is None or part in self._asked.opened
 
     @property
-    def last_change(self) -> Change | None:
-        return max(self.changes, key=lambda change: change.number, default=None)
+    def leading_change(self) -> Change | None:
+        """The latest that is open, or else the latest."""
+        return max(self.changes, key=lambda change: (not change.ended, change.number), default=None)
 
     @property
     def troubled_partitions(self) -> list[Key]:
