@@ -39,7 +39,7 @@ test: lint
 # numba's cache does not tell checked code from unchecked, so this has a cache of its own.
 test-bounds: install
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath .cache/bounds) \
-	    $(BIN)/pytest $(QUICK) tests/stream
+	    $(BIN)/pytest $(QUICK) tests/stream tests/producers/readers/test_plain_lines.py
 
 test-images: install $(VENV)/.with-images
 	$(BIN)/pytest -m images tests/stream/classification
