@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -31,8 +31,10 @@ _NO_TEXT = pa.nulls(1, pa.string())[0]
 class Fields:
     """A column whose name differs from a known field's only in case and spaces is that field."""
 
-    def __init__(self, table: pa.Table, size: int, known: Collection[str], rules: Rules) -> None:
+    def __init__(self, table: pa.Table, size: int, choice: Choice | None, rules: Rules) -> None:
         self.size = size
+        known = {*choice.columns, *choice.left_out, *choice.doubts} if choice else set()
+        self._coded: dict[str, tuple[list[str | None], Ints] | None] = dict.fromkeys(choice.categories if choice else ())
         self.places: dict[str, list[int]] = {}  # by field, its columns in the table
         self._table = table
         self._missing_numbers, self._missing_texts = _placeholders(rules.missing)
@@ -82,6 +84,11 @@ class Fields:
         return self._numbers[name]
 
     def kinds(self, name: str) -> Kinds:
+        if name in self._coded:
+            names, index = self._categories(name)
+            by_value = np.array(list(map(_kind_of, names)), np.int8)
+            is_alike = index.min() >= 0 and by_value[:-1].min() == by_value[:-1].max()
+            return int(by_value[0]) if is_alike else _alike(by_value.take(index))
         values, text = self.numbers(name)
         kinds = np.isfinite(values).astype(np.int8)
         if text is not None:
@@ -115,7 +122,7 @@ class Fields:
         for name, vocabulary in choice.categories.items():
             values, index = self._categories(name)
             parts.append(vocabulary.codes(values, index, learn)[:, None])
-            kinds[name] = _alike(np.array(list(map(_kind_of, values)), np.int8).take(index))
+            kinds[name] = self.kinds(name)
         rows = np.empty((self.size, sum(part.shape[1] for part in parts)))
         return np.concatenate(parts, axis=1, out=rows), kinds
 
@@ -143,6 +150,8 @@ class Fields:
 
     def _categories(self, name: str) -> tuple[list[str | None], Ints]:
         """The distinct values, and which each record has. Hashing cells is far quicker than parsing them."""
+        if found := self._coded.get(name):
+            return found
         column = whole(self._column(name))
         is_hashable = cells.is_numeric(column.type) and column.type != pa.float16()
         coded = (column if is_hashable else as_text(column)).dictionary_encode()
@@ -150,7 +159,8 @@ class Fields:
         if self._missing_numbers:
             absent = set(map(cells.text_of, self._missing_numbers))
             values = [None if value in absent else value for value in values]
-        return values, to_numpy(coded.indices, -1)
+        found = self._coded[name] = values, to_numpy(coded.indices, -1).astype(np.int64)
+        return found
 
     def cells(self, name: str, index: Ints | None = None) -> list[Cell | None]:
         """The cells of some records, or of all. Slow, so for a few dozen at a time."""
@@ -188,7 +198,7 @@ def _alike(kinds: np.typing.NDArray[np.int8]) -> Kinds:
 
 @lru_cache(maxsize=4096)
 def _kind_of(value: str | None) -> int:
-    return EMPTY if value is None else NUMBER if re.match(cells.NUMBER, value) else TEXT
+    return EMPTY if value is None or value.lower() == cells.NONE else NUMBER if re.match(cells.NUMBER, value) else TEXT
 
 
 @lru_cache(maxsize=16)

@@ -31,7 +31,7 @@ from idestream_core.models.clustering.base import WARM_UP
 NEW = "new"
 UNJUDGED = (NEW, RARE, OTHER_KIND)
 LEAST_SHARE = 1 / 8  # of the records; a rarer field or kind of message is not what a stream is about
-_WAITS = (128, 8192)  # records between two samples, at least and at most; within that, the stream's age
+_WAITS = (128, 32_768)  # records between two samples, at least and at most; within that, the stream's age
 _TURNOVERS = 3  # samples in a row, each of values never seen before, that make a category an id
 _REMEMBERED = 256  # of a category's values
 
@@ -61,13 +61,12 @@ class Doubt(msgspec.Struct, omit_defaults=True):
 
     def judge(self, name: str, cells: Sequence[Cell], rules: Rules) -> None:
         """Give the column the role that it has after this sample."""
-        fresh = rules.role(name, cells)
         if self.role == CATEGORY:
-            self._judge_category(fresh, cells)
+            self._judge_category(name, cells, rules)
         elif self.role in (NUMBER, roles.COUNTER):
-            self._judge_number(name, fresh, cells)
+            self._judge_number(name, rules.role(name, cells), cells)
         else:
-            self.begin(name, fresh, cells, rules)
+            self.begin(name, rules.role(name, cells), cells, rules)
 
     def begin(self, name: str, role: str, cells: Sequence[Cell], rules: Rules) -> None:
         self.role, values = role, numbers_among(cells)
@@ -78,12 +77,12 @@ class Doubt(msgspec.Struct, omit_defaults=True):
         is_open = never_fell or role in (CATEGORY, TEXT, LIST, roles.COUNTER, *UNJUDGED)
         self.is_settled = not is_open or fold(name) in rules.named or bool(roles.role_by_name(name))
 
-    def _judge_category(self, fresh: str, cells: Sequence[Cell]) -> None:
+    def _judge_category(self, name: str, cells: Sequence[Cell], rules: Rules) -> None:
         texts, known = list(map(str, cells)), set(self.values)
         is_new = 2 * sum(text in known for text in texts) < len(texts)
         self.turnovers = self.turnovers + 1 if is_new else 0
         self.values = list(dict.fromkeys([*texts, *self.values]))[:_REMEMBERED]
-        if is_new and fresh == NUMBER and not roles.has_few_values(texts):  # it began with a word for a gap
+        if is_new and not roles.has_few_values(texts) and rules.role(name, cells) == NUMBER:  # it began with a word
             self.role, self.is_settled, self.values = NUMBER, True, []
         elif self.turnovers == _TURNOVERS:
             self.role, self.is_settled, self.values = EVER_NEW, True, []

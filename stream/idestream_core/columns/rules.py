@@ -96,7 +96,7 @@ class Rules(msgspec.Struct):
         return roles.role_by_name_and_values(name, values) or roles.role_by_values(name, values) or NUMBER
 
     def _role_of_text(self, name: str, texts: list[str]) -> str:
-        if role := roles.role_of_text(name, texts):
+        if role := roles.role_of_text(name, texts[:: 1 + len(texts) // 8]):
             return role
         return CATEGORY if self.categories and roles.has_few_values(texts) else TEXT
 

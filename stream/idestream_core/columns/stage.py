@@ -175,9 +175,7 @@ class ColumnStage:
         }
 
     def _fields(self, batch: Batch) -> Fields:
-        choice = self.choice
-        known = {*choice.columns, *choice.left_out, *choice.doubts} if choice else set()
-        return Fields(batch.table, batch.size, known, self.state.rules)
+        return Fields(batch.table, batch.size, self.choice, self.state.rules)
 
     def values(self, batch: Batch) -> Floats:
         assert self.choice is not None

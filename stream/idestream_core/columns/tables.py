@@ -22,13 +22,13 @@ def choose_from(table: pa.Table, earlier: Choice | None, settings: Settings) -> 
     (('heat', 'site'), {'id': 'id'})
     """
     rules = Rules.of(settings)
-    known = {*earlier.columns, *earlier.left_out} if earlier else set()
-    fields = Fields(table, table.num_rows, known, rules)
+    fields = Fields(table, table.num_rows, earlier, rules)
     rules.declared, records = fields.declared_categories(), fields.records()
     if earlier is None:
         choice = choose(records, list(fields.places), rules)
         choice.left_out |= {name: why for name in table.schema.names if (why := rules.withheld(name))}
         return choice
+    known = {*earlier.columns, *earlier.left_out}
     choice, anchors = earlier, earlier.measured or earlier.columns
     columns = by_column(cells for cells in records if rules.named or not cells.keys().isdisjoint(anchors))
     in_company = rules.roles_in_company({*known, *columns})
@@ -48,6 +48,6 @@ def choose_from(table: pa.Table, earlier: Choice | None, settings: Settings) -> 
 
 def encode(choice: Choice, table: pa.Table, learn: bool) -> Floats:
     """A row of features for each record. With `learn`, a category's new values get codes."""
-    return Fields(table, table.num_rows, choice.columns, Rules(missing=choice.missing)).matrix(choice, learn)[
+    return Fields(table, table.num_rows, choice, Rules(missing=choice.missing)).matrix(choice, learn)[
         0
     ]

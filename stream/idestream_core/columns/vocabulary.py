@@ -37,12 +37,12 @@ class Vocabulary(msgspec.Struct):
 
     def codes(self, names: Sequence[str | None], index: Ints, learn: bool) -> Floats:
         """`code` for each record in turn, whose value is `names[index]`."""
-        codes = np.array([self._code(name, learn=False) for name in names]).take(index)
-        if learn and len(self.values) < OTHER:
+        known = [self._code(name, learn=False) for name in names]
+        codes = np.array(known).take(index)
+        if learn and len(self.values) < OTHER and OTHER in known:
             new = np.flatnonzero(codes == OTHER)
-            known: dict[int, float] = {}
             for place, at in zip(new.tolist(), index[new].tolist(), strict=True):
-                if known.get(at, OTHER) == OTHER:
+                if known[at] == OTHER:
                     known[at] = self._code(names[at], learn)
                 codes[place] = known[at]
         return codes

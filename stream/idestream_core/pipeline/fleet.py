@@ -300,12 +300,11 @@ class Fleet:
             self._devices.changed.add(device.name)
 
     def _collect(self, devices: Iterable[Device]) -> None:
-        """Take in what these devices' models have done."""
+        """Take in what these devices' models have done. No id is issued without an event."""
         for device in devices:
-            if device.models and device.layout:
-                if events := device.models.pop_events():
-                    explain_events(events, device.layout.choice)
-                    self._report(device, events)
+            if device.models and device.layout and (events := device.models.pop_events()):
+                explain_events(events, device.layout.choice)
+                self._report(device, events)
                 _raise(self._next_ids, device.models.next_ids)
 
     def _report(self, device: Device, events: list[Event]) -> None:
