@@ -34,7 +34,9 @@ class Fields:
     def __init__(self, table: pa.Table, size: int, choice: Choice | None, rules: Rules) -> None:
         self.size = size
         known = {*choice.columns, *choice.left_out, *choice.doubts} if choice else set()
-        self._coded: dict[str, tuple[list[str | None], Ints] | None] = dict.fromkeys(choice.categories if choice else ())
+        self._coded: dict[str, tuple[list[str | None], Ints] | None] = dict.fromkeys(
+            choice.categories if choice else ()
+        )
         self.places: dict[str, list[int]] = {}  # by field, its columns in the table
         self._table = table
         self._missing_numbers, self._missing_texts = _placeholders(rules.missing)
@@ -198,7 +200,13 @@ def _alike(kinds: np.typing.NDArray[np.int8]) -> Kinds:
 
 @lru_cache(maxsize=4096)
 def _kind_of(value: str | None) -> int:
-    return EMPTY if value is None or value.lower() == cells.NONE else NUMBER if re.match(cells.NUMBER, value) else TEXT
+    return (
+        EMPTY
+        if value is None or value.lower() == cells.NONE
+        else NUMBER
+        if re.match(cells.NUMBER, value)
+        else TEXT
+    )
 
 
 @lru_cache(maxsize=16)

@@ -82,7 +82,9 @@ class Doubt(msgspec.Struct, omit_defaults=True):
         is_new = 2 * sum(text in known for text in texts) < len(texts)
         self.turnovers = self.turnovers + 1 if is_new else 0
         self.values = list(dict.fromkeys([*texts, *self.values]))[:_REMEMBERED]
-        if is_new and not roles.has_few_values(texts) and rules.role(name, cells) == NUMBER:  # it began with a word
+        if (
+            is_new and not roles.has_few_values(texts) and rules.role(name, cells) == NUMBER
+        ):  # it began with a word
             self.role, self.is_settled, self.values = NUMBER, True, []
         elif self.turnovers == _TURNOVERS:
             self.role, self.is_settled, self.values = EVER_NEW, True, []

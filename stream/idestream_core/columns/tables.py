@@ -48,6 +48,4 @@ def choose_from(table: pa.Table, earlier: Choice | None, settings: Settings) -> 
 
 def encode(choice: Choice, table: pa.Table, learn: bool) -> Floats:
     """A row of features for each record. With `learn`, a category's new values get codes."""
-    return Fields(table, table.num_rows, choice, Rules(missing=choice.missing)).matrix(choice, learn)[
-        0
-    ]
+    return Fields(table, table.num_rows, choice, Rules(missing=choice.missing)).matrix(choice, learn)[0]

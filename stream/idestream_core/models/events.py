@@ -52,6 +52,7 @@ class Event(msgspec.Struct, omit_defaults=True):
     size: float | None = None  # how far the change went; 1 is a shift by one standard deviation
     examples: list[int] | None = None  # rows that show the drift, or the newborn cluster
     description: str | None = None  # of a newborn cluster
+    typical: dict[str, float | str] | None = None  # its centre, and each category's commonest value
     snapshot: Any = (
         None  # of `born` and `split`: the model then; the pipeline puts `description` in its place
     )

@@ -11,6 +11,7 @@ from idestream_core.columns.description import describe_cluster, figure
 from idestream_core.columns.vocabulary import OTHER, value_name
 from idestream_core.models.base import Setup
 from idestream_core.models.events import Event
+from idestream_core.models.snapshot import ClusterView
 
 UNEXPLAINED = "unlike any cluster"  # for an outlier that no one feature makes one
 
@@ -26,9 +27,23 @@ def explain_events(events: Iterable[Event], choice: Choice) -> None:
                 )
         if event.snapshot is not None:
             snapshot, event.snapshot = event.snapshot, None
-            if event.cluster is not None and any(view.id == event.cluster for view in snapshot.clusters):
+            if view := next((view for view in snapshot.clusters if view.id == event.cluster), None):
                 vectors = choice.setup(Setup()).vectors
-                event.description = describe_cluster(snapshot, event.cluster, choice.values, vectors)
+                event.description = describe_cluster(snapshot, view.id, choice.values, vectors)
+                event.typical = _typical(view, choice)
+
+
+def _typical(view: ClusterView, choice: Choice) -> dict[str, float | str]:
+    """A vector's centre is left out: it would be most of the event, and tell a reader nothing."""
+    centre = view.centre.tolist()
+    typical: dict[str, float | str] = {
+        name: value for name, value in zip(choice.numbers, centre, strict=False) if math.isfinite(value)
+    }
+    codes = centre[len(centre) - len(choice.categories) :]
+    for (name, vocabulary), code in zip(choice.categories.items(), codes, strict=True):
+        if code >= 0:
+            typical[name] = value_name(vocabulary.values, code)
+    return typical
 
 
 def outlier_reasons(values: Floats, evidence: Floats, choice: Choice) -> list[str]:

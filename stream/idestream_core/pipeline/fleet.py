@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, chain
 
@@ -65,6 +65,7 @@ class Fleet:
         self._layouts = Layouts(Choice(), blueprint.setup, [])
         self._floors: dict[str, int] = {}  # by model: ids below this were issued by models that are gone
         self._next_ids: dict[str, int] = {}
+        self._unasked: set[Device] = set()  # may have issued ids beyond those
         if not blueprint.clusters:
             self.start(Choice(), 0)
 
@@ -115,8 +116,14 @@ class Fleet:
         for name, snapshot in device.models.snapshots().items() if device.models else ():
             self._report(device, [Event("retired", row, name, view.id, []) for view in snapshot.clusters])
 
+    def _issued(self) -> dict[str, int]:
+        for device in self._unasked:
+            _raise(self._next_ids, device.models.next_ids if device.models else {})
+        self._unasked.clear()
+        return self._next_ids
+
     def _raise_floors(self) -> None:
-        self._floors = dict(self._next_ids)
+        self._floors = dict(self._issued())
 
     def step(
         self, inputs: Inputs, usable: Flags | None, names: Sequence[str | None] | None, learn: bool
@@ -156,7 +163,7 @@ class Fleet:
         for device, stop in zip(pending, accumulate(map(len, pending.values())), strict=True):
             self._advance(device, work, start, stop)
             start = stop
-        self._collect(pending)
+        self._collect([device for device in pending if device.models])
         self._devices.changed.update([device.name for device in pending])
         fill(outcome.answers, order, answers)
         self._explain(work, order, outcome)
@@ -299,13 +306,13 @@ class Fleet:
             device.models.skip_ids(next_ids)
             self._devices.changed.add(device.name)
 
-    def _collect(self, devices: Iterable[Device]) -> None:
-        """Take in what these devices' models have done. No id is issued without an event."""
+    def _collect(self, devices: Collection[Device]) -> None:
+        """Take in what these devices' models have done."""
         for device in devices:
             if device.models and device.layout and (events := device.models.pop_events()):
                 explain_events(events, device.layout.choice)
                 self._report(device, events)
-                _raise(self._next_ids, device.models.next_ids)
+        self._unasked.update(devices)
 
     def _report(self, device: Device, events: list[Event]) -> None:
         for event in events:
@@ -345,7 +352,7 @@ class Fleet:
     def next_ids(self) -> dict[str, int]:
         return (
             dict.fromkeys(self.blueprint.settings.models if self.blueprint.clusters else (), 0)
-            | self._next_ids
+            | self._issued()
         )
 
     def skip_ids(self, next_ids: Mapping[str, int]) -> None:
@@ -375,7 +382,7 @@ class Fleet:
         state: State = {
             "feature_ids": self._layouts.ids,
             "floors": self._floors,
-            "next_ids": self._next_ids,
+            "next_ids": self._issued(),
             "counters": devices.counters,
             "size": len(devices.members) + len(devices.newcomers),
         }
