@@ -97,9 +97,10 @@ def _commonest(shares: Floats, values: Sequence[str]) -> str | None:
 
 def describe_choice(choice: Choice, left_out: Mapping[str, str]) -> str:
     """How each column was taken."""
-    used = [*choice.numbers, *(f"{name} ({length} numbers)" for name, length in choice.vectors.items())]
-    used += [f"{name} (category)" for name in choice.categories]
-    text = f"Using {len(used)} column{'s' * (len(used) > 1)}: {listed(used)}."
+    vectors = [f"{name} ({length} numbers)" for name, length in choice.vectors.items()]
+    kinds = (choice.numbers, vectors, [f"{name} (category)" for name in choice.categories])
+    count = len(choice.columns)
+    text = f"Using {count} column{'s' * (count > 1)}: {', '.join(listed(names) for names in kinds if names)}."
     return f"{text} Left out: {describe_left_out(left_out)}." if left_out else text
 
 

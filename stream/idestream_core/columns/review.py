@@ -33,7 +33,7 @@ UNJUDGED = (NEW, RARE, OTHER_KIND)
 LEAST_SHARE = 1 / 8  # of the records; a rarer field or kind of message is not what a stream is about
 _WAITS = (128, 32_768)  # records between two samples, at least and at most; within that, the stream's age
 _TURNOVERS = 3  # samples in a row, each of values never seen before, that make a category an id
-_REMEMBERED = 256  # of a category's values
+_REMEMBERED, _REMEMBERED_CHARACTERS = 128, 200  # a column's values, and of each
 
 
 def next_review(age: int) -> int:
@@ -53,7 +53,7 @@ class Doubt(msgspec.Struct, omit_defaults=True):
     role: str = NEW
     is_settled: bool = False
     peak: float | None = None  # of a counter, or a number that has never fallen
-    values: list[str] = []  # that a category has had
+    values: list[str] = []  # that a category or a text has had
     turnovers: int = 0
     due: int = 0  # the stream's age at which the next sample begins
     began: int = 0  # ... and at which this one had its first cell
@@ -63,6 +63,8 @@ class Doubt(msgspec.Struct, omit_defaults=True):
         """Give the column the role that it has after this sample."""
         if self.role == CATEGORY:
             self._judge_category(name, cells, rules)
+        elif self.role == TEXT:
+            self._judge_text(name, cells, rules)
         elif self.role in (NUMBER, roles.COUNTER):
             self._judge_number(name, rules.role(name, cells), cells)
         else:
@@ -70,22 +72,34 @@ class Doubt(msgspec.Struct, omit_defaults=True):
 
     def begin(self, name: str, role: str, cells: Sequence[Cell], rules: Rules) -> None:
         self.role, values = role, numbers_among(cells)
-        if role == CATEGORY:
-            self.values = sorted(set(map(str, cells)))
+        if role in (CATEGORY, TEXT):
+            self._remember(cells)
         self.peak = float(values.max()) if role in (NUMBER, roles.COUNTER) else None
         never_fell = role == NUMBER and not rules.by_device and not (np.diff(values) < 0).any()
         is_open = never_fell or role in (CATEGORY, TEXT, LIST, roles.COUNTER, *UNJUDGED)
         self.is_settled = not is_open or fold(name) in rules.named or bool(roles.role_by_name(name))
 
-    def _judge_category(self, name: str, cells: Sequence[Cell], rules: Rules) -> None:
-        texts, known = list(map(str, cells)), set(self.values)
-        is_new = 2 * sum(text in known for text in texts) < len(texts)
-        self.turnovers = self.turnovers + 1 if is_new else 0
+    def _remember(self, cells: Sequence[Cell]) -> bool:
+        """Whether most of the cells have values that earlier samples had."""
+        texts, known = [str(cell)[:_REMEMBERED_CHARACTERS] for cell in cells], set(self.values)
         self.values = list(dict.fromkeys([*texts, *self.values]))[:_REMEMBERED]
+        return 2 * sum(text in known for text in texts) >= len(texts)
+
+    def _judge_text(self, name: str, cells: Sequence[Cell], rules: Rules) -> None:
+        """A category whose values come in long runs shows only over several samples that they come back."""
+        came_back = self._remember(cells)
+        fresh = rules.role(name, [*cells, cells[0]] if came_back else cells)
+        if came_back or fresh != CATEGORY:
+            self.begin(name, fresh, cells, rules)
+
+    def _judge_category(self, name: str, cells: Sequence[Cell], rules: Rules) -> None:
+        self.turnovers = 0 if self._remember(cells) else self.turnovers + 1
         if (
-            is_new and not roles.has_few_values(texts) and rules.role(name, cells) == NUMBER
-        ):  # it began with a word
-            self.role, self.is_settled, self.values = NUMBER, True, []
+            self.turnovers
+            and not roles.has_few_values(list(map(str, cells)))
+            and rules.role(name, cells) == NUMBER
+        ):
+            self.role, self.is_settled, self.values = NUMBER, True, []  # it began with a word for a gap
         elif self.turnovers == _TURNOVERS:
             self.role, self.is_settled, self.values = EVER_NEW, True, []
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -21,16 +22,24 @@ def value_name(values: Sequence[str], code: float) -> str:
     return values[int(code)] if code < len(values) else "(other)"
 
 
-class Vocabulary(msgspec.Struct):
-    """A code never changes its meaning."""
+def _key(name: str) -> str:
+    return name.casefold().removesuffix(".")
+
+
+class Vocabulary(msgspec.Struct, dict=True):
+    """A code never changes its meaning. A value keeps the spelling in which it got its code."""
 
     values: list[str] = []
     tally: dict[str, int] = {}
 
+    @cached_property
+    def _codes(self) -> dict[str, float]:
+        return {_key(name): float(code) for code, name in enumerate(self.values)}
+
     def code(self, value: object, learn: bool = True) -> float:
         """
         >>> colours = Vocabulary()
-        >>> [colours.code(value) for value in ("red", 7, " red", "7.0", "?")]
+        >>> [colours.code(value) for value in ("red", 7, " Red", "7.0", "?")]
         [0.0, 1.0, 0.0, 1.0, nan]
         """
         return self._code(category_of(text_of(value)), learn)
@@ -50,15 +59,17 @@ class Vocabulary(msgspec.Struct):
     def _code(self, name: str | None, learn: bool) -> float:
         if name is None:
             return np.nan
-        if name in self.values:
-            return float(self.values.index(name))
+        key = _key(name)
+        if key in self._codes:
+            return self._codes[key]
         if not learn or len(self.values) == OTHER:
             return OTHER
-        count = self.tally.pop(name, 0) + 1
+        count = self.tally.pop(key, 0) + 1
         if len(self.values) < _OPEN_CODES or count == _FREQUENT:
+            self._codes[key] = float(len(self.values))
             self.values.append(name)
-            return len(self.values) - 1.0
+            return self._codes[key]
         if len(self.tally) == _TALLIED:
             self.tally.clear()
-        self.tally[name] = count
+        self.tally[key] = count
         return OTHER

@@ -105,7 +105,7 @@ def test_a_record_with_most_of_its_features_needs_no_number():
 
 
 def test_one_value_has_one_code_however_it_is_written():
-    spellings = ["Zürich", "Zürich ", " Zu\u0308rich\u00a0", 404, "404.0", "N/A"]
+    spellings = ["Zürich", "ZÜRICH.", " Zu\u0308rich\u00a0", 404, "404.0", "N/A"]
     result = result_of(beside("place", spellings * 20))
     assert result.categories == {"place": ["Zürich", "404"]}
 

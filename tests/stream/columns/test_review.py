@@ -32,6 +32,7 @@ GAINED = {
     "late number": late(NOISE.tolist()),
     "late category": late(np.where(NOISE > 0, "on", "off").tolist()),
     "late vector": late([[value, 1 - value] for value in NOISE.tolist()]),
+    "category in runs": [("fill", "heat", "stir", "drain")[row // 20 % 4] for row in range(SIZE)],
     "words for a gap": ["offline"] * 100 + NOISE[100:].tolist(),
 }
 LEFT_OUT = {
@@ -41,6 +42,7 @@ LEFT_OUT = {
     "counter that starts late": (np.maximum(ROWS - 300, 0).tolist(), "counter"),
     "late counter": (late(ROWS.tolist()), "counter"),
     "id with long runs": ([f"batch {row // 100}" for row in range(SIZE)], "ever new values"),
+    "id with short runs": ([f"lot {row // 30}" for row in range(SIZE)], "text"),
     "late and rare": (late([1.5 if row % 20 == 0 else None for row in range(SIZE)]), "rare"),
 }
 
