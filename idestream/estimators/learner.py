@@ -18,7 +18,7 @@ from idestream.estimators.unwatched import Unwatched
 from idestream.frames import Record
 from idestream_core.arrays import Floats, Ints
 from idestream_core.columns.choice import Choice
-from idestream_core.columns.rules import place_among
+from idestream_core.columns.rules import OTHER_KIND, place_among
 from idestream_core.data.names import fold, listed
 from idestream_core.data.state import State
 from idestream_core.models.base import KEPT_EVENTS, Setup
@@ -200,7 +200,9 @@ class Learner:
             return
         self.start(choice, layout.keys | gained)
         for name in sorted({*choice.columns} ^ {*layout.names}):
-            change = "disappeared" if name in layout.names else "appeared"
+            change = "is now a feature" if name in layout.choice.left_out else "appeared"
+            if name in layout.names:
+                change = f"is now left out ({choice.left_out.get(name, OTHER_KIND)})"
             self.events.append(Event("schema", self.rows - 1, self.model.name, field=name, change=change))
 
     def _assign_rows(self, layout: Layout, values: Any, rows: Ints, learn: bool, out: Assignments) -> None:
