@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_consumers.reporting.page.render import Page
@@ -13,6 +14,7 @@ from tests.consumers.scripted import feed, scrape
 from tests.streams import generate, names
 
 
+@pytest.mark.slow
 def test_looking_from_another_thread_at_a_dirty_stream_never_fails_and_changes_nothing():
     x = generate("births", 12_000, dims=4)[0]
     x[::53, 0], x[500::701, 1], x[:, 2] = np.nan, 1e300, 7
@@ -34,6 +36,7 @@ def test_looking_from_another_thread_at_a_dirty_stream_never_fails_and_changes_n
     assert scrape(monitor)["records_total"][0].value == 12_000
 
 
+@pytest.mark.slow
 def test_an_alarm_in_the_middle_of_one_large_batch_shows_in_the_entropy_trace():
     x, _, changes = generate("births", 8000, dims=4)
     monitor = Monitor("births", views=True)

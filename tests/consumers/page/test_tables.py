@@ -2,15 +2,18 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from idestream_consumers.monitoring.server import serve
 from idestream_consumers.reporting.monitor import Monitor
+from idestream_consumers.reporting.words import percent
 from idestream_core.data.batch import Batch
 from idestream_core.models.events import Event
 from idestream_core.models.snapshot import Snapshot
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
 from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, watched
+from tests.needs import need_data
 
 HOSTILE = '</script><img src=x><a href="x">%{x}</a>'
 
@@ -31,6 +34,24 @@ def test_a_clusters_figures_are_those_of_the_output(tab):
     assert tab.texts("#regimes .now") == ["25.0% of the last 100", "75.0% of the last 100"]
     assert tab.text("#present").startswith("At the end 75.0% of the last 100 records are in cluster 4")
     assert tab.texts("#feed li") == ["row 20,800 Cluster 2 retired.", "row 20,300 Cluster 1 retired."]
+
+
+def test_on_kdd99_the_report_agrees_with_the_output(tab, cli, tmp_path):
+    need_data("kddcup.data_10_percent.gz")
+    report, out = tmp_path / "kdd.html", tmp_path / "kdd.parquet"
+    assert cli("run", "kdd99", "--report", report, "--out", out).code == 0
+    table = pq.read_table(out)
+    clusters, labels = table["cluster"].to_numpy(), np.array(table["label"].to_pylist())
+    tab.open(report.as_uri())
+    tab.click("#more-regimes > summary")
+    columns = ("tbody .chip", "tbody td:nth-child(2) small", ".labelled small")
+    shown = (tab.texts(f"#regimes table:not(.matrix) {column}") for column in columns)
+    for id_, records, share in zip(*shown, strict=False):  # clusters without records come last
+        counts = np.unique(labels[clusters == int(id_)], return_counts=True)[1]
+        assert (records.split()[0], share) == (f"{counts.sum():,}", percent(counts.max() / counts.sum()))
+    assert tab.tiles()["Live clusters"] == str(tab.texts("#regimes .life").count("live"))
+    now = np.unique(clusters[-100:], return_counts=True)[1] / 100
+    assert sorted(text.split()[0] for text in tab.texts("#regimes .now")) == sorted(map(percent, now))
 
 
 def test_a_maps_table_has_what_each_node_holds_now(tab):

@@ -80,12 +80,10 @@ class Sheet:
         """The latest that is open, or else the latest."""
         return max(self.changes, key=lambda change: (not change.ended, change.number), default=None)
 
-    @property
-    def troubled_partitions(self) -> list[Key]:
-        """The worker's other partitions in which a change is open."""
-        others = sorted(self._monitor.owned - {self.key.partition}) if self.whole else []
-        troubled = (each for each in others if self._monitor.partitions[each].changes.states()["open"])
-        return [self.key._replace(partition=each) for each in troubled]
+    def troubled(self, keys: list[Key]) -> list[Key]:
+        """This model's sheets of the other partitions in which a change is open."""
+        others = (key for key in keys if self.whole and key.model == self.key.model and key != self.key)
+        return [key for key in others if self._monitor.partitions[key.partition].changes.states()["open"]]
 
     @property
     def present(self) -> Regime | None:
