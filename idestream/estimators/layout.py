@@ -22,6 +22,7 @@ from idestream_core.data.cells import as_numbers
 from idestream_core.data.vectors import as_vectors, parsed_column
 
 NUMERIC = "biuf"  # numpy's letters for booleans, integers and floats
+_SPELLINGS = frozenset({str, int, float, bool})
 _CACHED_SPELLINGS = 1000  # of one category's values
 
 
@@ -71,7 +72,7 @@ class Layout:
         self._pick = _getter([self.keys[name] for name in self.names])
         self._placeholders = [value for value in map(_number, choice.missing) if math.isfinite(value)]
         self._is_plain = self._count == len(self.names) and not self._placeholders
-        self._last: tuple[Any, ...] | None = None  # the cells in `x`, if plain and with no gap
+        self._last: tuple[Any, ...] | None = None  # the cells in `x`, if they need not be read again
         self._vectors = [self._values[self.spans[name]] for name in choice.vectors]
         self._categories: list[tuple[int, Vocabulary, dict[object, float]]] = [
             (self.spans[name].start, vocabulary, {}) for name, vocabulary in choice.categories.items()
@@ -91,18 +92,17 @@ class Layout:
             cells = self._pick(record)
         except KeyError:
             cells = self._look_up(record)
-        if self._is_plain:
-            try:
-                if cells == self._last:  # a record is usually predicted and then learnt
-                    return 0
-                self._number_bytes[:] = self._pack(*cells)
-            except (OverflowError, ValueError, TypeError, struct.error):
-                self._values[:] = list(map(_number, cells))
-            gaps = count_gaps(self._values)
-            self._last = None if gaps else cells
-            return gaps
-        self._read_mixed(cells, learn)
-        return count_gaps(self._values)
+        numbers = cells if self._is_plain else cells[: self._count]
+        try:
+            if cells == self._last:  # a record is usually predicted and then learnt
+                return 0
+            self._number_bytes[:] = self._pack(*numbers)
+        except (OverflowError, ValueError, TypeError, struct.error):
+            self._values[: self._count] = list(map(_number, numbers))
+        is_lasting = self._is_plain or self._read_others(cells, learn)
+        gaps = count_gaps(self._values)
+        self._last = cells if is_lasting and not gaps else None
+        return gaps
 
     def _look_up(self, record: Record) -> tuple[Any, ...]:
         """For a record that lacks a field, or has it inside another."""
@@ -111,26 +111,25 @@ class Layout:
             raise ValueError("the model learnt from an array, so its features are called 0, 1, ...")
         return tuple(map(found.get, self.names))
 
-    def _read_mixed(self, cells: tuple[Any, ...], learn: bool) -> None:
-        values, count = self._values, self._count
-        try:
-            self._number_bytes[:] = self._pack(*cells[:count])
-        except (OverflowError, struct.error):
-            values[:count] = list(map(_number, cells[:count]))
+    def _read_others(self, cells: tuple[Any, ...], learn: bool) -> bool:
+        """Say whether the same cells will always read the same. A list may change, and so may a new code."""
+        values, at, is_lasting = self._values, self._count, not self._vectors
         for vector in self._vectors:
-            _read_vector(cells[count], vector)
-            count += 1
+            _read_vector(cells[at], vector)
+            at += 1
         if self._placeholders:
             values[:] = self.without_placeholders(values)
         for place, vocabulary, codes in self._categories:
-            cell = cells[count]
-            count += 1
-            code = codes.get(cell) if type(cell) in (str, int, float) else None
+            cell = cells[at]
+            at += 1
+            code = codes.get(cell) if type(cell) in _SPELLINGS else None
             if code is None:
                 code = math.nan if str(cell) in self.choice.missing else vocabulary.code(plain(cell), learn)
-                if code < OTHER and type(cell) in (str, int, float) and len(codes) < _CACHED_SPELLINGS:
+                if code < OTHER and type(cell) in _SPELLINGS and len(codes) < _CACHED_SPELLINGS:
                     codes[cell] = code
+                is_lasting = False
             values[place] = code
+        return is_lasting
 
     def takes(self, array: NDArray[Any]) -> bool:
         """Whether the array is rows of these features as they stand, with no category to look up."""

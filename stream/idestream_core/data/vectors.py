@@ -41,7 +41,7 @@ def parsed_column(values: Sequence[Any]) -> pa.Array:
 def vector_lengths(column: Column) -> Ints:
     """How many numbers each cell lists; 0 if it is no list of numbers.
 
-    >>> vector_lengths(pa.array(["[1, 2]", "[0.5 1e3  7.]", "[a]", None]))
+    >>> vector_lengths(pa.array(['[1, "2"]', "[0.5 1e3  7.]", "[a]", None]))
     array([2, 3, 0, 0])
     """
     return _lengths(_as_lists(column))
@@ -78,7 +78,7 @@ def _as_lists(column: Column) -> pa.Array:
 
 
 def _parse(texts: pa.Array) -> pa.Array:
-    texts = pc.ascii_lower(texts)
+    texts = pc.replace_substring(pc.ascii_lower(texts), '"', "")  # numbers may be stored as text
     texts = pc.if_else(pc.match_substring_regex(texts, _WRITTEN), texts, _NO_TEXT)
     texts = pc.replace_substring(pc.replace_substring(texts, ",", " "), "null", "nan")
     return pc.ascii_split_whitespace(pc.ascii_trim(texts, "[] \t\n\r\f")).cast(_LISTS)
