@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from idestream_core.arrays import Flags, Floats, Ints
+from idestream_core.columns.choice import Choice
 from idestream_core.columns.rules import Cell, Cells, Rules
 from idestream_core.columns.schema import EMPTY, NUMBER, TEXT, Kinds
 from idestream_core.data import cells
@@ -21,9 +21,6 @@ from idestream_core.data.cells import Numbers, as_numbers, as_text, category_of
 from idestream_core.data.columnar import Column, from_numpy, from_texts, to_numpy, whole
 from idestream_core.data.names import fold
 from idestream_core.data.vectors import as_vectors, vector_lengths
-
-if TYPE_CHECKING:
-    from idestream_core.columns.choice import Choice
 
 _NO_TEXT = pa.nulls(1, pa.string())[0]
 

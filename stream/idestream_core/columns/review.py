@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -10,7 +10,6 @@ import numpy as np
 
 from idestream_core.arrays import Ints
 from idestream_core.columns import roles
-from idestream_core.columns.fields import Fields
 from idestream_core.columns.rules import (
     CATEGORY,
     EVER_NEW,
@@ -34,6 +33,8 @@ LEAST_SHARE = 1 / 8  # of the records; a rarer field or kind of message is not w
 _WAITS = (128, 32_768)  # records between two samples, at least and at most; within that, the stream's age
 _TURNOVERS = 3  # samples in a row, each of values never seen before, that make a category an id
 _REMEMBERED, _REMEMBERED_CHARACTERS = 128, 200  # a column's values, and of each
+
+CellsAt = Callable[[Ints], list[Cell | None]]
 
 
 def next_review(age: int) -> int:
@@ -119,14 +120,14 @@ class Doubt(msgspec.Struct, omit_defaults=True):
         elif fresh == roles.COUNTER:
             self.role = fresh
 
-    def follow(self, name: str, fields: Fields, filled: Ints, age: int, rules: Rules) -> Iterator[Verdict]:
+    def follow(self, name: str, cells_at: CellsAt, filled: Ints, age: int, rules: Rules) -> Iterator[Verdict]:
         """Take the samples that are due among the `filled` records of a batch, whose first is `age`."""
         while not self.is_settled:
             start = int(np.searchsorted(filled, self.due - age))
             index = filled[start : start + WARM_UP - len(self.cells)]
             if len(index) == 0:
                 return
-            cells = [cell for cell in fields.cells(name, index) if cell is not None]
+            cells = [cell for cell in cells_at(index) if cell is not None]
             if not self.cells:
                 self.began = age + int(index[0])
                 if self.role == NEW and (role := _at_first_sight(name, cells[0], rules)):

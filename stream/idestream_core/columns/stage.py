@@ -7,6 +7,7 @@ a review gives one column another role, or a richer kind of message replaces the
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
 
 import msgspec
@@ -228,7 +229,9 @@ class ColumnStage:
                 if role := state.rules.roles_in_company(known).get(name):
                     choice.doubts[name] = Doubt(role, is_settled=True)
                     verdicts.append(Verdict(first, name, role, 0))
-            verdicts += choice.doubts[name].follow(name, fields, filled[name], age, state.rules)
+            verdicts += choice.doubts[name].follow(
+                name, partial(fields.cells, name), filled[name], age, state.rules
+            )
         return sorted(verdicts)
 
     def _counted(self, batch: Batch, fields: Fields, age: int) -> Flags:

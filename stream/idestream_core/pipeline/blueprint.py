@@ -6,6 +6,7 @@ import msgspec
 
 from idestream_core.errors import SettingError
 from idestream_core.models.base import Model, Setup
+from idestream_core.models.clustering.base import WARM_UP
 from idestream_core.models.registry import model_class
 from idestream_core.pipeline.model_set import ModelSet
 from idestream_core.settings import Settings
@@ -26,6 +27,8 @@ class Blueprint:
             settings.features, settings.seed, settings.scale == "auto", false_alarms=settings.false_alarms
         )
         self.clusters = self.classes[0].kind == "numbers"
+        # A device gets its models at this record.
+        self.first_records = min(WARM_UP, settings.learn_first or WARM_UP) if self.clusters else 1
         # With every parameter spelt out, these mean the same in a release that has other defaults.
         spelt = msgspec.json.decode(msgspec.json.encode(self.parameters))
         self.settings = msgspec.structs.replace(

@@ -59,13 +59,14 @@ class Devices:
     When the fleet is full, it takes the place of an idle member, or else its records are turned away.
     """
 
-    def __init__(self, cap: int, needed: int, model: str) -> None:
+    def __init__(self, cap: int, needed: int, model: str, clusters: bool) -> None:
         self.members: OrderedDict[str, Device] = OrderedDict()  # both with the longest silent first
         self.newcomers: OrderedDict[str, Device] = OrderedDict()
         self.counters = {"evicted_devices": 0, "overflow_records": 0}
         self.changed: set[str] = set()  # since the last checkpoint
         self.events: list[Event] = []
         self._cap, self._needed, self._model = cap, needed, model
+        self._clusters = clusters  # else the models are classifiers, which have no -1 to answer with
         self._timers: list[tuple[int, str]] = []  # a heap of rows before which a device cannot be silent
 
     def __iter__(self) -> Iterator[Device]:
@@ -93,7 +94,7 @@ class Devices:
                     pending[device].append(index)
                 else:
                     pending[device] = [index]
-            elif name is not None and is_usable and (learn or self._needed == 1):
+            elif name is not None and is_usable and (learn or not self._clusters):
                 self._welcome(name, row, index, plan, flush)
             if timers and timers[0][0] < row:
                 self._check_silence(row)
@@ -103,7 +104,7 @@ class Devices:
         device = self.newcomers.get(name)
         if device is None:
             if len(self.newcomers) >= NEWCOMERS * self._cap and not self._displace_newcomer(row, plan):
-                if self._needed == 1:  # a classifier has no -1 to answer with
+                if not self._clusters:
                     plan.refused.append(index)
                 self.counters["overflow_records"] += 1
                 return

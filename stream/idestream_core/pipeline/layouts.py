@@ -52,13 +52,13 @@ class Layouts:
             self._layouts[subset] = Layout(subset._replace(columns=own.columns), own, setup, places)
         return self._layouts[subset]
 
-    def pack(self, values: Floats, rows: Ints) -> bytes:
-        """The filled cells alone: a device may have few of the stream's many columns."""
+    def pack(self, values: Floats, rows: Ints) -> tuple[bytes, list[int]]:
+        """The filled cells alone, since a device may have few of many columns, and where each record ends."""
         cells = np.empty((len(rows), len(self._cell_ids)), _CELL)
         cells["id"], numbers = self._cell_ids, cells["value"]
         numbers[:, 0], numbers[:, 1:] = rows, values
-        packed: bytes = cells[numbers == numbers].tobytes()
-        return packed
+        filled = ~np.isnan(numbers)
+        return cells[filled].tobytes(), (np.cumsum(filled.sum(axis=1)) * _CELL.itemsize).tolist()
 
     def unpack(self, packed: bytes | bytearray) -> tuple[Floats, Ints]:
         cells = np.frombuffer(packed, _CELL)
