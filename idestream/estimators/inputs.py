@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from idestream.estimators.dicts import DictReader
 from idestream.estimators.layout import NUMERIC, Layout
 from idestream.frames import Record, column_name, frame_batches, is_frame
 from idestream_core.arrays import Floats
@@ -31,10 +32,10 @@ class RecordsInput:
         return self._records[start:stop]
 
     def values(self, layout: Layout, start: int, stop: int, learn: bool) -> Floats:
-        x = np.empty((stop - start, layout.width))
+        x, reader = np.empty((stop - start, layout.width)), DictReader(layout)
         for row, record in zip(x, self.records(start, stop), strict=True):
-            layout.read(record, learn)
-            row[:] = layout.x
+            reader.read(record, learn)
+            row[:] = reader.x
         return x
 
     def count_unknown(self, layout: Layout, start: int, stop: int) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from idestream.estimators.dicts import DictReader
 from idestream.estimators.gaps import count_gaps
 from idestream.estimators.inputs import ArrayInput, Input, RecordsInput, as_input
 from idestream.estimators.layout import Layout
@@ -36,6 +37,7 @@ class Learner:
 
     model: Clusterer  # these exist once there is a layout
     _models: ModelSet
+    _reader: DictReader
     _unwatched: Unwatched
 
     def __init__(self, model_type: type[Clusterer], settings: Settings) -> None:
@@ -71,7 +73,8 @@ class Learner:
         if self.layout:
             self._unwatched.flush()
         self.layout = Layout(choice, keys)
-        self._unwatched = Unwatched(self._models, self.layout.x, self._row, self.answer)
+        self._reader = DictReader(self.layout)
+        self._unwatched = Unwatched(self._models, self._reader.x, self._row, self.answer)
 
     def resume(self, choice: Choice, keys: Mapping[str, Hashable], models: State, rows: int) -> None:
         self.rows = rows
@@ -85,22 +88,21 @@ class Learner:
         return self.events
 
     def predict(self, record: Record) -> int:
-        layout = self.layout
-        if layout is None or (layout.read(record, False) and layout.is_blank()):
+        if self.layout is None or ((reader := self._reader).read(record, False) and reader.is_blank()):
             return -1
-        self.model.assign(layout.x, self._row, False, self.answer)
+        self.model.assign(reader.x, self._row, False, self.answer)
         return self._cluster_view[0]
 
     def learn(self, record: Record) -> None:
         layout, row = self.layout, self.rows
         if layout is not None:
-            gaps = layout.read(record, True)
+            gaps = (reader := self._reader).read(record, True)
             if gaps or len(record) != layout.width:
                 self.missing += gaps
                 self.unknown += layout.count_unknown(record)
-            if not (gaps and layout.is_blank()):
+            if not (gaps and reader.is_blank()):
                 self._row_view[0] = row
-                self.model.assign(layout.x, self._row, True, self.answer)
+                self.model.assign(reader.x, self._row, True, self.answer)
                 self._unwatched.add()
         if row < self._sample_start:
             self.rows = row + 1
