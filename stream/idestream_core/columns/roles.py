@@ -42,7 +42,7 @@ _WHOLE_BY_LAST_WORD = {
 _WHOLE_BY_NAME = {
     **dict.fromkeys(_set("target outcome ytrue species churn diagnosis klasse classe clase"), LABEL),
     **dict.fromkeys(_set("device sensor machine user customer station order invoice"), ID),
-    **dict.fromkeys(_set("hour minute second week weekday dayofweek dayofyear doy jday hhmm"), TIME),
+    **dict.fromkeys(_set("hour minute second week weekday dayofweek dayofyear doy jday hhmm yr mnth"), TIME),
 }
 _ENTRIES = "row|line|record|order|invoice|serial|sequence|account|part|ticket|customer|batch"
 _THINGS = f"{_ENTRIES}|transaction|session|device|user|sensor|machine|product|item|store|client|flow|station"
@@ -59,10 +59,16 @@ _SOURCE_WORDS = _set("src source orig client")  # a source port is drawn by lot
 _CODE_WORDS = _set("code status statuscode state mode type kind flag protocol proto errno rc port")
 _POSTAL_WORDS = _set("zip post postal bar")
 _TEXT_ID_WORDS = _set("id ids no nr number serial sku zip zipcode postcode phone email hash token")
+_TEXT_ID_NAMES = _set("file filename batch lot run job session trace request order invoice ticket")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_CALENDAR = "|".join(
+    f"{name[:3]}({name[3:]})?"
+    for name in _set("january february march april may june july august september october november december")
+    | _set("monday tuesday wednesday thursday friday saturday sunday")
+)
 _WRITTEN_TIME = re.compile(
     rf"(^|[\s\[,])(\d{{4}}([-/.])\d\d?\3\d\d?|\d\d?([-/.])\d\d?\4(\d\d){{1,2}}|\d\d?:\d\d)(?![\d.]*[-/]\d)"
-    rf"|^\d{{4}}-(\d\d|q\d|w\d\d)$|\d[-/ ]{_MONTH}[-/ ,]+\d|^{_MONTH}[-. ]+\d",
+    rf"|^\d{{4}}-(\d\d|q\d|w\d\d)$|\d[-/ ]{_MONTH}[-/ ,]+\d|^{_MONTH}[-. ]+\d|^({_CALENDAR})$",
     re.IGNORECASE,
 )
 
@@ -109,7 +115,7 @@ def role_by_name_and_values(name: str, values: Floats) -> str | None:
     if is_whole(values):
         if role := _role_of_whole_numbers(name, parts):
             return role
-        if _are_dates(values):
+        if _are_dates(values) or (parts in (["hr"], ["hh"]) and values.max() <= 24):  # else a heart rate
             return TIME
     if parts[-1] in _MOMENT_WORDS and _in_epoch(values):
         return TIME
@@ -154,7 +160,7 @@ def role_of_text(name: str, texts: Sequence[str]) -> str | None:
         return TIME
     if not parts:
         return None
-    if parts[-1] in _TEXT_ID_WORDS or _NUMBERED.search(" ".join(parts)):
+    if parts[-1] in _TEXT_ID_WORDS or "".join(parts) in _TEXT_ID_NAMES or _NUMBERED.search(" ".join(parts)):
         return ID
     # A product's category is no label, and a few named machines or stations are a fair category.
     role = _role_of_whole_numbers(name, parts)

@@ -10,7 +10,7 @@ import numpy as np
 
 from idestream_core.arrays import Floats
 from idestream_core.columns import roles
-from idestream_core.columns.time_columns import time_parts
+from idestream_core.columns.time_columns import calendar_columns
 from idestream_core.data.envelopes import bookkeeping
 from idestream_core.data.names import fold
 from idestream_core.data.records import MAX_FIELDS
@@ -106,7 +106,9 @@ class Rules(msgspec.Struct):
 
     def roles_in_company(self, names: Collection[str]) -> dict[str, str]:
         """The columns that are known by those beside them: an envelope's notes, and a time in parts."""
-        found = dict.fromkeys(bookkeeping(names), ENVELOPE) | dict.fromkeys(time_parts(names), roles.TIME)
+        found = dict.fromkeys(bookkeeping(names), ENVELOPE) | dict.fromkeys(
+            calendar_columns(names), roles.TIME
+        )
         return {name: found[name] for name in sorted(found) if place_among(name, self.named) is None}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import pyarrow as pa
 
@@ -37,6 +37,19 @@ def time_parts(names: Iterable[str]) -> tuple[str, ...]:
             break
         found.append(name)
     return tuple(found) if len(found) >= 3 else ()
+
+
+def calendar_columns(names: Collection[str]) -> set[str]:
+    """The parts of a time, and minutes and seconds beside an hour. A "min" beside a "max" is none.
+
+    >>> calendar_columns(["doy", "hr", "min", "rain"]), calendar_columns(["hour", "min", "max"])
+    ({'min'}, set())
+    """
+    folded = {name.lower(): name for name in names}
+    found = set(time_parts(names))
+    if not folded.keys().isdisjoint(_PARTS[3]):
+        found.update(folded[name] for name in ("min", "sec") if name in folded)
+    return found - {folded.get("min")} if "max" in folded else found
 
 
 def evident_time(record: pa.Table) -> tuple[str, ...]:

@@ -62,6 +62,9 @@ def test_text_and_codes_with_few_values_are_categories(name, values, form):
         ("shipped", drawn("2024-03-01", "2024-03-02"), "time"),
         ("start", drawn("08:30", "17:00"), "time"),
         ("seen", drawn("13 Mar 2025", "14 Mar 2025"), "time"),
+        ("shift", drawn("Monday", "Tue"), "time"),
+        ("hr", drawn(7, 8, 23), "time"),
+        ("batch", ["B1"] * SIZE, "id"),
         ("samples", [[1.5] * (1 + draw % 5) for draw in DRAWS], "list of no one length"),
     ],
 )

@@ -82,6 +82,7 @@ def test_a_column_that_measures_nothing_is_left_out_and_named(name, values, why)
         ("total", NOISE),
         ("y", DRAWS),
         ("NO", DRAWS),
+        ("hr", 60 + DRAWS % 40),
         ("amount_paid", DRAWS),
         ("number_of_items", DRAWS),
         ("bytes", 20_240_000 + DRAWS),

@@ -41,7 +41,7 @@ LEFT_OUT = {
     "counter a little out of order": ((ROWS - 2 * (ROWS % 16 == 15) * (ROWS > 99)).tolist(), "counter"),
     "counter that starts late": (np.maximum(ROWS - 300, 0).tolist(), "counter"),
     "late counter": (late(ROWS.tolist()), "counter"),
-    "id with long runs": ([f"batch {row // 100}" for row in range(SIZE)], "ever new values"),
+    "id with long runs": ([f"part {row // 100}" for row in range(SIZE)], "ever new values"),
     "id with short runs": ([f"lot {row // 30}" for row in range(SIZE)], "text"),
     "late and rare": (late([1.5 if row % 20 == 0 else None for row in range(SIZE)]), "rare"),
 }
