@@ -26,6 +26,7 @@ from idestream_core.data.records import MAX_FIELDS, MAX_RECORD_BYTES
 from idestream_core.errors import SettingError, UserError
 
 BLOCK_BYTES = 2 << 20  # large enough to hide the cost per batch, small enough to stay in the cache
+LARGE_BLOCK = 1 << 20  # bytes; a smaller block is not worth loading a compiled scanner for
 WIDE_LINE, SAMPLED_LINES = 800, 20  # bytes, about a hundred numbers; and lines that show it
 WIDE_BLOCKS = 4  # a batch has a cost for each column, so such lines are read this many blocks at a time
 HEAD_BYTES = 512  # a tar archive names its format late

@@ -15,6 +15,7 @@ from idestream_core.arrays import Ints
 from idestream_core.data.batch import Batch
 from idestream_core.data.records import MAX_RECORD_BYTES, json_batches, object_batches, parse_json
 from idestream_core.errors import UserError
+from idestream_producers.readers.content import LARGE_BLOCK
 from idestream_producers.readers.long_lines import without_long_lines
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,15 @@ def read_json(blocks: Iterator[bytes], name: str, alone: bool) -> Iterator[Batch
             yield from object_batches(inside)
             return
     for records, lines in chain(opening, parts):
-        yield from json_batches(records, lines)
+        yield from _batches(records, lines)
+
+
+def _batches(records: list[bytes], lines: Ints) -> Iterator[Batch]:
+    if sum(map(len, records)) < LARGE_BLOCK:
+        return json_batches(records, lines)
+    from idestream_core.transport.scanning import json as scanner
+
+    return scanner.read_json(records, lines)
 
 
 def _lists_readings(text: bytes) -> bool:

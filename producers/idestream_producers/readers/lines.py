@@ -13,10 +13,10 @@ import pyarrow.csv as arrow_csv
 from idestream_core.data.batch import Batch, Fault
 from idestream_core.data.cells import MISSING
 from idestream_producers.readers.cells import Columns
+from idestream_producers.readers.content import LARGE_BLOCK
 from idestream_producers.readers.splitting import Dialect, Record, record_at, split_records
 
 PIECE_BYTES = 3 << 20  # Arrow goes through a piece once for each column, so it must stay in the cache
-LEAST_PLAIN_BYTES = 1 << 20  # a smaller block is not worth loading compiled code for
 # Words with a sign would slow down every negative number by a fifth. A block with one is read as text.
 _NULLS = [word for word in MISSING if not word.startswith(("-", "+"))]
 
@@ -117,7 +117,7 @@ class LineParser:
 
     def _parse_plain(self, text: bytes, lines: int) -> pa.Table | None:
         """Three times as fast as Arrow."""
-        if len(text) < LEAST_PLAIN_BYTES:
+        if len(text) < LARGE_BLOCK:
             return None
         from idestream_producers.readers.plain_lines import parse_plain
 

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from idestream_core.errors import UserError
-from idestream_producers.readers import content
+from idestream_producers.readers import content, json_lines
 from idestream_producers.sources import open_source
 from tests.producers.reading import batches, rows
 
@@ -106,6 +106,14 @@ def test_a_slow_pipe_is_answered_line_by_line(pipe, first, second):
 def test_the_hidden_index_of_a_pandas_frame_is_no_column(tmp_path):
     pd.DataFrame({"a": [1, 2, 3]}, index=[7, 2, 9]).to_parquet(tmp_path / "t.parquet")
     assert rows(tmp_path / "t.parquet") == [{"a": 1}, {"a": 2}, {"a": 3}]
+
+
+def test_large_blocks_of_json_read_as_small_ones_do(tmp_path, monkeypatch):
+    (tmp_path / "t.jsonl").write_bytes(JSON_LINES * 100 + b"{broken\n" + JSON_LINES * 100)
+    expected = rows(tmp_path / "t.jsonl")
+    monkeypatch.setattr(content, "BLOCK_BYTES", 4_000)
+    monkeypatch.setattr(json_lines, "LARGE_BLOCK", 0)
+    assert rows(tmp_path / "t.jsonl") == expected
 
 
 def test_bad_json_lines_keep_their_line_numbers(tmp_path):

@@ -41,5 +41,5 @@ def test_a_file_reads_the_same_with_and_without_the_shortcut(tmp_path, monkeypat
     path.write_bytes(b"".join(delimiter.join(line).replace(b".", mark) + b"\n" for line in cells))
     monkeypatch.setattr(content, "BLOCK_BYTES", 64)
     expected = rows(path)
-    monkeypatch.setattr(lines, "LEAST_PLAIN_BYTES", 0)
+    monkeypatch.setattr(lines, "LARGE_BLOCK", 0)
     assert rows(path) == expected
