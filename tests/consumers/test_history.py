@@ -124,3 +124,19 @@ def test_random_arrivals_have_no_gaps_but_a_real_outage():
     clock = Clock()
     clock.add(np.arange(len(steps)), steps.cumsum())
     assert [gap.row for gap in clock.gaps()] == [77_000]
+
+
+@given(seed=st.integers(0, 99), size=st.integers(200, 20_000))
+def test_the_timeline_counts_each_record_once_in_its_own_stretch_in_any_batching(seed, size):
+    random = np.random.default_rng(seed)
+    rows = np.flatnonzero(random.random(40_000) < 0.9)  # some are rejected
+    times = np.cumsum(np.where(random.random(len(rows)) < 0.001, 100, 1))
+    slots, outliers, timeline = random.integers(-1, 3, len(rows)), random.random(len(rows)) < 0.1, Timeline()
+    for start in range(0, len(rows), size):
+        timeline.add(*(column[start : start + size] for column in (rows, times, slots, outliers)), 1.5)
+    line = timeline.stretches()
+    starts = np.searchsorted(rows, line.first_rows)
+    assert (line.last_rows == rows[np.append(starts[1:], 0) - 1]).all()
+    assert (line.counts == np.add.reduceat(slots[:, None] == np.arange(3), starts)).all()
+    assert (line.outliers == np.add.reduceat(outliers, starts)).all()
+    assert set(np.flatnonzero(np.diff(times) > 1) + 1) == set(starts[line.gaps > 0])

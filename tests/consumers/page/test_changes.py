@@ -6,6 +6,8 @@ import pytest
 from idestream_consumers.monitoring.server import serve
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_core.models.events import Event, FeatureChange
+from idestream_core.pipeline.pipeline import Pipeline
+from idestream_core.settings import Settings
 from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, recovered, registered, watched
 
 STEP = [FeatureChange("level", 10, 20)]
@@ -81,6 +83,15 @@ def test_a_change_that_only_the_clusters_show_is_drawn_as_their_share(tab):
     tab.open_report(watched(groups(1, 2), [drift(1050, 3, features=[], cause="clusters", clusters=[2])]))
     assert tab.text("#answer figcaption") == "share of cluster 2"
     assert set(tab.each("#answer .js-plotly-plot", "e.data[0].y")[0]) == {0, 1}
+
+
+def test_a_vector_that_moves_is_drawn_as_its_distance_from_the_earlier_centre(tab):
+    points = np.random.default_rng(0).normal(size=(3000, 16)) + 5 * (np.arange(3000) >= 2000)[:, None]
+    monitor = Monitor("mail", views=True)
+    feed(monitor, Pipeline(Settings()), {"embedding": points.tolist()}, size=500)
+    tab.open_report(monitor)
+    assert tab.texts("#answer figcaption")[0] == "embedding: distance from the earlier centre"
+    assert {(x < 2000, y < 10) for x, y, _ in tab.dots("#answer")} == {(True, True), (False, False)}
 
 
 def test_a_broken_link_is_drawn_as_one_feature_against_the_other(tab):

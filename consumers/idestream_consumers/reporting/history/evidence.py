@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from idestream_consumers.reporting.history.records import Records
     from idestream_consumers.reporting.history.vocabulary import Vocabulary
     from idestream_core.arrays import Flags, Floats
+    from idestream_core.models.base import Vector
     from idestream_core.models.events import Event, FeatureChange
 
 POINTS = 300  # of both sides together
@@ -44,7 +45,8 @@ class Evidence:
         self.device, self.first, self.last = device, start - reach, start + reach
         self.records: Records | None = None  # its values are each series' own, and then its partner's
         self.series: list[Series] = []
-        self._drift = drift
+        self._drift, self._start = drift, start
+        self._centres: dict[str, Floats] = {}  # by vector
 
     def add(self, records: Records, columns: Columns, classes: Vocabulary | None) -> None:
         """`classes` are those of the first model, if it classifies."""
@@ -52,7 +54,7 @@ class Evidence:
         if not inside.any():
             return
         near = records.take(np.flatnonzero(inside))
-        read = list(_all_series(self._drift, near, columns, classes))
+        read = list(self._series(near, columns, classes))
         partners = [each.values if each.partner_values is None else each.partner_values for each in read]
         near = near._replace(values=np.column_stack([each.values for each in read] + partners))
         both = near if self.records is None else joined([self.records, near])
@@ -62,30 +64,40 @@ class Evidence:
             for each, values, partner in zip(read, *np.split(kept.values.T, 2), strict=True)
         ]
 
+    def _series(self, records: Records, columns: Columns, classes: Vocabulary | None) -> Iterator[Series]:
+        drift, ids = self._drift, records.ids[:, 0]
+        vectors = {vector.name: vector for vector in columns.vectors}
+        for change in (drift.features or [])[: words.NAMED_FEATURES]:
+            if classes is not None:
+                yield _of_answers(change, records, classes)
+            elif change.name in vectors:
+                yield self._of_vector(change, records, vectors[change.name])
+            else:
+                yield _of_feature(change, records, columns)
+        if drift.cause == "clusters" and drift.clusters:
+            yield _share(f"share of {words.clusters(drift.clusters)}", np.isin(ids, drift.clusters), ids >= 0)
+        elif not drift.features:
+            yield Series("outlier score", np.where(ids >= 0, records.scores[:, 0], np.nan))
 
-def _all_series(
-    drift: Event, records: Records, columns: Columns, classes: Vocabulary | None
-) -> Iterator[Series]:
-    changes, ids = (drift.features or [])[: words.NAMED_FEATURES], records.ids[:, 0]
-    for change in changes:
-        yield (
-            _of_feature(change, records, columns)
-            if classes is None
-            else _of_answers(change, records, classes)
-        )
-    if drift.cause == "clusters" and drift.clusters:
-        yield _share(f"share of {words.clusters(drift.clusters)}", np.isin(ids, drift.clusters), ids >= 0)
-    elif not changes:
-        yield _scores(records)
+    def _of_vector(self, change: FeatureChange, records: Records, vector: Vector) -> Series:
+        points = records.values[:, vector.start : vector.stop]
+        if change.what == "gaps":
+            return _missing(change, points[:, 0])
+        earlier = points[(records.rows < self._start) & np.isfinite(points).all(axis=1)]
+        if vector.name not in self._centres and len(earlier):
+            self._centres[vector.name] = earlier.mean(axis=0)
+        with np.errstate(over="ignore"):
+            distances = np.linalg.norm(points - self._centres.get(vector.name, np.nan), axis=1)
+        return Series(f"{vector.name}: distance from the earlier centre", distances)
 
 
 def _of_feature(change: FeatureChange, records: Records, columns: Columns) -> Series:
     name, levels = change.name, (change.before, change.after)
-    if name not in columns.features:  # a vector
-        return _scores(records)
+    if name not in columns.features:  # it has been left out since
+        return Series(name, np.full(len(records.rows), np.nan))
     own = records.values[:, columns.features.index(name)]
     if change.what == "gaps":
-        return Series(f"{name}: missing", np.isnan(own).astype(np.float64), levels, is_share=True)
+        return _missing(change, own)
     if (values := columns.categories.get(name)) is not None:
         hits = own == values.index(change.value) if change.value in values else own >= len(values)
         return _share(f"{name}: {change.value}", hits, np.isfinite(own), levels)
@@ -108,6 +120,6 @@ def _share(title: str, hits: Flags, known: Flags, levels: tuple[float, float] | 
     return Series(title, np.where(known, hits, np.nan), levels, is_share=True)
 
 
-def _scores(records: Records) -> Series:
-    """What stands in for a feature that cannot be drawn."""
-    return Series("outlier score", np.where(records.ids[:, 0] >= 0, records.scores[:, 0], np.nan))
+def _missing(change: FeatureChange, values: Floats) -> Series:
+    levels = change.before, change.after
+    return Series(f"{change.name}: missing", np.isnan(values).astype(np.float64), levels, is_share=True)

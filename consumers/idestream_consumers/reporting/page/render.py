@@ -15,6 +15,7 @@ from markupsafe import Markup
 
 from idestream_consumers.reporting import findings, words
 from idestream_consumers.reporting.history.rolling import PRESENT
+from idestream_consumers.reporting.page.charts import BANDS
 from idestream_consumers.reporting.page.scatter import Scatter
 from idestream_consumers.reporting.page.sheet import Asked, Key, Sheet
 
@@ -60,7 +61,7 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-TEMPLATES.globals |= {"words": words, "findings": findings, "PRESENT": PRESENT}
+TEMPLATES.globals |= {"words": words, "findings": findings, "PRESENT": PRESENT, "BANDS": BANDS}
 TEMPLATES.filters |= {"json": _json, "name": words.name, "percent": words.percent, "count": "{:,}".format}
 
 
