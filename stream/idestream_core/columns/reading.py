@@ -72,7 +72,8 @@ def _follow_schema(
     if len(index) < reading.size:
         kinds = {name: cells if isinstance(cells, int) else cells[index] for name, cells in kinds.items()}
     for change in watch.observe(kinds, len(index)):
-        reading.changes.append((int(index[change.at]), change.field, change.describe()))
+        if change.is_news:
+            reading.changes.append((int(index[change.at]), change.field, change.describe()))
         if change.field in retyped:
             retyped[change.field][index[change.at] + 1 :] = change.after == TEXT
     for name, cells in uneven.items():

@@ -20,6 +20,7 @@ NUMBER, VECTOR, CATEGORY = FEATURES = ("number", "vector", "category")
 TEXT, LIST, ENVELOPE = "text", "list of no one length", "envelope"
 OTHER_KIND, RARE, NOT_NAMED = "other kind of message", "rare", "not in --features"
 EVER_NEW = "ever new values"
+LARGEST = 1e150  # sampled numbers are cut off here, so that no rule overflows
 
 Cell = float | str | list[float | None]
 Cells = dict[str, Cell]  # a record's filled cells by field
@@ -123,7 +124,7 @@ def place_among(name: str, given: Sequence[str]) -> int | None:
 
 
 def numbers_among(cells: Iterable[Cell]) -> Floats:
-    return np.array([cell for cell in cells if isinstance(cell, float)])
+    return np.array([cell for cell in cells if isinstance(cell, float)]).clip(-LARGEST, LARGEST)
 
 
 def vector_length(cells: Sequence[Cell]) -> int:

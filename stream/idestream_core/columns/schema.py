@@ -28,6 +28,7 @@ class Change(NamedTuple):
     field: str
     before: int
     after: int
+    is_news: bool  # a rare field's becoming regular is not
 
     def describe(self) -> str:
         if EMPTY in (self.before, self.after):
@@ -98,8 +99,8 @@ class SchemaWatch(msgspec.Struct):
         for index, tally in enumerate(counts[:-1].tolist() if eventful else ()):
             before = field.kind
             if field.close_block(tally):
-                if not field.rare:
-                    changes.append(Change((index + 1) * BLOCK - self.filled - 1, name, before, field.kind))
+                at = (index + 1) * BLOCK - self.filled - 1
+                changes.append(Change(at, name, before, field.kind, not field.rare))
                 field.rare = False
         field.odd = counts[-1].tolist()
         field.odd[field.kind] = 0

@@ -12,7 +12,7 @@ from idestream_core.arrays import Floats
 from idestream_core.columns import roles
 from idestream_core.columns.choice import Choice, richest_kind
 from idestream_core.columns.review import LEAST_SHARE
-from idestream_core.columns.rules import Rules
+from idestream_core.columns.rules import LARGEST, Rules
 from idestream_core.data.names import fold
 
 
@@ -60,7 +60,7 @@ def choose_subset(choice: Choice, values: Floats, rules: Rules, earlier: Subset 
 
 def _counters(choice: Choice, values: Floats, rules: Rules, earlier: Subset | None) -> tuple[str, ...]:
     """Each meter's total rises, though among other meters' records it seems not to."""
-    numbers, found = values[:, : len(choice.numbers)], []
+    numbers, found = values[:, : len(choice.numbers)].clip(-LARGEST, LARGEST), []
     falls = np.asarray((np.diff(numbers, axis=0) < 0).any(axis=0)).tolist()
     for place, name in enumerate(choice.numbers):
         was_counter = earlier is not None and name in earlier.counters

@@ -108,7 +108,8 @@ class TimeReader:
             return self._date_and_clock(column, as_text(rest[0]))
         if times := self._at_once(column, self.format):
             return times
-        parts = pc.extract_regex(as_text(column), _DATE_AND_CLOCK)
+        column = as_text(column)
+        parts = pc.extract_regex(column, _DATE_AND_CLOCK)
         times, split = self._date_and_clock(*parts.flatten()), to_numpy(parts.is_valid())
         if not split.all():
             times.micros[~split], times.styles[~split] = self._column(

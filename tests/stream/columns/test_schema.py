@@ -64,3 +64,12 @@ def test_a_return_to_the_heartbeats_that_opened_the_stream_is_neither():
     heartbeats = [{"type": "ping", "uptime": 5}] * 400
     result = run([*heartbeats, *RECORDS, *heartbeats, *RECORDS], range(0, 5800, 100))
     assert (len(result.rejects), result.schema, result.failing) == (800, [], None)
+
+
+def test_a_rare_feature_that_turns_into_regular_text_is_rejected_alike_in_any_batches():
+    records = [
+        each | {"d": 1.5 if row < 9 else "off" if row > 300 else None} for row, each in enumerate(blobs(900))
+    ]
+    rejects = run(records).rejects
+    assert rejects == run(records, range(0, 900, 20)).rejects
+    assert 0 < len(rejects) < 200
