@@ -151,7 +151,7 @@ def wall_pace(kafka: Cluster, topic: str, size: int, workers: int) -> float:
         while not marks or marks[-1][1] < size:
             if all(process.poll() for process in running):
                 raise RuntimeError("the workers failed")
-            offsets = patiently(lambda: admin.committed(group)).values()
+            offsets = patiently(lambda: admin.committed(group, topic, range(8))).values()
             if (done := sum(committed.offset for committed in offsets)) >= size / 4:
                 marks.append((time.monotonic(), done))
             time.sleep(0.05)

@@ -14,7 +14,7 @@ from idestream_consumers.kafka.partition import Failing, Partition, Work
 from idestream_consumers.kafka.precompile import precompile
 from idestream_consumers.kafka.session import Session
 from idestream_core.errors import UserError
-from idestream_core.transport.clients.failures import Denied, OffsetsGone, Setback, Unreachable
+from idestream_core.transport.clients.failures import CHECK_ADDRESS, Denied, OffsetsGone, Setback, Unreachable
 from idestream_core.transport.registry import RegistryUnavailable
 from idestream_core.transport.transaction import Writer, writer_name
 from idestream_core.transport.wire import Messages
@@ -49,7 +49,7 @@ class Worker:
         precompile(job.settings)
         self._session: Session | None = None
         self._owned: dict[int, Partition] = {}
-        self._writers = self._members()  # those that may leave a transaction open
+        self._writers = group.patiently(self._members)  # those that may leave a transaction open
         self._fenced: set[str] = set()
         self._most = FIRST_MESSAGES
         self._busy = time.monotonic()  # when work was last seen
@@ -183,7 +183,8 @@ class Worker:
     def _take(self, numbers: Collection[int]) -> None:
         self._monitor.ready = False
         standings = self._group.standings(numbers)
-        self._fence_departed([standing.writer for standing in standings if standing.writer])
+        if writers := {one.writer for one in standings if one.writer} - self._writers - self._fenced:
+            self._fence_departed(writers)
         started = time.monotonic()
         for standing in standings:
             self._owned[standing.partition] = self._open(standing)
@@ -195,7 +196,7 @@ class Worker:
         return Partition(self._group, self._job, self._monitor, standing, self._breathe)
 
     def _members(self) -> set[str]:
-        return {writer_name(member.id) for member in self._group.patiently(self._group.members)}
+        return {writer_name(member.id) for member in self._group.members()}
 
     def _fence_departed(self, writers: Collection[str]) -> None:
         """Else what a dead worker left open would hold up every reader until its transaction timed out."""
@@ -220,7 +221,7 @@ class Worker:
         # Taking a partition again says which of its offsets are missing.
         self._release(list(self._owned) if isinstance(setback, OffsetsGone) else unsettled)
         if str(setback) != self._setback:
-            log.warning("waiting to try again: %s", setback)
+            log.warning("waiting to try again: %s", str(setback).removesuffix(CHECK_ADDRESS))  # it has worked
         if self._session and isinstance(setback, RegistryUnavailable):
             self._session.rewind()
         else:

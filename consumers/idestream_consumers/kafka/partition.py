@@ -125,7 +125,7 @@ class Partition:
             work.outputs += encode_outputs(decoded, result, stamp)
             work.summaries += self._summariser.observe(pipeline, result)
             work.size += decoded.batch.table.nbytes
-            if work.size > TRANSACTION_BYTES and decoded.ends_message:
+            if work.size > TRANSACTION_BYTES:
                 work.messages = messages.before(int(decoded.batch.positions[-1]) + 1)
                 break
         self._schedule.worked(work.messages.size, time.thread_time() - started)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from idestream_core.errors import SettingError, StateError, UserError
 from idestream_core.pipeline.blueprint import Blueprint
 from idestream_core.pipeline.pipeline import Pipeline, stored_settings
@@ -15,6 +17,7 @@ from idestream_core.transport.checkpoints import CheckpointLog, Progress
 
 if TYPE_CHECKING:
     from idestream_consumers.kafka.job import Job
+    from idestream_core.settings import Settings
     from idestream_core.transport.group import Group, Standing
 
 log = logging.getLogger(__name__)
@@ -55,7 +58,7 @@ def restore(group: Group, job: Job, standing: Standing, breathe: Callable[[], No
         breathe()
     exact = pipeline.fingerprint() == progress.fingerprint
     is_saved, changes = exact and progress.learn == job.learn, []
-    if parts and pipeline.settings != Blueprint(job.settings).settings:
+    if parts and not _are_alike(pipeline.settings, job.settings):
         with _refusing(group, number):
             earlier, pipeline = pipeline, Pipeline(job.settings)
             changes = pipeline.restore(earlier.checkpoint())
@@ -71,6 +74,12 @@ def restore(group: Group, job: Job, standing: Standing, breathe: Callable[[], No
         is_saved = False
     differed = not exact and progress.fingerprint is not None
     return Restored(pipeline, progress, checkpoints, size, is_saved, differed, changes)
+
+
+def _are_alike(stored: Settings, given: Settings) -> bool:
+    """Stored settings have every default spelt out."""
+    categories = stored.categories if given.categories is None else given.categories
+    return stored == replace(Blueprint(given).settings, categories=categories)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ chunks with keys `NAME/0`, `NAME/1`, ... The group's offsets can expire or be mo
 
 from __future__ import annotations
 
+import json
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping
@@ -51,10 +52,16 @@ class Note(msgspec.Struct, frozen=True):
         return msgspec.json.encode({"idestream": self}).decode()
 
     @classmethod
-    def decode(cls, metadata: str | None) -> Note | None:
+    def decode(cls, metadata: str) -> Note | None:
+        """
+        >>> Note.decode(Note(5).encode() + "stray").read_from, Note.decode("another application's")
+        (5, None)
+        """
         try:
-            return msgspec.json.decode(metadata or "", type=dict[str, Note]).get("idestream")
-        except msgspec.DecodeError:
+            return msgspec.convert(json.JSONDecoder().raw_decode(metadata)[0], dict[str, Note]).get(
+                "idestream"
+            )
+        except ValueError:
             return None
 
 

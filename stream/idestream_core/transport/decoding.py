@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby, pairwise, repeat
+from itertools import chain, groupby, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,6 @@ from idestream_core.data.records import (
     RecordError,
     object_batches,
     parse_json,
-    with_readings,
 )
 from idestream_core.errors import UserError
 from idestream_core.transport.frames import TOO_LARGE, read_frame
@@ -54,11 +53,10 @@ class UnsupportedFormat(UserError):
 
 
 class Decoded(NamedTuple):
-    """Messages of one format. The batch has each record's offset and key."""
+    """Whole messages of one format. The batch has each record's offset and key."""
 
     batch: Batch
     format: Format
-    ends_message: bool = True  # else the rest of a frame follows
 
 
 class _Run(NamedTuple):
@@ -170,10 +168,7 @@ def _without_registry(payload: bytes) -> object:
 def _decoded(run: _Run) -> Iterator[Decoded]:
     messages = run.messages
     if run.read is None:
-        for batch in _frame_batches(messages):
-            for part, following in pairwise(chain(with_readings(batch), [None])):
-                assert part is not None
-                yield Decoded(part, run.format, ends_message=following is None)
+        yield from (Decoded(batch, run.format) for batch in _frame_batches(messages))
         return
     keys, start = from_bytes(messages.keys), 0
     values: list[Any] = (

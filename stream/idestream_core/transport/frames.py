@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idestream_core.data.batch import Fault
+from idestream_core.data.batch import Batch, Fault
 from idestream_core.data.cells import as_text, is_numeric
 from idestream_core.data.columnar import whole
 from idestream_core.data.records import (
@@ -19,6 +19,7 @@ from idestream_core.data.records import (
     TOO_WIDE,
     RecordError,
     flatten,
+    with_readings,
 )
 
 FRAME_RECORDS = 1000  # more would add latency and save little
@@ -33,6 +34,7 @@ TOO_LARGE = Fault(
     f"{MAX_FRAME_RECORDS:,} records or {MAX_FRAME_CELLS:,} cells",
 )
 _BROKEN = Fault("bad_frame", "the message is not one whole, valid Arrow IPC stream")
+_LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 _END = b"\xff\xff\xff\xff\0\0\0\0"
 
 # Field numbers in Arrow's Message.fbs. pyarrow does not show what a message will unpack to.
@@ -137,7 +139,10 @@ def _is_view(kind: pa.DataType) -> bool:
 
 
 def _made_plain(table: pa.Table) -> pa.Table:
-    table = flatten(table)
+    batch, *more = with_readings(Batch.of(flatten(table))) if table.num_rows else [Batch.of(table)]
+    if more or batch.faults:
+        raise RecordError(TOO_LARGE if more else next(iter(batch.faults.values())))
+    table = batch.table
     columns = [whole(column) for column in table.columns]
     columns = [getattr(column, "storage", column) for column in columns]
     if sum(map(_shared_bytes, columns)) > MAX_RECORD_BYTES:
@@ -159,7 +164,8 @@ def _shared_bytes(column: pa.Array) -> int:
 def _plain(column: pa.Array) -> pa.Array:
     if pa.types.is_binary_view(column.type):
         return column.cast(pa.binary())
-    return column if _stays(column.type) else as_text(column)
+    is_vector = isinstance(column, _LISTS) and is_numeric(column.type.value_type)
+    return column if is_vector or _stays(column.type) else as_text(column)
 
 
 def write_frames(table: pa.Table, records: int = FRAME_RECORDS, packed: bool = False) -> Iterator[bytes]:

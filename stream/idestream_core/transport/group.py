@@ -92,7 +92,8 @@ class Group:
             )
         retention_ms = int(settings.get("retention.ms") or -1)
         self.retention_seconds = retention_ms / 1000 if retention_ms >= 0 else None
-        self._refuse_strangers()
+        if not self.checkpoints_id:
+            self._refuse_strangers()
         for name in (layout.assignments, layout.events, layout.rejects):
             self._provide(name, _LOG, "Write")
         self.checkpoints_id = self._provide(layout.checkpoints, COMPACTED, "Write", "Read").id
@@ -121,11 +122,12 @@ class Group:
         return range(self.input.partitions)
 
     def exists(self) -> bool:
+        self.input = self._same_input("Read")
         return bool(self._offsets()) or self._has_checkpoints()
 
     def members(self) -> list[GroupMember]:
         with suppress(Denied):
-            found = self._admin.group(self.layout.group)
+            found = self._admin.group(self.layout.group, self.layout.topic)
             if not found.granted or "READ" in found.granted:
                 return found.members
         raise MissingAcl("Read", "group", self.layout.group)
@@ -143,14 +145,14 @@ class Group:
             self._held(topic, partitions) for topic in (self.layout.checkpoints, self.layout.topic)
         )
         return [
-            Standing(number, committed.get((self.layout.topic, number)), checkpoints[number], input[number])
+            Standing(number, committed.get(number), checkpoints[number], input[number])
             for number in sorted(partitions)
         ]
 
     def positions(self) -> dict[int, int]:
         """Where each partition goes on, by the group's offsets."""
         first = self.offsets_at("earliest", self.partitions)
-        return first | {number: at.offset for (_, number), at in self._offsets().items() if number in first}
+        return first | {number: at.offset for number, at in self._offsets().items()}
 
     def progress_at(self, offset: int) -> Progress:
         """Of a partition that begins here."""
@@ -221,12 +223,9 @@ class Group:
     def _refuse_strangers(self) -> None:
         """A worker makes the checkpoint topic before it joins, so any member without it is no worker."""
         members, offsets = self.members(), self._offsets()
-        topics = {topic for topic, _ in offsets}.union(*(member.topics for member in members))
-        if (
-            members
-            and not self.checkpoints_id
-            and not find_topic(self._admin, self.layout.checkpoints, "Read")
-        ):
+        topics = self._admin.committed_topics(self.layout.group, self.layout.topic)
+        topics.update(*(member.topics for member in members))
+        if members and not find_topic(self._admin, self.layout.checkpoints, "Read"):
             sign = f"has a member called {members[0].client_id}"
         elif others := topics - {self.layout.topic}:
             sign = f"reads the topic {min(others)}"
@@ -238,12 +237,12 @@ class Group:
             f"another application uses the group {self.layout.group}: it {sign}; choose another --group"
         )
 
-    def _offsets(self) -> dict[tuple[str, int], Committed]:
+    def _offsets(self) -> dict[int, Committed]:
         try:
-            found = self._admin.committed(self.layout.group)
+            found = self._admin.committed(self.layout.group, self.layout.topic, self.partitions)
         except Denied:
             raise MissingAcl("Read", "group", self.layout.group) from None
-        return {where: Committed(at.offset, Note.decode(at.metadata)) for where, at in found.items()}
+        return {number: Committed(at.offset, Note.decode(at.metadata)) for number, at in found.items()}
 
     def _has_checkpoints(self) -> bool:
         if (topic := find_topic(self._admin, self.layout.checkpoints, "Read")) is None:

@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 
+from idestream_consumers.kafka.partition import Partition
 from idestream_core.transport.client import Connection
 from tests.consumers.kafka.site import Site
 
@@ -30,3 +31,10 @@ def own_site(site_at, own_broker):
         yield site
     if own_broker.process.poll() is not None:
         own_broker.start()
+
+
+@pytest.fixture
+def without_last_checkpoint(monkeypatch):
+    """Workers stop as if killed: only their first transaction holds a checkpoint."""
+    monkeypatch.setattr(Partition, "unsaved", False)
+    monkeypatch.setattr(Partition, "checkpoint_due", False)

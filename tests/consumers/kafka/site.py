@@ -89,6 +89,7 @@ class Site:
         create(self.connection, self.topic, partitions, settings, replicas)
 
     def send(self, values, partition=0):
+        self.partitions = max(self.partitions, partition + 1)
         send(self.connection, self.topic, values, partition)
 
     def messages(self, records, partition=0, format="json", phase=1500):
@@ -167,8 +168,8 @@ class Site:
             admin.delete_records({self.source: offset})
 
     def offsets(self):
-        found = patiently(lambda: self._admin.committed(self.group))
-        return {partition: committed.offset for (_, partition), committed in found.items()}
+        found = patiently(lambda: self._admin.committed(self.group, self.topic, range(self.partitions)))
+        return {partition: committed.offset for partition, committed in found.items()}
 
     def ends(self):
         return self._admin.offsets(self.topic, range(self.partitions), "latest")

@@ -58,18 +58,17 @@ def test_a_kill_at_each_step_of_a_commit_and_a_restore_changes_nothing(site, lib
     site.assert_undisturbed()
 
 
-@both_clients
-@short_and_long("kills", 3, 20)
-def test_kills_at_random_moments_change_nothing(site, kills):
+@short_and_long("kills", 4, 30)
+def test_kills_of_either_client_at_random_moments_change_nothing(site, kills):
     chance = random.Random(kills)
     site.create(3)
     with site.load():
-        live = [site.spawn(), site.spawn()]
-        for _ in range(kills):
+        live = [site.spawn("--client", library) for library in LIBRARIES]
+        for kill in range(kills):
             site.wait_for_commits()
             time.sleep(chance.uniform(0, 0.5))
-            live.pop(chance.randrange(2)).kill()
-            live.append(site.spawn())
+            live[kill % 2].kill()
+            live[kill % 2] = site.spawn("--client", LIBRARIES[kill % 2])
         site.wait_for_commits()
     for worker in live:
         worker.kill()

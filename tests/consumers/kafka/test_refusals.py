@@ -1,11 +1,11 @@
 """What a worker refuses, and how `reset` leads on from there."""
 
+import signal
 import struct
 
 import pytest
 from kafka import OffsetAndMetadata
 
-from idestream_consumers.kafka.partition import Partition
 from idestream_core.pipeline.pipeline import Pipeline
 from tests.broker.fixtures import both_clients
 from tests.broker.messages import create, raw_admin, raw_consumer, read_all, send, wait_until
@@ -40,13 +40,6 @@ def begun(site):
     site.feed(2000)
     site.drain()
     return site
-
-
-@pytest.fixture
-def without_last_checkpoint(monkeypatch):
-    """Workers stop as if killed: only their first transaction holds a checkpoint."""
-    monkeypatch.setattr(Partition, "unsaved", False)
-    monkeypatch.setattr(Partition, "checkpoint_due", False)
 
 
 def assert_reset_starts_afresh(site, *options):
@@ -156,6 +149,23 @@ def test_a_replaced_input_topic_is_refused(begun):
 
 
 @both_clients
+def test_a_topic_replaced_under_a_paused_worker_loses_and_repeats_nothing(site):
+    site.feed(500)
+    worker = site.spawn(environment={})
+    wait_until(lambda: site.offsets() == {0: 500})
+    worker.send_signal(signal.SIGSTOP)
+    delete_topic(site, site.topic)
+    site.feed(2000)
+    worker.send_signal(signal.SIGCONT)
+
+    assert worker.wait(120) == 1
+    assert "was replaced" in worker.log.splitlines()[-1]
+    assert site.reset("--keep-model").code == 0
+    site.drain()
+    assert [output["offset"] for output in site.output("assignments")] == [*range(500), *range(2000)]
+
+
+@both_clients
 def test_a_running_worker_stops_when_its_topic_is_deleted(site):
     site.feed(250)
     worker = site.spawn()
@@ -204,9 +214,13 @@ def test_a_topic_that_would_lose_data_is_refused(site, suffix, policy):
 @both_clients
 def test_a_missing_topic_or_group_is_named_and_not_created(site):
     assert f"there is no topic {site.topic}" in refusal(site)
+    assert f"there is no topic {site.topic}" in site.reset().err
+    with raw_admin(site.connection) as admin:
+        assert site.topic not in admin.list_topics()
+    site.create()
     assert "neither offsets nor checkpoints" in site.reset().err
     with raw_admin(site.connection) as admin:
-        assert not [name for name in admin.list_topics() if name.startswith((site.topic, site.group))]
+        assert not [name for name in admin.list_topics() if name.startswith(site.group)]
 
 
 @both_clients

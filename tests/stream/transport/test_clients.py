@@ -3,12 +3,13 @@
 from contextlib import closing
 
 import pytest
-from kafka import TopicPartition
+from kafka import OffsetAndMetadata, TopicPartition
 
 from idestream_core.errors import UserError
 from idestream_core.transport.checkpoints import Note
 from idestream_core.transport.client import Connection, patiently
 from idestream_core.transport.clients.failures import KafkaFailure, OffsetsGone, Overpacked, Setback
+from idestream_core.transport.clients.interface import Offset
 from idestream_core.transport.layout import Layout
 from idestream_core.transport.reading import read_range
 from idestream_core.transport.topics import COMPACTED, ensure_topic
@@ -27,7 +28,7 @@ def layout(connection, unique):
     for topic in (layout.topic, layout.assignments, layout.checkpoints):
         create(connection, topic)
     with connection.admin() as admin:
-        patiently(lambda: admin.committed(layout.group))
+        patiently(lambda: admin.committed(layout.group, layout.topic, [0]))
     return layout
 
 
@@ -47,7 +48,7 @@ def values(connection, topic, start, end):
 def assert_nothing_committed(connection, layout):
     with writer(connection, layout) as successor, connection.admin() as admin:
         successor.fence().result(60)
-        assert admin.committed(layout.group) == {}
+        assert admin.committed(layout.group, layout.topic, [0]) == {}
     assert read_all(connection, layout.assignments) == []
 
 
@@ -64,12 +65,36 @@ def test_a_topic_looks_the_same_to_both(connection, layout, library):
 def test_a_transaction_holds_messages_state_and_offsets(connection, layout):
     with writer(connection, layout) as ours, connection.admin() as admin:
         assert ours.commit(share(layout, MESSAGE), None).result(60) == {0: 0}
-        [(offset, note)] = wait_until(lambda: admin.committed(layout.group)).values()
+        [(offset, note)] = wait_until(lambda: admin.committed(layout.group, layout.topic, [0])).values()
 
     assert (offset, Note.decode(note).writer) == (7, "w")
     assert [(one.key, one.value, one.headers) for one in read_all(connection, layout.assignments)] == [
         MESSAGE
     ]
+
+
+def test_notes_of_any_length_are_read_whoever_wrote_them(connection, layout):
+    create(connection, layout.topic, 32)
+    notes = {number: Note(0, writer="w" * number) for number in range(32)}
+
+    def read():
+        return {
+            number: Note.decode(at.metadata)
+            for number, at in ours.committed(layout.group, layout.topic, notes).items()
+        }
+
+    with connection.admin() as ours, raw_admin(connection) as as_in_the_first_release:
+        offsets = {
+            TopicPartition(layout.topic, n): OffsetAndMetadata(1, note.encode()) for n, note in notes.items()
+        }
+        as_in_the_first_release.alter_group_offsets(layout.group, offsets)
+        assert read() == notes
+        for library in LIBRARIES:
+            with Connection(connection.bootstrap_servers, {}, library).admin() as other:
+                other.commit(
+                    layout.group, layout.topic, {n: Offset(2, note.encode()) for n, note in notes.items()}
+                )
+            assert read() == notes
 
 
 def test_a_message_that_is_too_large_fails_its_transaction(connection, layout):

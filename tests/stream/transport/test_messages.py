@@ -110,7 +110,7 @@ def test_frames_of_other_writers_are_read_whatever_their_types(compression):
         }
     )
     [decoded] = Decoder().decode(messages([frame(table, compression)]))
-    assert decoded.batch.table.to_pylist()[0] == {"a": "1.5", "in.b": 1, "label": "x", "tags": "[1]"}
+    assert decoded.batch.table.to_pylist()[0] == {"a": "1.5", "in.b": 1, "label": "x", "tags": [1]}
 
 
 def deep_column():

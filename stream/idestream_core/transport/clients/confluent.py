@@ -84,6 +84,11 @@ class _Link:
         except KafkaException as error:
             raise _refused_settings(error.args[0].str()) from None
 
+    def outsider(self, group: str) -> Any:
+        """A consumer that never joins its group, and does not wait for offsets in open transactions."""
+        settings = {"group.id": group, "enable.auto.commit": False, "isolation.level": "read_uncommitted"}
+        return self.open(kafka.Consumer, settings)
+
     def _hear(self, error: KafkaError) -> None:
         if error.name() != "_ALL_BROKERS_DOWN" and not self.login_refused:
             self.complaint = error
@@ -141,9 +146,18 @@ def _with_topic(topic: str, offsets: Mapping[int, Offset]) -> list[TopicPartitio
     return [TopicPartition(topic, number, *at) for number, at in offsets.items()]
 
 
+def _metadata(at: TopicPartition) -> str:
+    """The library reads on to a NUL, which only it writes. So stray bytes may follow other text."""
+    try:
+        return at.metadata or ""
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="ignore")
+
+
 class Admin:
     def __init__(self, link: _Link) -> None:
         self._link = link
+        self._outsiders: dict[str, Any] = {}
         self._admin = link.open(admin.AdminClient, {})
         self._await(self._admin.describe_cluster(), interface.CONNECT_SECONDS)
 
@@ -202,8 +216,9 @@ class Admin:
         )
         return {where.partition: self._await(answer).offset for where, answer in answers.items()}
 
-    def group(self, name: str) -> GroupState:
-        found = self._only(self._admin.describe_consumer_groups([name], include_authorized_operations=True))
+    def group(self, name: str, topic: str) -> GroupState:
+        asked = self._for_group(name, topic).describe_consumer_groups
+        found = self._only(asked([name], include_authorized_operations=True))
         members = [
             GroupMember(
                 one.member_id, one.client_id, frozenset(at.topic for at in one.assignment.topic_partitions)
@@ -212,25 +227,44 @@ class Admin:
         ]
         return GroupState(members, _granted(found))
 
-    def committed(self, group: str) -> dict[tuple[str, int], Offset]:
-        wanted = kafka.ConsumerGroupTopicPartitions(group)
-        found = self._sound(self._only(self._admin.list_consumer_group_offsets([wanted])))
-        return {
-            (at.topic, at.partition): Offset(at.offset, at.metadata or "") for at in found if at.offset >= 0
-        }
+    def committed_topics(self, group: str, topic: str) -> set[str]:
+        asked = self._for_group(group, topic).list_consumer_group_offsets
+        found = self._only(asked([kafka.ConsumerGroupTopicPartitions(group)]))
+        return {at.topic for at in found.topic_partitions}
+
+    def _for_group(self, group: str, topic: str) -> Any:
+        """A new admin client, just after the group's coordinator has answered a consumer.
+
+        librdkafka's admin client remembers a coordinator, and crashes the process if that one has moved.
+        """
+        self.committed(group, topic, [0])
+        return self._link.open(admin.AdminClient, {})
+
+    def committed(self, group: str, topic: str, partitions: Collection[int]) -> dict[int, Offset]:
+        wanted = [TopicPartition(topic, number) for number in partitions]
+        with self._link.translated():
+            found = self._sound(self._outsider(group).committed(wanted, interface.REQUEST_SECONDS))
+        return {at.partition: Offset(at.offset, _metadata(at)) for at in found if at.offset >= 0}
 
     def commit(self, group: str, topic: str, offsets: Mapping[int, Offset]) -> None:
-        wanted = kafka.ConsumerGroupTopicPartitions(group, _with_topic(topic, offsets))
-        self._sound(self._only(self._admin.alter_consumer_group_offsets([wanted])))
+        with self._link.translated():
+            self._sound(self._outsider(group).commit(offsets=_with_topic(topic, offsets), asynchronous=False))
 
-    def _sound(self, answer: Any) -> list[TopicPartition]:
-        for at in answer.topic_partitions:
+    def _outsider(self, group: str) -> Any:
+        if group not in self._outsiders:
+            self._outsiders[group] = self._link.outsider(group)
+        return self._outsiders[group]
+
+    def _sound(self, partitions: list[TopicPartition]) -> list[TopicPartition]:
+        for at in partitions:
             if at.error:
                 raise self._link.failure(at.error)
-        return list(answer.topic_partitions)
+        return partitions
 
     def close(self) -> None:
         self._admin = None  # the library has no other way
+        for consumer in self._outsiders.values():
+            consumer.close()
 
 
 class Reader:
@@ -419,7 +453,7 @@ class Producer:
     def commit(self, group: str, topic: str, offsets: Mapping[int, Offset], proof: object | None) -> None:
         with self._link.translated():
             if proof is None:
-                with self._link.open(kafka.Consumer, {"group.id": group}) as outsider:
+                with self._link.outsider(group) as outsider:
                     proof = outsider.consumer_group_metadata()
             seconds = interface.TRANSACTION_SECONDS
             self._producer.send_offsets_to_transaction(_with_topic(topic, offsets), proof, seconds)

@@ -51,6 +51,7 @@ class Overpacked(KafkaFailure):
         )
 
 
+CHECK_ADDRESS = "; check the address, client properties and advertised.listeners"
 _CHECK_LOGIN = "check sasl.mechanism, the user and the password"
 _TAKEN_OVER = "another process has taken over, or the transaction timed out"
 
@@ -82,7 +83,4 @@ def unreachable(servers: str, cause: str | None, with_login: bool = False) -> Un
             f"Kafka at {servers} hung up, as it does when it has refused the login; {_CHECK_LOGIN}"
         )
     detail = f" ({cause})" if cause else ""
-    return Unreachable(
-        f"cannot reach Kafka at {servers}{detail}; "
-        "check the address, client properties and advertised.listeners"
-    )
+    return Unreachable(f"cannot reach Kafka at {servers}{detail}{CHECK_ADDRESS}")

@@ -40,7 +40,7 @@ class GroupState(NamedTuple):
 
 class Offset(NamedTuple):
     offset: int
-    metadata: str
+    metadata: str  # when it is read back, stray characters may follow
 
 
 class Assignment(NamedTuple):
@@ -66,8 +66,11 @@ class Admin(Client, Protocol):
     def offsets(self, topic: str, partitions: Collection[int], place: Place) -> dict[int, int]:
         """Negative where no message is as late as the time."""
 
-    def group(self, name: str) -> GroupState: ...
-    def committed(self, group: str) -> dict[tuple[str, int], Offset]: ...
+    def group(self, name: str, topic: str) -> GroupState:
+        """Of a group that is meant to read this topic."""
+
+    def committed_topics(self, group: str, topic: str) -> set[str]: ...
+    def committed(self, group: str, topic: str, partitions: Collection[int]) -> dict[int, Offset]: ...
     def commit(self, group: str, topic: str, offsets: Mapping[int, Offset]) -> None: ...
 
 

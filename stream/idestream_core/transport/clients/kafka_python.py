@@ -7,7 +7,7 @@ import re
 import ssl
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import kafka
@@ -203,7 +203,11 @@ def _granted(found: Mapping[str, Any]) -> frozenset[str] | None:
 
 
 def _with_topic(topic: str, offsets: Mapping[int, Offset]) -> dict[Any, Any]:
-    return {TopicPartition(topic, number): OffsetAndMetadata(*at) for number, at in offsets.items()}
+    """confluent-kafka ends metadata with a NUL, and reads past its end if there is none."""
+    return {
+        TopicPartition(topic, number): OffsetAndMetadata(at.offset, f"{at.metadata}\0")
+        for number, at in offsets.items()
+    }
 
 
 class Admin:
@@ -247,7 +251,7 @@ class Admin:
             )
         return {where.partition: at.offset for where, at in found.items()}
 
-    def group(self, name: str) -> GroupState:
+    def group(self, name: str, topic: str) -> GroupState:
         with self._translated():
             found = self._admin.describe_groups([name])[name]
         if (error := found["error"]) and "GroupIdNotFound" not in error:
@@ -259,10 +263,18 @@ class Admin:
         ]
         return GroupState(members, _granted(found))
 
-    def committed(self, group: str) -> dict[tuple[str, int], Offset]:
+    def committed_topics(self, group: str, topic: str) -> set[str]:
+        with self._translated():
+            return {where.topic for where in self._admin.list_group_offsets(group)[group]}
+
+    def committed(self, group: str, topic: str, partitions: Collection[int]) -> dict[int, Offset]:
         with self._translated():
             found = self._admin.list_group_offsets(group)[group]
-        return {tuple(where): Offset(at.offset, at.metadata or "") for where, at in found.items()}
+        return {
+            where.partition: Offset(at.offset, at.metadata or "")
+            for where, at in found.items()
+            if where.topic == topic and where.partition in partitions
+        }
 
     def commit(self, group: str, topic: str, offsets: Mapping[int, Offset]) -> None:
         with self._translated():
@@ -430,12 +442,13 @@ class Producer:
         """The client can report success for a commit whose messages were refused, so look at each."""
         with self._translated():
             deadline = time.monotonic() + seconds
-            self._producer.flush(seconds)
+            while True:
+                with suppress(errors.UnknownError):  # it has split a batch that was too large
+                    self._producer.flush(max(0.001, deadline - time.monotonic()))
+                    break
             for receipt in self._receipts:
-                while not receipt.is_done and time.monotonic() < deadline:
-                    time.sleep(0.01)  # a flush does not wait for the halves of a batch that was too large
                 if not receipt.succeeded():
-                    raise receipt.exception or errors.KafkaTimeoutError()
+                    receipt.get(max(0.001, deadline - time.monotonic()))
         offsets = {partition: receipt.value.offset for partition, receipt in self._tracked.items()}
         self._receipts, self._tracked = [], {}
         return offsets
