@@ -11,7 +11,7 @@ from idestream_core.arrays import Floats
 from idestream_core.drift.baselines import residuals
 from idestream_core.drift.figures import codes_of
 from idestream_core.drift.measuring import LOOSE, OF_LEVELS, OF_STEPS, Baseline
-from idestream_core.drift.sample import REACH, Sample, clipped, filled, quantiles
+from idestream_core.drift.sample import REACH, Sample, clipped, filled, means, quantiles
 from idestream_core.drift.series import (
     CLUSTER_SERIES,
     GAP,
@@ -23,6 +23,7 @@ from idestream_core.drift.series import (
 )
 from idestream_core.drift.windows import FEWEST_RECORDS
 
+ALONGSIDE = 3.0  # standard errors at which a level has probably moved too
 SHORTEST_SIDE = FEWEST_RECORDS // 2
 
 
@@ -34,8 +35,17 @@ class Split(NamedTuple):
 class Trace:
     """Each record's own part in one series. Records that have none, such as gaps, are left out."""
 
-    def __init__(self, sample: Sample, series: int, baseline: Baseline, layout: Layout) -> None:
+    def __init__(
+        self, sample: Sample, series: int, baseline: Baseline, layout: Layout, scores: Floats | None = None
+    ) -> None:
+        """With an alarm's `scores`, the levels that moved with the series are added, to sharpen it."""
         values = _parts(sample, series, baseline, layout)
+        if scores is not None:
+            weights = scores[layout.numbers[LEVEL]] / scores[series]
+            moved = (np.abs(scores[layout.numbers[LEVEL]]) > ALONGSIDE) & (layout.numbers[LEVEL] != series)
+            if moved.any():
+                levels = clipped(sample.numbers[moved] - quantiles(sample.numbers[moved], 0.5))
+                values = _standardised(values) + weights[moved] @ filled(_standardised(levels))
         present = values == values
         self.ages, self.values = sample.ages[present], values[present]
 
@@ -54,6 +64,11 @@ class Trace:
         """The fit of a line towards `sign`."""
         times = self.ages - self.ages.mean()
         return sign * float((times * self.values).sum()) / math.sqrt((times * times).sum())
+
+
+def _standardised(values: Floats) -> Floats:
+    centred = values - means(values)[..., None]
+    return centred / np.maximum(np.sqrt(means(centred * centred))[..., None], 1e-200)
 
 
 def cluster_series(sample: Sample) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from copy import deepcopy
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,14 +14,18 @@ from idestream_core.arrays import Floats, Ints
 from idestream_core.data.state import State
 from idestream_core.drift import baselines, loop, measuring, windows
 from idestream_core.drift.measuring import Baseline
+from idestream_core.drift.partners import SHORTEST_SPAN
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import (
     BLOCK,
     CLUSTER,
     CLUSTERS,
     GROUPS,
-    LEVEL,
+    LEVELS,
     RESIDUAL,
+    LEVEL,
+    RESIDUAL_STEP,
+    STEP,
     RESIDUALS,
     layout,
 )
@@ -29,8 +34,12 @@ from idestream_core.models.base import Setup, Vector
 OPENING = 128  # records from which the first baseline is taken
 # Records before the first test that can raise an alarm: two blocks fill a window, and then the history grows.
 LEAST_HISTORY = (windows.FEWEST_TESTS + 3) * BLOCK
+SEASONED = 32  # tests that a scale must have had to stand in for the finer ones
+SLOWEST = 5  # the scale at which levels may always raise an alarm: its window has 1,024 records
+EASED = 16  # times the false alarms that are allowed to levels, in a stream that has so many drifts anyway
 PASSING = 4  # tests in which a step passes through a scale's window
 GAIN_WORTH_A_FIT = 0.7  # new partners must cut some residual's variance to this, as they cost its windows
+GAIN_WORTH_A_HISTORY = 0.2  # below this, the residuals' history would hide what they can now show
 MOST_PARTNERED = 512  # features; the fit takes time and memory in the square of their number
 
 
@@ -39,7 +48,7 @@ class Capacity(NamedTuple):
     scales: int
 
 
-FULL = Capacity(48, 12)  # windows of up to 65,536 records
+FULL = Capacity(48, 10)  # windows of up to 16,384 records
 COMPACT = Capacity(10, 6)  # for one device of many: up to 1,024
 
 
@@ -72,16 +81,17 @@ def _grown(array: NDArray[Any], size: int) -> NDArray[Any]:
 
 
 class Detector:
-    __slots__ = ("capacity", "eligible", "layout", "memory", "numbers")
+    __slots__ = ("capacity", "eligible", "false_alarms", "finest", "layout", "memory", "numbers")
 
     def __init__(self, setup: Setup, capacity: Capacity) -> None:
         numbers, categories = setup.numbers, setup.categories
         self.eligible = _eligible(numbers, setup.vectors)
         self.numbers, self.layout, self.capacity = numbers, layout(numbers, categories), capacity
-        bounds, z = self.layout.bounds, windows.deviate(setup.false_alarms, self.layout.size)
+        bounds, self.false_alarms = self.layout.bounds, setup.false_alarms
+        self.finest = 0  # the finest scale at which a level may raise an alarm
         none = np.zeros((0, 0), np.float32)
         self.memory = loop.Memory(
-            np.array([(0, 0, BLOCK, -1, z, numbers, bounds)], loop.CLOCK),
+            np.array([(0, 0, BLOCK, -1, numbers, bounds)], loop.CLOCK),
             np.zeros((1, BLOCK, numbers + categories + 2)),
             np.zeros(1, np.int64),
             np.zeros((0, GROUPS), windows.SCALE),
@@ -101,6 +111,10 @@ class Detector:
         """How many records it has seen."""
         return int(self.memory.clock[0]["records"])
 
+    @property
+    def is_slowed(self) -> bool:
+        return self.finest > 0
+
     def sample(self, start: int = 0) -> Sample:
         return Sample.of(self.memory.held, self.memory.serials, self.numbers, start)
 
@@ -112,7 +126,7 @@ class Detector:
         difference, excess, score = self.memory.latest[windows.DIFFERENCE : windows.SCORE + 1].astype(float)
         return Alarm(int(excess.argmax()), scale, np.sign(difference) * np.sqrt(score), np.sqrt(excess))
 
-    def review_at(self, age: int) -> None:
+    def review_at(self, age: int, surplus: int) -> None:
         """Let the loop stop then, or sooner if it needs more room: at each doubling of the age."""
         now, memory = self.age, self.memory
         if now == OPENING and not len(memory.tables):
@@ -120,6 +134,7 @@ class Detector:
         blocks = min(max(2 * now // BLOCK, OPENING // BLOCK), self.capacity.blocks)
         scales = min((now // BLOCK).bit_length(), self.capacity.scales) if now >= OPENING else 0
         self._grow(blocks, scales)
+        self._set_limits(surplus)
         self.memory.clock[0]["review"] = min(age, max(1 << now.bit_length(), OPENING))
 
     def _grow(self, blocks: int, scales: int) -> None:
@@ -138,6 +153,7 @@ class Detector:
         latest = np.zeros((rows, self.layout.bounds[-1]), np.float32)
         self.memory = self.memory._replace(baseline=baselines.first(sample, self.eligible), latest=latest)
         self._grow(0, (OPENING // BLOCK).bit_length())
+        self._set_limits(0)
         memory = self.memory
         memory.clock[0]["records"] = memory.serials[:] = 0
         memory.scales["blocks"][:, CLUSTERS] = -OPENING  # a clusterer has no ids at first
@@ -145,40 +161,46 @@ class Detector:
         loop.run(memory, records, sample.rows.astype(np.int64), clusters, clusters < 0, 0)
         self.forget_clusters()
 
-    def refit(self, sample: Sample) -> bool:
-        """Choose partners anew, and say whether they were worth taking."""
+    def refit(self, sample: Sample, is_stale: bool) -> bool:
+        """Choose partners anew, and say whether they were taken. They are if the old ones are stale."""
         old = self.memory.baseline
         new = baselines.with_partners(old, sample, self.eligible)
         levels, steps = baselines.variance_ratios(new, old, sample)
-        if not (np.minimum(levels, steps) < GAIN_WORTH_A_FIT).any():
+        if not (is_stale or (np.minimum(levels, steps) < GAIN_WORTH_A_FIT).any()):
             return False
         new.sizes[measuring.RESIDUAL_SIZE, : self.numbers] *= np.sqrt(steps)
         self.memory = self.memory._replace(baseline=new)
         self._empty_windows(slice(RESIDUALS, RESIDUALS + 1))
-        # A fit flatters the records that it was made on, so only half its gain is trusted.
-        self.scale_history(self.layout.numbers[RESIDUAL], np.maximum(np.minimum(2 * levels, 1.0), levels))
+        self.scale_history(self.layout.numbers[RESIDUAL], np.maximum(levels, 1.0))
+        if is_stale or (sample.span >= SHORTEST_SPAN and (levels < GAIN_WORTH_A_HISTORY).any()):
+            self.memory.scales["tests"][:, RESIDUALS] = 0
+            self.scale_history(self.layout.numbers[RESIDUAL:], np.zeros(self.numbers))
         return True
 
-    def dispersion(self, scale: int) -> Floats:
-        """By series, the variance that its differences have had, over that of independent records."""
-        memory = self.memory
-        scale = min(scale, max(int((memory.scales["tests"][:, 0] >= windows.FEWEST_TESTS).sum()) - 1, 0))
-        table, noise = memory.tables[scale].astype(float), memory.latest[measuring.NOISE]
-        share = table[windows.BEFORE]
-        white = np.where(noise < 0, share * (1 - share), noise) * windows.STEADY / (BLOCK << scale)
-        ratios: Floats = table[windows.VARIANCE] / np.where(white > 0, white, np.inf)
-        return ratios.clip(min=1.0)
+    def _variances(self, scale: int) -> tuple[Floats, int]:
+        """The history at this scale, or at the coarsest that has one, and that scale."""
+        known = int((self.memory.scales["tests"][:, LEVELS] >= windows.FEWEST_TESTS).sum())
+        scale = max(min(scale, known - 1), 0)
+        return self.memory.tables[scale, windows.VARIANCE].astype(float), scale
 
-    def usual_jumps(self) -> Floats:
-        """By number, how far it may be expected to jump, since the typical number has; 0 if that has not."""
-        memory, levels = self.memory, self.layout.numbers[LEVEL]
-        noise, (variance, peak) = memory.latest[measuring.NOISE, levels], memory.tables[0, 2:4, levels].T
-        jumps = np.where((peak > 4 * variance) & (noise > 0), peak / np.where(noise > 0, noise, 1), 0.0)
-        typical = np.sqrt(np.median(jumps))
-        return np.asarray(
-            np.sqrt(noise)
-            / memory.baseline.places[measuring.GAIN, : self.numbers]
-            * (typical if typical > 1.5 else 0.0)
+    def errors(self, scale: int) -> Floats:
+        """By series, how far its mean over a window usually strays, in its own units; 0 for those of steps."""
+        errors, numbers = np.sqrt(self._variances(scale)[0]), self.layout.numbers
+        errors[numbers[[LEVEL, RESIDUAL]]] /= self.memory.baseline.places[measuring.GAIN, : self.numbers]
+        errors[numbers[[STEP, RESIDUAL_STEP]]] = 0.0
+        return errors
+
+    def dispersion(self, scale: int) -> float:
+        """How many records count as one: the levels' variance, over that which independent records give."""
+        (variances, scale), levels = self._variances(scale), self.layout.numbers[LEVEL]
+        white = self.memory.latest[measuring.NOISE, levels] * windows.STEADY / (BLOCK << scale)
+        return float(np.maximum(variances[levels] / np.where(white > 0, white, np.inf), 1.0).mean())
+
+    def reach(self, series: int, scale: int) -> float:
+        """The largest difference that a number's level or residual has had at the scales above this one."""
+        peak = self.memory.tables[scale + 1 :, windows.PEAK, series].max(initial=0.0)
+        return math.sqrt(peak) / float(
+            self.memory.baseline.places[measuring.GAIN, self.layout.feature_of(series)]
         )
 
     def forget(self, present: Sample) -> None:
@@ -192,6 +214,19 @@ class Detector:
     def accept(self, alarm: Alarm) -> None:
         """Let the change that raised the alarm pass into the history, so that its like is routine."""
         self.memory.scales["quiet"][: alarm.scale + 1] = PASSING
+
+    def _set_limits(self, surplus: int) -> None:
+        """Each of `surplus` drifts mutes the finest scale of the levels, and two scales of all other series."""
+        scales, series = self.memory.scales, self.layout.size
+        seasoned = int(np.count_nonzero(scales["tests"][:, LEVELS] >= SEASONED))
+        self.finest = max(min(surplus, SLOWEST, seasoned - 1), 0)
+        limits = windows.deviates(self.false_alarms, series, max(2 * surplus, 0), len(scales))[:, None]
+        scales["z"], scales["margin"], scales["alone"] = limits, windows.MARGIN, 0.0
+        if surplus > 0:
+            scales["z"][:, LEVELS] = windows.deviates(
+                EASED * self.false_alarms, series, self.finest, len(scales)
+            )
+            scales["margin"][:, LEVELS] = 1.0
 
     def scale_history(self, series: Ints, factors: Floats) -> None:
         self.memory.tables[:, windows.VARIANCE :, series] *= factors
@@ -207,7 +242,6 @@ class Detector:
         return self.memory._asdict() | {"baseline": self.memory.baseline._asdict()}
 
     def set_state(self, state: State) -> None:
-        z = self.memory.clock[0]["z"]
         arrays: State = deepcopy(state)
         self.memory = loop.Memory(**arrays)._replace(baseline=Baseline(**arrays["baseline"]))
-        self.memory.clock[0]["z"] = z
+        self.finest = int(np.isinf(self.memory.scales["z"][:, LEVELS]).sum())

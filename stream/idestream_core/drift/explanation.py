@@ -31,6 +31,7 @@ NAMING = 0.75  # of its limit, which a series must reach to be named once anothe
 SHOWN = 2.5  # standard errors by which the held records must show a change that the windows have found
 LINK = 0.3  # a smaller change in a correlation is told as one in the spread that the partners leave
 APART = 1.0  # standard deviations at which a cluster's centre sets it apart in a feature
+LEVEL_FIRST = 1.5  # a feature is told by its level, unless it changed this much more in another way
 EXAMPLES = 5
 ASPECTS: dict[int, Aspect] = {LEVEL: "level", STEP: "spread", STUCK: "stuck", GAP: "gaps"}
 
@@ -55,17 +56,21 @@ class Explanation:
         disturbed: Collection[int],
     ) -> None:
         self.setup, self.layout, self.baseline = setup, detector.layout, detector.memory.baseline
+        self.start_row, self.start = int(after.rows[0]), int(after.ages[0])
+        if detector.is_slowed:
+            before, after = before.evenly(), after.evenly()
         self.before, self.after = without_absurd(before, after)
         self.old, self.new = (figures(side, self.baseline, self.layout) for side in (self.before, self.after))
         gaps = self.layout.numbers[GAP]  # an absurd reading is left out of the figures, but it is no gap
         for figure, side in (self.old, before), (self.new, after):
             figure.values[gaps] = np.isnan(side.numbers).mean(axis=1)
         self.sizes, self.scores = compare(self.old, self.new, self.layout)
-        self.findings, self.group = self._find(alarm, disturbed), None
+        self.findings, self.group = self._find(alarm, disturbed, detector.is_slowed), None
         series = alarm.series - self.layout.bounds[CLUSTERS]
         if not self.findings and series >= 0 and setup.numbers:
-            dispersion = detector.dispersion(alarm.scale)[self.layout.numbers[LEVEL]].mean()
-            self.group = moved_group(self.before, self.after, series, alarm.sign, float(dispersion))
+            self.group = moved_group(
+                self.before, self.after, series, alarm.sign, detector.dispersion(alarm.scale)
+            )
             self.findings = self._find_in(self.group) if self.group else []
 
     def event(self, row: int, model: str) -> Event:
@@ -85,11 +90,17 @@ class Explanation:
             event.clusters = [group.cluster] if group.cluster >= 0 else []
         return event
 
-    def _find(self, alarm: Alarm, disturbed: Collection[int]) -> list[Finding]:
+    def _find(self, alarm: Alarm, disturbed: Collection[int], is_slowed: bool) -> list[Finding]:
         """One for each feature that changed, the largest first."""
         moved = (alarm.excess > NAMING) & (self.scores * np.sign(alarm.scores) > SHOWN)
+        if is_slowed:
+            levels = self.layout.numbers[LEVEL]
+            moved[levels] |= (self.sizes[levels] > 1) & (
+                self.scores[levels] * np.sign(alarm.scores[levels]) > SHOWN
+            )
         plain = self.layout.numbers[:PLAIN_KINDS]
         sizes = np.where(moved, self.sizes, 0.0)[plain]
+        sizes[LEVEL] *= LEVEL_FIRST
         found = {
             j: self.plain(int(sizes[:, j].argmax()), j) for j in np.flatnonzero(sizes.any(axis=0)).tolist()
         }
@@ -99,7 +110,7 @@ class Explanation:
         candidates = sorted(np.argwhere(moved[relative]).tolist(), key=lambda at: -evidence[at[0], at[1]])
         for of, j in candidates:
             partners = partners_of(self.baseline, j, of)
-            if j not in found and not any(other in found or other in disturbed for other in partners):
+            if not any(other in found or other in disturbed for other in [j, *partners]):
                 found[j] = self._relative_level(j, partners) if of == OF_LEVELS else self._link(j, partners)
         for k, series in enumerate(self.layout.values):
             if moved[series].any():
@@ -173,7 +184,9 @@ class Explanation:
         if largest.what in ("gaps", "stuck"):
             return FeatureChange(vector.name, largest.before, largest.after, largest.what), None
         part = slice(vector.start, vector.stop)
-        centre, moved = (filled(side.values[part]) for side in (self.old, self.new))
+        centre, moved = (
+            filled(side.values[self.layout.numbers[LEVEL, part]]) for side in (self.old, self.new)
+        )
         old, new = (side.numbers[part] - centre[:, None] for side in (self.before, self.after))
         # Each earlier record is measured from the centre of the others, as the later ones are.
         unbiased = self.before.size / (self.before.size - 1)

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from idestream_core.arrays import Flags, Floats, Ints, Singles
 from idestream_core.drift.measuring import Baseline, measure
-from idestream_core.drift.series import BLOCK, CLUSTER, CLUSTERS, GROUPS, OUTLIER, RESIDUALS, ROW
+from idestream_core.drift.series import BLOCK, CLUSTER, GROUPS, OUTLIER, ROW
 from idestream_core.drift.windows import VERDICT_ROWS, test
 from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import helper, hot_kernel
 
-LONGEST_STRIDE = 1024  # blocks between two of the oldest that are held
+LONGEST_STRIDE = 256  # blocks between two of the oldest that are held
 
 CLOCK = np.dtype(
     [
@@ -22,7 +22,6 @@ CLOCK = np.dtype(
         ("place", "i8"),  # of the block that is being filled
         ("review", "i8"),  # the number of records at which the loop returns, alarm or not
         ("alarm", "i8"),  # the scale that raised one, or -1
-        ("z", "f8"),  # see `deviate`
         ("numbers", "i8"),
         ("bounds", "i8", GROUPS + 1),
     ]
@@ -58,12 +57,12 @@ def _test_block(memory: Memory, serial: int) -> int:
     """Return the finest scale that raises an alarm, whose verdict is then the first, or else -1."""
     clock, alarm = memory.clock[0], -1
     bounds, block = clock.bounds, memory.held[clock.place]
-    measure(memory.baseline, block, clock.numbers, bounds[RESIDUALS], bounds[CLUSTERS], memory.latest)
+    measure(memory.baseline, block, clock.numbers, bounds, memory.latest)
     for k in range(len(memory.tables)):
         verdict = 0 if alarm < 0 else VERDICT_ROWS
         for group in range(GROUPS):
             scale, start, stop = memory.scales[k, group], bounds[group], bounds[group + 1]
-            if test(scale, clock.z, memory.tables, k, start, stop, memory.latest, verdict) and alarm < 0:
+            if test(scale, memory.tables, k, start, stop, memory.latest, verdict) and alarm < 0:
                 alarm = k
         if serial >> k & 1:
             break

@@ -8,17 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from idestream_core.arrays import Floats, Singles
+from idestream_core.arrays import Floats, Ints, Singles
 from idestream_core.drift.series import (
     BLOCK,
     CLUSTER,
     CLUSTER_SERIES,
-    GAP,
+    CLUSTERS,
     LARGEST,
-    LEVEL,
-    PLAIN_KINDS,
-    STEP,
-    STUCK,
+    LEVELS,
+    RESIDUALS,
     VALUES,
 )
 from idestream_core.jit.kernels import helper, inlined
@@ -28,7 +26,7 @@ from idestream_core.jit.simd import (
     larger,
     load,
     load_first,
-    rough_log2,
+    root,
     smaller,
     store,
     to_double,
@@ -42,10 +40,10 @@ CLIP = 4.0  # usual deviations or steps at which one is clipped: 3.2 standard de
 LOOSE = 4.0  # times that, for the values of a residual, which needs them linear
 LOOSE_KEPT = 1 - 1 / 256  # per block, so that the loose limit spans the states that the stream visits
 TRACKING = 0.25  # of the way to a block's mean: fast enough that a trend is never clipped for long
-ADAPTING = 0.125  # the same for the usual sizes
+ADAPTING = 1 / 32  # the same for the usual sizes, which a change should hardly touch before it is found
 FAR = 1e12  # in units; squares of all that lies within are safe in single precision
 STEP_TO_VARIANCE = math.pi / 4  # of independent normal values, from the square of their mean step
-LOG_STEP_NOISE = 1.7  # the variance that one such step adds to the base-2 log of their mean
+ROOT_STEP_NOISE = 0.207  # the relative variance that one such step adds to the root of their mean
 SHARE = -1.0  # in place of a noise: the series is a share, whose noise follows from its value
 
 # The rows of `Baseline.places`, in the feature's own units. A value is at (value - CENTRE) * GAIN.
@@ -89,15 +87,17 @@ def _step_limit(size: Pack) -> Pack:
 
 @inlined
 def _follow_steps(sizes: Singles, row: int, j: int, total: Pack, moves: Pack) -> tuple[Pack, Pack, Pack]:
-    """Return the log of a block's mean step, its noise, and the noise of the level that takes such steps."""
+    """Return the series of a block's steps, its noise, and the noise of the level that takes such steps.
+
+    The series is the root of their mean, which is about as likely to stray up as down.
+    """
     size, moving = load(sizes, (row, j)), load(sizes, (row + 1, j))
     mean = (total + size) / larger(moves + (size > 0.0), 1.0)  # the usual step counts as one more
     size = where(size, size + ADAPTING * (mean - size), mean)
     moving = larger(moving + ADAPTING * (moves / BLOCK - moving), 1e-3)
     store(sizes, (row, j), size)
     store(sizes, (row + 1, j), moving)
-    log = where(mean, rough_log2(mean), 0.0)
-    return log, LOG_STEP_NOISE / moving, STEP_TO_VARIANCE * size * size * moving
+    return root(mean), ROOT_STEP_NOISE * size / moving, STEP_TO_VARIANCE * size * size * moving
 
 
 @inlined
@@ -106,7 +106,7 @@ def _level_limit(sizes: Singles, j: int) -> Pack:
 
 
 @inlined
-def _measure_plain(baseline: Baseline, block: Floats, d: int, j: int, out: Singles) -> None:
+def _measure_plain(baseline: Baseline, block: Floats, d: int, j: int, levels: int, out: Singles) -> None:
     places, sizes = baseline.places, baseline.sizes
     centre, gain, reading = load(places, (CENTRE, j)), load(places, (GAIN, j)), load(places, (READING, j))
     limit, step_limit = _level_limit(sizes, j), _step_limit(load(sizes, (STEP_SIZE, j)))
@@ -138,11 +138,11 @@ def _measure_plain(baseline: Baseline, block: Floats, d: int, j: int, out: Singl
         where(limit, larger(usual + ADAPTING * (deviation / BLOCK - usual), 1 / FAR), 0.0),
     )
     store(sizes, (LOOSE_LIMIT, j), loose_limit)
-    log_step, log_noise, noise = _follow_steps(sizes, STEP_SIZE, j, total, moves)
-    _write(out, LEVEL * d + j, offset + level / BLOCK, noise, limit)
-    _write(out, STEP * d + j, log_step, log_noise, zeros())
-    _write(out, STUCK * d + j, (present - moves) / BLOCK, zeros() + SHARE, zeros() + 1.0)
-    _write(out, GAP * d + j, 1.0 - present / BLOCK, zeros() + SHARE, zeros() + 1.0)
+    step, step_noise, noise = _follow_steps(sizes, STEP_SIZE, j, total, moves)
+    _write(out, j, step, step_noise, zeros())
+    _write(out, d + j, (present - moves) / BLOCK, zeros() + SHARE, zeros() + 1.0)
+    _write(out, levels + j, offset + level / BLOCK, noise, limit)
+    _write(out, levels + d + j, 1.0 - present / BLOCK, zeros() + SHARE, zeros() + 1.0)
 
 
 @inlined
@@ -169,13 +169,11 @@ def _measure_residuals(baseline: Baseline, d: int, j: int, first: int, out: Sing
     residual = load(steps, (BLOCK, j))
     for k in range(partners.shape[2]):  # an unused place has no weight
         residual -= load(weights, (OF_LEVELS, pack, k, 0)) * steps[BLOCK, partners[OF_LEVELS, pack, k]]
-    log_step, log_noise, noise = _follow_steps(sizes, RESIDUAL_SIZE, j, total, moves)
+    step, step_noise, noise = _follow_steps(sizes, RESIDUAL_SIZE, j, total, moves)
     # With no partners the series would repeat a plain one, so it gets a bound that no difference passes.
     bound = where(load(sizes, (PARTNERED + OF_LEVELS, j)), limit, np.inf)
     _write(out, first + j, residual, noise, bound)
-    _write(
-        out, first + d + j, log_step, log_noise, where(load(sizes, (PARTNERED + OF_STEPS, j)), 0.0, np.inf)
-    )
+    _write(out, first + d + j, step, step_noise, where(load(sizes, (PARTNERED + OF_STEPS, j)), 0.0, np.inf))
 
 
 @inlined
@@ -185,15 +183,16 @@ def _clear_shares(out: Singles, start: int, stop: int) -> None:
 
 
 @helper
-def measure(baseline: Baseline, block: Floats, d: int, residuals: int, clusters: int, out: Singles) -> None:
-    """Fill `out` for a block with `d` numbers. Two groups of series start at `residuals` and `clusters`.
+def measure(baseline: Baseline, block: Floats, d: int, bounds: Ints, out: Singles) -> None:
+    """Fill `out` for a block with `d` numbers. The groups of series lie between the `bounds`.
 
     The last pack of a kind of series runs over into the next kind, so it is written before the first.
     """
+    levels, residuals, clusters = bounds[LEVELS], bounds[RESIDUALS], bounds[CLUSTERS]
     last = baseline.sizes.shape[1] - WIDTH
     for j in range(last, -1, -WIDTH):
-        _measure_plain(baseline, block, d, j, out)
-    _clear_shares(out, PLAIN_KINDS * d, residuals)
+        _measure_plain(baseline, block, d, j, levels, out)
+    _clear_shares(out, levels + 2 * d, residuals)
     for j in range(last, -1, -WIDTH):
         _measure_residuals(baseline, d, j, residuals, out)
     _clear_shares(out, clusters, clusters + CLUSTER_SERIES)
@@ -201,6 +200,6 @@ def measure(baseline: Baseline, block: Floats, d: int, residuals: int, clusters:
     for i in range(BLOCK):
         for j in range(d, cluster):
             code = int(block[i, j]) if 0 <= block[i, j] < CODES else CODES
-            out[MEAN, PLAIN_KINDS * d + (j - d) * VALUES + code] += share
+            out[MEAN, levels + 2 * d + (j - d) * VALUES + code] += share
         series = 0 if block[i, cluster] < 0 else 1 + int(block[i, cluster]) % (CLUSTER_SERIES - 1)
         out[MEAN, clusters + series] += share

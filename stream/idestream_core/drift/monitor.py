@@ -15,8 +15,9 @@ from idestream_core.drift.detector import FULL, LEAST_HISTORY, Alarm, Capacity, 
 from idestream_core.drift.episodes import Episode
 from idestream_core.drift.explanation import SHOWN, Explanation
 from idestream_core.drift.figures import Figures, figures
+from idestream_core.drift.hops import BRIEF, Hops
 from idestream_core.drift.sample import Sample
-from idestream_core.drift.series import BLOCK, CLUSTERS, LEVEL, RESIDUAL, ROW, STEP
+from idestream_core.drift.series import BLOCK, CLUSTERS, LEVEL, RESIDUAL, RESIDUALS, ROW, STEP
 from idestream_core.models.base import KEPT_EVENTS, Setup
 from idestream_core.models.events import Event
 
@@ -89,14 +90,23 @@ class Monitor:
                 self._look_back(row)
             if now >= self._fit_at:
                 self._refit()
-            look_at = now + max(now - self._open[-1].age, 4 * BLOCK) if self._open else self._fit_at
-            detector.review_at(min(self._fit_at, look_at))
+            surplus = self._recent_drifts() - max(math.log2(now / 128), 2.0)
+            look_at = (
+                now + max(now - self._open[-1].age, 4 * BLOCK << detector.finest)
+                if self._open
+                else self._fit_at
+            )
+            detector.review_at(min(self._fit_at, look_at), math.ceil(surplus))
+
+    def _recent_drifts(self) -> float:
+        return self._tally * math.exp((self._told_at - self._detector.age) / TALLY_MEMORY)
 
     def _refit(self) -> None:
         detector, now = self._detector, self._detector.age
         rests = [episode.rests_on_partners(detector.layout) for episode in self._open]
         is_needed = any(now - episode.age < PATIENCE for episode in compress(self._open, rests))
-        if not is_needed and detector.refit(detector.sample(self._since)):
+        is_stale = any(episode.disturbed for episode in self._open)
+        if not is_needed and detector.refit(detector.sample(self._since), is_stale):
             self._open = [
                 old._replace(disturbed=[]) for old, lost in zip(self._open, rests, strict=True) if not lost
             ]
@@ -108,11 +118,20 @@ class Monitor:
     def _answer(self, alarm: Alarm, row: int) -> None:
         detector, now = self._detector, self._detector.age
         present = detector.sample(self._since)
-        split = self._trace(present.between(now - 6 * alarm.window), alarm.series).split(alarm.sign)
-        if split is None or self._goes_on(alarm, present, split.age):
+        recent = present.between(now - 6 * alarm.window)
+        split = Trace(
+            recent.evenly() if detector.is_slowed else recent,
+            alarm.series,
+            detector.memory.baseline,
+            detector.layout,
+            alarm.scores,
+        ).split(alarm.sign)
+        if split is None:
             detector.accept(alarm)
             return
         before = present.between(split.age - max(8 * alarm.window, 32 * BLOCK), split.age)
+        for episode in self._open:  # a noisier feature's level strays further than its history says
+            alarm.excess[detector.layout.numbers[LEVEL]] /= episode.widened
         disturbed = [j for episode in self._open for j in episode.disturbed]
         change = Explanation(self._setup, detector, alarm, before, present.between(split.age), disturbed)
         if not (change.findings or change.group):
@@ -124,15 +143,19 @@ class Monitor:
             )
         else:
             ended = self._undone(change.new, [finding.series for finding in change.findings], alarm.scale)
-        if ended is None and not self._is_news(change):
+        if ended is None and (self._goes_on(change, present) or not self._is_news(change, alarm.scale)):
             detector.accept(alarm)
             return
-        is_rare = self._begin(change, row) if ended is None else self._end(ended, row, change.after)
-        self._since, self._fit_at = split.age, now + LATER_FIT
-        if is_rare:
-            detector.forget(change.after)
+        if ended is None:
+            self._begin(change, row)
         else:
-            detector.accept(alarm)
+            self._end(ended, row, change.after)
+        self._restart(change.after)
+
+    def _restart(self, after: Sample) -> None:
+        """The stream is in a new state, which these records show from its start."""
+        self._since, self._fit_at = int(after.ages[0]), self._detector.age + LATER_FIT
+        self._detector.forget(after)
 
     def _dismiss(self, alarm: Alarm) -> None:
         """The records show no change. Ids that keep changing all the same become routine."""
@@ -143,58 +166,66 @@ class Monitor:
         else:
             detector.accept(alarm)
 
-    def _is_news(self, change: Explanation) -> bool:
-        """A stream that hops among states may reach one that it has not shown yet."""
-        if not self._setup.numbers or any(finding.change.what != "level" for finding in change.findings):
+    def _is_news(self, change: Explanation, scale: int) -> bool:
+        """Whether levels have moved further than they wander or hop anyway."""
+        if self._detector.is_slowed and max(
+            [finding.size for finding in change.findings], default=0
+        ) * change.after.span < 2 * (2 * BLOCK << self._detector.finest):
+            return False
+        if any(finding.change.what != "level" for finding in change.findings):
             return True
-        jumps, levels = self._detector.usual_jumps(), self._detector.layout.numbers
-        if self._detector.age > 3072 and any(
-            finding.series in levels[RESIDUAL] for finding in change.findings
-        ):
-            return True
-        return bool((np.abs(change.new.values - change.old.values)[levels[LEVEL]] >= 4 * jumps).any())
-
-    def _goes_on(self, alarm: Alarm, present: Sample, start: int) -> bool:
-        """Whether the last drift is still under way: the alarm follows at once, or a line fits well."""
-        layout = self._detector.layout
-        if not self._open or layout.feature_of(alarm.series) not in map(
-            layout.feature_of, self._open[-1].named
+        detector, shift, start = self._detector, change.new.values - change.old.values, change.after.ages[0]
+        moved = [finding.series for finding in change.findings]
+        if (
+            moved
+            and not change.group
+            and all(abs(shift[series]) < detector.reach(series, scale) for series in moved)
         ):
             return False
-        if self._open[-1].direction(alarm.series) == alarm.sign and start < self._open[-1].age + 2 * BLOCK:
+        if change.after.span > BRIEF:
             return True
-        trace = self._trace(present, alarm.series)
-        split = trace.split(alarm.sign)
-        return split is not None and trace.slope(alarm.sign) > LINE_FITS * split.fit
+        hops = Hops(detector.sample())
+        if any(series >= detector.layout.bounds[RESIDUALS] for series in moved) and not hops.has_one_at(
+            start
+        ):
+            return True
+        return not hops.explain(shift[detector.layout.numbers[LEVEL]], self._since, start)
 
-    def _begin(self, change: Explanation, row: int) -> bool:
-        """Report a drift, and say whether drifts are still rare in this stream."""
+    def _goes_on(self, change: Explanation, present: Sample) -> bool:
+        """Whether the last drift is still under way: the change follows at once, or a line fits well."""
+        if not (self._open and change.findings):
+            return False
+        last, lead = self._open[-1], change.findings[0]
+        if lead.feature not in map(self._detector.layout.feature_of, last.named):
+            return False
+        sign = float(np.sign(change.scores[lead.series]))
+        if last.direction(lead.series) == sign and change.after.ages[0] < last.age + 2 * BLOCK:
+            return True
+        trace = self._trace(present, lead.series)
+        split = trace.split(sign)
+        if split is None or trace.slope(sign) <= LINE_FITS * split.fit or last.direction(lead.series) != sign:
+            return False
+        self._open[-1] = last._replace(disturbed=sorted({*last.disturbed, lead.feature}))
+        return True
+
+    def _begin(self, change: Explanation, row: int) -> None:
         now, steps, group = self._detector.age, self._detector.layout.numbers[STEP], change.group
         self._report(change.event(row, self._model))
-        self._tally, self._told_at = self._tally * math.exp((self._told_at - now) / TALLY_MEMORY) + 1, now
-        is_rare = self._tally <= math.log2(now / 256) + 1
-        widened = np.where(change.scores[steps] > SHOWN, np.exp(math.sqrt(2) * change.sizes[steps]), 1.0)
-        self._widen(widened)
+        self._tally, self._told_at = self._recent_drifts() + 1, now
+        widened = np.where(change.scores[steps] > SHOWN, np.exp(change.sizes[steps] / math.sqrt(2)), 1.0)
         named = [finding.series for finding in change.findings]
         disturbed = [finding.feature for finding in change.findings if finding.change.what != "level"]
         place = np.array([group.sign, *group.centre]) if group else None
-        episode = Episode(row, now, change.old, change.new, named, disturbed, widened, is_rare, place)
+        episode = Episode(row, now, change.old, change.new, named, disturbed, widened, place)
         self._open = [*self._open, episode][-MOST_OPEN:]
-        return is_rare
 
-    def _end(self, index: int, row: int, after: Sample) -> bool:
-        """Report the end of an open drift and of all later ones, and say whether it was rare."""
+    def _end(self, index: int, row: int, after: Sample) -> None:
+        """Report the end of an open drift and of all later ones."""
         episode = self._open[index]
         self._report(
             Event("recovered", row, self._model, start_row=int(after.rows[0]), drift_row=episode.row)
         )
-        self._widen(1 / np.prod([later.widened for later in self._open[index:]], axis=0))
         del self._open[index:]
-        return episode.is_rare
-
-    def _widen(self, factors: Floats) -> None:
-        """A noisier feature's level strays further."""
-        self._detector.scale_history(self._detector.layout.numbers[[LEVEL, RESIDUAL]], factors)
 
     def _report(self, event: Event) -> None:
         self.events.append(event)
@@ -202,15 +233,17 @@ class Monitor:
 
     def _undone(self, now: Figures, moved: list[int], scale: int) -> int | None:
         """The earliest open drift before which the stream was as it is `now`."""
-        errors, layout = np.sqrt(self._detector.dispersion(scale)), self._detector.layout
-        return next(
-            (k for k, old in enumerate(self._open) if old.is_undone(now, moved, errors, layout)), None
-        )
+        errors = self._detector.errors(scale)
+        for index, episode in enumerate(self._open):
+            watched = moved + [later.named[0] for later in self._open[index:] if later.named]
+            if episode.is_undone(now, watched, errors, self._detector.layout):
+                return index
+        return None
 
     def _look_back(self, row: int) -> None:
         """A return raises no alarm if it is slow, or comes before the windows have filled again."""
         detector = self._detector
-        span = max((detector.age - self._since) // 4, 2 * BLOCK)
+        span = max((detector.age - self._since) // 4, 2 * BLOCK << detector.finest)
         recent = detector.sample(max(detector.age - span, self._since))
         now = figures(recent, detector.memory.baseline, detector.layout)
         ended = self._undone(now, [], (span // (2 * BLOCK)).bit_length() - 1)
@@ -218,6 +251,6 @@ class Monitor:
             return
         present, lead = detector.sample(self._since), self._open[ended].named[0]
         split = self._trace(present, lead).split(-self._open[ended].direction(lead))
-        self._since = split.age if split else int(recent.ages[0])
-        if self._end(ended, row, present.between(self._since)):
-            detector.forget(recent)
+        after = present.between(split.age) if split else recent
+        self._end(ended, row, after)
+        self._restart(after)

@@ -14,9 +14,10 @@ from idestream_core.jit.kernels import helper, hot_kernel
 
 MOST = 8  # partners of a feature: enough to take out a daily cycle with a few harmonics
 RIDGE = 1e-3  # keeps the residual of a column that merely repeats others well above rounding
-SMOOTHING = 8  # records whose mean stands for a level, so that noise hides no slow link
+SMOOTHING = 16  # records whose mean stands for a level, so that noise hides no slow link
 SHORTEST_SPAN = 1024  # records; fewer may show half a cycle, so levels take the partners of the steps
 # The squared t that earns a partner its place, beside 2 ln d for the choice among d.
+LEVEL_GAIN = 0.6  # of a level's variance; partners that leave more are not worth their noise
 LEVEL_EVIDENCE, STEP_EVIDENCE = 4.0, 10.0
 
 
@@ -39,18 +40,22 @@ def levels_and_steps(sample: Sample, values: Floats) -> tuple[Floats, Floats]:
 def fit(sample: Sample, eligible: Ints) -> tuple[Partners, Partners]:
     """The partners of the levels and of the steps, among the `eligible` features."""
     (levels, steps), choice = levels_and_steps(sample, sample.numbers[eligible]), 2 * math.log(len(eligible))
-    of_steps = _regress(steps, STEP_EVIDENCE + choice)
-    span = sample.ages[-1] + 1 - sample.ages[0]
-    if span < SHORTEST_SPAN:
+    of_steps = _regress(steps, STEP_EVIDENCE + choice, 1.0)
+    if sample.span < SHORTEST_SPAN:
         return of_steps, of_steps
     # A sample that is spread over a long span is less likely to show a passing agreement.
-    return _regress(levels, (LEVEL_EVIDENCE + choice) * (sample.size / span) ** 2), of_steps
+    return _regress(
+        levels, (LEVEL_EVIDENCE + choice) * (sample.size / sample.span) ** 2, LEVEL_GAIN
+    ), of_steps
 
 
-def _regress(rows: Floats, least: float) -> Partners:
+def _regress(rows: Floats, least: float, gain: float) -> Partners:
     (d, n), found = rows.shape, Partners.none(len(rows))
     centred = np.ascontiguousarray(rows - rows.mean(axis=1, keepdims=True))
     _choose(centred, least, found, np.empty((d, d)), np.empty((MOST + 3, d)), np.empty(n))
+    if gain < 1:
+        left = centred - (found.weights[:, None] @ centred[found.others])[:, 0]
+        found.weights[(left * left).sum(axis=1) > gain * (centred * centred).sum(axis=1)] = 0.0
     return found
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from idestream_core.arrays import Floats, Ints
 from idestream_core.drift.series import BLOCK, CLUSTER, LARGEST, ROW
 
+EVEN_BLOCKS = 24
 USUAL = 0.8  # the quantile of deviations that is called usual, so that up to a fifth may be junk
 REACH = 2.5  # usual deviations at which a value is clipped: 3.2 standard deviations of a normal one
 
@@ -31,9 +32,21 @@ class Sample(NamedTuple):
         part = slice(*self.ages.searchsorted([start, stop]))
         return Sample(self.columns[:, part], self.ages[part], self.width)
 
+    def evenly(self) -> Sample:
+        """Without most of the latest blocks, which are held more densely than the older ones."""
+        blocks = self.ages // BLOCK
+        picks = blocks[blocks.searchsorted(np.linspace(blocks[0], blocks[-1], EVEN_BLOCKS))]
+        kept = (blocks == picks[:, None]).any(axis=0)
+        return Sample(self.columns[:, kept], self.ages[kept], self.width)
+
     @property
     def size(self) -> int:
         return len(self.ages)
+
+    @property
+    def span(self) -> int:
+        """How many records came from its first to its last, held or not."""
+        return int(self.ages[-1] + 1 - self.ages[0])
 
     @property
     def numbers(self) -> Floats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +16,15 @@ BLOCK = 16  # records that are measured together, and so the time from one test 
 
 # The kinds of series that a number has. A step is its change since the record before, and a residual is what
 # its partners, the features that predict it, leave unexplained.
-LEVEL, STEP, STUCK, GAP, RESIDUAL, RESIDUAL_STEP = range(6)
+STEP, STUCK, LEVEL, GAP, RESIDUAL, RESIDUAL_STEP = range(6)
 PLAIN_KINDS, KINDS = 4, 6  # the plain ones need no partners
 VALUES = CODES + 1  # series of a category; the last is for its gaps
 CLUSTER_SERIES = 16  # the first is for outliers, and ids take the others in turn
 
-# Series stand in three groups, each of which can start afresh: new partners make earlier residuals
-# meaningless, and so do new ids the shares of clusters.
-PLAIN, RESIDUALS, CLUSTERS = range(3)
-GROUPS = 3
+# Series stand in groups. Each can be muted, or start afresh: new partners make earlier residuals meaningless,
+# and so do new ids the shares of clusters. The first three have two kinds each, and categories go with levels.
+STEPS, LEVELS, RESIDUALS, CLUSTERS = range(4)
+GROUPS = 4
 
 # A held record is its numbers, its categories, and then these.
 CLUSTER, ROW = -2, -1
@@ -58,19 +59,18 @@ class Layout(NamedTuple):
         """None for a cluster's series."""
         if found := self.number_of(series):
             return found[1]
-        category = (series - self.numbers[:PLAIN_KINDS].size) // VALUES
-        return self.numbers.shape[1] + category if category < len(self.values) else None
+        category = (series - self.bounds[LEVELS] - 2 * self.numbers.shape[1]) // VALUES
+        return self.numbers.shape[1] + category if 0 <= category < len(self.values) else None
 
 
 @cache
 def layout(numbers: int, categories: int) -> Layout:
-    residuals = padded(PLAIN_KINDS * numbers + VALUES * categories)
-    clusters = residuals + padded((KINDS - PLAIN_KINDS) * numbers)
-    by_kind = np.arange(KINDS * numbers).reshape(KINDS, numbers)
-    by_kind[PLAIN_KINDS:] += residuals - PLAIN_KINDS * numbers
+    sizes = 2 * numbers, 2 * numbers + VALUES * categories, 2 * numbers, CLUSTER_SERIES
+    bounds = tuple(accumulate(map(padded, sizes), initial=0))
+    by_kind = np.array(bounds[:CLUSTERS])[:, None] + np.arange(2 * numbers)
     return Layout(
-        by_kind,
-        PLAIN_KINDS * numbers + np.arange(VALUES * categories).reshape(categories, VALUES),
-        clusters + np.arange(CLUSTER_SERIES),
-        (0, residuals, clusters, clusters + CLUSTER_SERIES),
+        by_kind.reshape(KINDS, numbers),
+        bounds[LEVELS] + 2 * numbers + np.arange(VALUES * categories).reshape(categories, VALUES),
+        bounds[CLUSTERS] + np.arange(CLUSTER_SERIES),
+        bounds,
     )

@@ -6,12 +6,13 @@ It is made at several scales. Each has blocks twice as long as the one below, an
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from idestream_core.arrays import Singles
+from idestream_core.arrays import Floats, Singles
 from idestream_core.drift.measuring import BOUND, MEAN, NOISE
 from idestream_core.drift.series import BLOCK
 from idestream_core.jit.kernels import helper, inlined
@@ -19,10 +20,10 @@ from idestream_core.jit.simd import WIDTH, Pack, any_set, larger, load, store, w
 
 REFERENCE = 5  # blocks over which the reference fades; it is as steady as a plain mean of nine
 STEADY = 1 / 2 + 1 / (2 * REFERENCE - 1)  # the variance of a difference, in that of independent blocks
-MARGIN = 1.5  # times the largest earlier difference, for series whose tails are heavier than Student's
+MARGIN = 2.0  # times the largest earlier difference, for series whose tails are heavier than Student's
 FEWEST_RECORDS = 8  # that it takes to make a change, however far off they are
 FEWEST_TESTS = 10  # in the history of a scale that may raise an alarm
-BORROWED = 32  # tests that the next finer scale is worth, where it predicts this one's variance
+BORROWED = 64  # tests that the next finer scale is worth, where it predicts this one's variance
 CALM = 1 / 3  # of the limit: a smaller difference is no part of a change
 HORIZON = 2**16  # tests beyond which the history grows no longer
 TINY = 1e-15  # smaller figures count as 0, since arithmetic on subnormal numbers is slow
@@ -48,16 +49,24 @@ SCALE = np.dtype(  # of one group of series
         ("blocks", "i4"),  # since it last started afresh; below 0 while a block has records from before that
         ("tests", "i4"),  # in the history
         ("quiet", "i4"),  # tests to come that raise no alarm
+        ("z", "f4"),  # see `deviates`
+        ("margin", "f4"),  # times the largest earlier difference, which a change must exceed too
         ("alone", "f4"),  # the inverse square of Student's limit, without and with the finer scale's tests
         ("helped", "f4"),
     ]
 )
 
 
-def deviate(false_alarms: float, series: int) -> float:
-    """The normal limit that spreads the false alarms per million records evenly over all the tests."""
-    chance = false_alarms * 1e-6 * BLOCK / (2 * series)  # all scales together make two tests a block
-    return -NormalDist().inv_cdf(min(max(chance, 1e-15), 0.01) / 2)
+@lru_cache(maxsize=256)
+def deviates(false_alarms: float, series: int, finest: int, scales: int) -> Floats:
+    """By scale, the normal limit that gives so many false alarms per million records. Below `finest` it is infinite.
+
+    They are spread evenly over the series, and each scale has 0.7 of the share of the one below.
+    """
+    k = np.arange(scales)
+    shares = (1 - 2**-0.5) * 2 ** ((finest - k) / 2)
+    chances = np.clip(false_alarms * 1e-6 * (BLOCK << k) * shares / series, 1e-15, 0.01)
+    return np.where(k < finest, np.inf, [-NormalDist().inv_cdf(chance / 2) for chance in chances])
 
 
 @helper
@@ -73,9 +82,7 @@ def _flushed(values: Pack) -> Pack:
 
 
 @helper
-def test(
-    scale: Any, z: float, tables: Singles, k: int, start: int, stop: int, out: Singles, verdict: int
-) -> bool:
+def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Singles, verdict: int) -> bool:
     """Move some series of scale `k` on by the block in `out`, and say whether one raises an alarm.
 
     The block's means become the window's. The verdict is written `verdict` rows below its place.
@@ -84,9 +91,15 @@ def test(
     discount = math.sqrt(STEADY / (1 / 2 + 1 / behind)) if behind > 0 else 0.0
     following = 1.0 / min(max(scale.blocks, 1), REFERENCE)
     scale.blocks = min(scale.blocks + 1, HORIZON)
-    silent = scale.quiet > 0 or scale.tests < FEWEST_TESTS
-    if scale.tests < 4 * BORROWED or scale.tests % BORROWED == 1:  # later the limit hardly moves
-        scale.alone, scale.helped = 1 / _squared_t(z, scale.tests), 1 / _squared_t(z, scale.tests + BORROWED)
+    silent = scale.z == np.inf or scale.quiet > 0 or scale.tests < FEWEST_TESTS
+    z = min(scale.z, 10.0)
+    if (
+        scale.alone == 0 or scale.tests < 2 * BORROWED or scale.tests % (BORROWED // 2) == 1
+    ):  # later the limit hardly moves
+        scale.alone, scale.helped = (
+            1 / _squared_t(z, scale.tests),
+            1 / _squared_t(z, scale.tests + min(scale.tests << k, BORROWED)),
+        )
     # The history fades with the stream's age, so that a rough start is forgotten.
     rate, kept = 0.0, 1.0
     if behind > 0:
@@ -95,7 +108,7 @@ def test(
     independent, fewest = STEADY / (BLOCK << k), FEWEST_RECORDS / (2 * BLOCK << k)
     finer, inherited = max(k - 1, 0), 0.5 if k else 0.0
     alone, help_, calm = scale.alone, scale.helped - scale.alone, np.inf if silent else CALM * CALM
-    highest = zeros()
+    highest, margin = zeros(), scale.margin * scale.margin
     for s in range(start, stop, WIDTH):
         mean, last, before = load(out, (MEAN, s)), load(tables, (k, LAST, s)), load(tables, (k, BEFORE, s))
         window = 0.5 * (mean + last)
@@ -105,13 +118,13 @@ def test(
         store(tables, (k, LAST, s), mean)
         store(tables, (k, BEFORE, s), _flushed(last + (1 - following) * (before - last)))
 
-        noise, share = load(out, (NOISE, s)), 0.75 * before + 0.25 * window
+        noise, share = load(out, (NOISE, s)), (2 * before + window) * (1 / 3)
         white = independent * where(noise < 0.0, share * (1.0 - share), noise)
         predicted = larger(larger(white, inherited * load(tables, (finer, VARIANCE, s))), TINY * TINY)
         seen, peak = load(tables, (k, VARIANCE, s)), load(tables, (k, PEAK, s))
         precision, least = 1.0 / larger(seen, predicted), fewest * load(out, (BOUND, s))
         student = 1.0 / (precision * (alone + help_ * (predicted * precision)))
-        excess = square / larger(student, larger(MARGIN * MARGIN * peak, least * least))
+        excess = square / larger(student, larger(margin * peak, least * least))
         highest = larger(excess, highest)
         store(out, (DIFFERENCE + verdict, s), difference)
         store(out, (EXCESS + verdict, s), excess)

@@ -81,8 +81,8 @@ def larger(a: Pack, b: Pack) -> Pack:
     """`b`, if either is NaN."""
 
 
-def rough_log2(singles: Pack) -> Pack:
-    """To within 0.01, of single-precision numbers above 0."""
+def root(a: Pack) -> Pack:
+    """The square root."""
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
@@ -103,20 +103,6 @@ def _is_set(builder: Any, pack: Any) -> Any:
     return builder.fcmp_ordered("!=", pack, _filled(pack, 0.0))
 
 
-def _log2(builder: Any, pack: Any) -> Any:
-    """A float's bits, read as an integer, are linear between powers of two. A parabola bends that."""
-    bits = builder.bitcast(pack, _INTS)
-    linear, fraction = (
-        builder.fmul(builder.sitofp(part, pack.type), _filled(pack, 2.0**-23))
-        for part in (
-            builder.sub(bits, _filled(bits, 127 << 23)),
-            builder.and_(bits, _filled(bits, 2**23 - 1)),
-        )
-    )
-    bend = builder.fmul(fraction, builder.fsub(_filled(pack, 1.0), fraction))
-    return builder.fadd(linear, builder.fmul(bend, _filled(pack, 0.346)))
-
-
 for _function, _emit in {
     operator.add: _arithmetic("fadd"),
     operator.iadd: _arithmetic("fadd"),
@@ -131,7 +117,7 @@ for _function, _emit in {
 }.items():
     _elementwise(_function, 2, _emit)
 _elementwise(abs, 1, lambda builder, a: _llvm(builder, f"fabs.{_suffix(a.type)}", a.type, a))
-_elementwise(rough_log2, 1, _log2)
+_elementwise(root, 1, lambda builder, a: _llvm(builder, f"sqrt.{_suffix(a.type)}", a.type, a))
 _elementwise(where, 3, lambda builder, condition, a, b: builder.select(_is_set(builder, condition), a, b))
 
 

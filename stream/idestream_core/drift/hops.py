@@ -1,0 +1,50 @@
+"""A stream that hops among states may reach one that it has not shown yet, and that is no drift.
+
+A hop is a lasting jump, from one record to the next, in several features at once. The windows know only how far
+each feature has jumped so far, but any feature may be the one that goes furthest next time.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from idestream_core.arrays import Floats
+from idestream_core.drift.sample import Sample, clipped, filled, means
+
+RUN = 4  # records on each side of a jump, whose means are compared
+# In usual differences: that of those means, which chance does not reach, and the step, which rules out a glide.
+LASTING, ABRUPT = 6.0, 2.5
+BRIEF = 256  # records; the end of a state that lasted longer is worth a drift of its own
+FURTHER = 2.5  # times the longest earlier hop, beyond which a change is news after all
+
+
+class Hops:
+    def __init__(self, sample: Sample) -> None:
+        numbers, at = sample.numbers, slice(RUN + 1, sample.size - RUN + 1)
+        sums = filled(numbers - means(numbers)[:, None]).cumsum(axis=1)
+        lasting = (sums[:, 2 * RUN :] - 2 * sums[:, RUN:-RUN] + sums[:, : -2 * RUN]) / RUN
+        steps = sample.steps(numbers)[:, at]
+        self._gains = _inverse_usual(lasting)
+        jumps = np.abs(lasting) * self._gains[:, None]
+        jumped = (jumps > LASTING) & (np.abs(steps) * _inverse_usual(steps)[:, None] > ABRUPT)
+        is_hop = jumped.sum(axis=0) >= max(2, sample.width / 4)
+        is_hop[1:] &= ~is_hop[:-1]
+        self._ages = sample.ages[at][is_hop]
+        self._lengths = np.linalg.norm(jumps[:, is_hop], axis=0)
+
+    def has_one_at(self, age: int) -> bool:
+        return bool((np.abs(self._ages - age) <= RUN).any())
+
+    def explain(self, shift: Floats, since: int, start: int) -> bool:
+        """Whether hops are routine, and one went nearly as far as the levels did at `start`.
+
+        They are if one has passed without an event `since` the last, or if that state was brief.
+        """
+        ages, lengths = self._ages[self._ages < start - RUN], self._lengths[self._ages < start - RUN]
+        is_routine = ((ages > since + RUN) | (ages > start - BRIEF)).any()
+        return bool(is_routine and (FURTHER * lengths > np.linalg.norm(filled(shift) * self._gains)).any())
+
+
+def _inverse_usual(differences: Floats) -> Floats:
+    usual = means(np.abs(clipped(differences)))
+    return 1 / np.where(usual > 0, usual, np.inf)
