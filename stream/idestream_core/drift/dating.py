@@ -7,20 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from idestream_core.arrays import Floats
-from idestream_core.drift.baselines import residuals
-from idestream_core.drift.figures import codes_of
-from idestream_core.drift.measuring import LOOSE, OF_LEVELS, OF_STEPS, Baseline
-from idestream_core.drift.sample import REACH, Sample, clipped, filled, means, quantiles
-from idestream_core.drift.series import (
-    CLUSTER_SERIES,
-    GAP,
-    LEVEL,
-    RESIDUAL,
-    RESIDUAL_STEP,
-    STUCK,
-    Layout,
-)
+from idestream_core.arrays import Floats, Ints
+from idestream_core.drift.baselines import residual_of
+from idestream_core.drift.measuring import OF_LEVELS, OF_STEPS, Baseline
+from idestream_core.drift.robust import REACH, centred, clipped, filled, moments
+from idestream_core.drift.sample import Sample
+from idestream_core.drift.series import GAP, LEVEL, RESIDUAL, RESIDUAL_STEP, STUCK, Layout
 from idestream_core.drift.windows import FEWEST_RECORDS
 
 ALONGSIDE = 3.0  # standard errors at which a level has probably moved too
@@ -32,22 +24,36 @@ class Split(NamedTuple):
     fit: float  # the root of the sum of squares that it explains
 
 
-class Trace:
+class Trace(NamedTuple):
     """Each record's own part in one series. Records that have none, such as gaps, are left out."""
 
-    def __init__(
-        self, sample: Sample, series: int, baseline: Baseline, layout: Layout, scores: Floats | None = None
-    ) -> None:
-        """With an alarm's `scores`, the levels that moved with the series are added, to sharpen it."""
-        values = _parts(sample, series, baseline, layout)
-        if scores is not None:
-            weights = scores[layout.numbers[LEVEL]] / scores[series]
-            moved = (np.abs(scores[layout.numbers[LEVEL]]) > ALONGSIDE) & (layout.numbers[LEVEL] != series)
-            if moved.any():
-                levels = clipped(sample.numbers[moved] - quantiles(sample.numbers[moved], 0.5))
-                values = _standardised(values) + weights[moved] @ filled(_standardised(levels))
-        present = values == values
-        self.ages, self.values = sample.ages[present], values[present]
+    ages: Ints
+    values: Floats
+
+    @classmethod
+    def of(cls, sample: Sample, series: int, baseline: Baseline, layout: Layout) -> Trace:
+        return cls._present(sample, _parts(sample, series, baseline, layout))
+
+    @classmethod
+    def of_alarm(
+        cls, sample: Sample, series: int, scores: Floats, baseline: Baseline, layout: Layout
+    ) -> Trace:
+        """Sharpened by the levels that moved with the series. `scores` are by series, in standard errors."""
+        values, levels = _parts(sample, series, baseline, layout), layout.numbers[LEVEL]
+        moved = (np.abs(scores[levels]) > ALONGSIDE) & (levels != series)
+        if moved.any():
+            parts = np.concatenate([values, centred(sample.numbers[moved])])
+            mean, deviation = moments(parts)[:2]
+            weights = (
+                scores[[series, *levels[moved]]] / scores[series] / np.where(deviation > 0, deviation, np.inf)
+            )
+            values = weights @ filled(parts - mean[:, None]) + 0 * values
+        return cls._present(sample, values)
+
+    @classmethod
+    def _present(cls, sample: Sample, values: Floats) -> Trace:
+        present = values[0] == values[0]
+        return cls(sample.ages[present], values[0, present])
 
     def split(self, sign: float) -> Split | None:
         """Where a step towards `sign` fits best."""
@@ -66,33 +72,23 @@ class Trace:
         return sign * float((times * self.values).sum()) / math.sqrt((times * times).sum())
 
 
-def _standardised(values: Floats) -> Floats:
-    centred = values - means(values)[..., None]
-    return centred / np.maximum(np.sqrt(means(centred * centred))[..., None], 1e-200)
-
-
-def cluster_series(sample: Sample) -> Floats:
-    return np.where(sample.clusters < 0, 0.0, 1 + sample.clusters % (CLUSTER_SERIES - 1))
-
-
 def _parts(sample: Sample, series: int, baseline: Baseline, layout: Layout) -> Floats:
+    """[1, record]"""
     if series >= layout.clusters[0]:
-        return np.asarray(cluster_series(sample) == series - layout.clusters[0], float)
+        return np.array([sample.cluster_series == series - layout.clusters[0]], float)
     if (found := layout.number_of(series)) is None:
         category, code = np.argwhere(layout.values == series)[0]
-        return np.asarray(codes_of(sample)[category] == code, float)
-    (kind, j), numbers = found, sample.numbers
-    own = numbers[j : j + 1]
-    if kind == GAP:
-        return np.asarray(np.isnan(own[0]), float)
-    if kind == RESIDUAL:
-        loose = filled(clipped(numbers - quantiles(numbers, 0.5), LOOSE * REACH))
-        own = residuals(baseline, loose, OF_LEVELS)[j] + 0 * own
+        return np.array([sample.codes[category] == code], float)
+    (kind, j), own = found, sample.numbers[found[1] : found[1] + 1]
+    if kind in (RESIDUAL, RESIDUAL_STEP):
+        own = residual_of(baseline, sample, j, OF_LEVELS if kind == RESIDUAL else OF_STEPS)
     if kind in (LEVEL, RESIDUAL):
-        return np.ravel(clipped(own - quantiles(own, 0.5)))
-    steps = sample.steps(own)
-    if kind == STUCK:
-        return np.ravel(1.0 - np.abs(np.sign(steps)))
-    if kind == RESIDUAL_STEP:
-        steps = residuals(baseline, filled(sample.steps(numbers)), OF_STEPS)[j] + 0 * steps
-    return np.ravel(np.abs(clipped(np.where(steps == 0, np.nan, steps), 2 * REACH)))
+        return centred(own)
+    if kind == GAP:
+        return np.array(np.isnan(own), float)
+    sizes = np.abs(sample.steps(own))
+    return (
+        1.0 - np.sign(sizes)
+        if kind == STUCK
+        else clipped(np.where(sizes == 0, np.nan, sizes), reach=2 * REACH)
+    )

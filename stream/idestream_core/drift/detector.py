@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from copy import deepcopy
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,21 +11,22 @@ from numpy.typing import NDArray
 
 from idestream_core.arrays import Floats, Ints
 from idestream_core.data.state import State
-from idestream_core.drift import baselines, loop, measuring, windows
-from idestream_core.drift.measuring import Baseline
-from idestream_core.drift.partners import SHORTEST_SPAN
+from idestream_core.drift import baselines, loop, windows
+from idestream_core.drift.measuring import GAIN, NOISE, OF_LEVELS, OF_STEPS, RESIDUAL_SIZE, Baseline
+from idestream_core.drift.partners import Evidence
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import (
     BLOCK,
     CLUSTER,
     CLUSTERS,
     GROUPS,
+    LEVEL,
     LEVELS,
     RESIDUAL,
-    LEVEL,
     RESIDUAL_STEP,
-    STEP,
     RESIDUALS,
+    STEP,
+    STEPS,
     layout,
 )
 from idestream_core.models.base import Setup, Vector
@@ -35,7 +35,7 @@ OPENING = 128  # records from which the first baseline is taken
 # Records before the first test that can raise an alarm: two blocks fill a window, and then the history grows.
 LEAST_HISTORY = (windows.FEWEST_TESTS + 3) * BLOCK
 SEASONED = 32  # tests that a scale must have had to stand in for the finer ones
-SLOWEST = 5  # the scale at which levels may always raise an alarm: its window has 1,024 records
+SLOWEST_LEVELS, SLOWEST_STEPS = 5, 7  # scales that are never muted: windows of 1,024 and 4,096 records
 EASED = 16  # times the false alarms that are allowed to levels, in a stream that has so many drifts anyway
 PASSING = 4  # tests in which a step passes through a scale's window
 GAIN_WORTH_A_FIT = 0.7  # new partners must cut some residual's variance to this, as they cost its windows
@@ -49,7 +49,7 @@ class Capacity(NamedTuple):
 
 
 FULL = Capacity(48, 10)  # windows of up to 16,384 records
-COMPACT = Capacity(10, 6)  # for one device of many: up to 1,024
+COMPACT = Capacity(8, 6)  # for one device of many: up to 1,024
 
 
 class Alarm(NamedTuple):
@@ -75,173 +75,179 @@ def _eligible(numbers: int, vectors: tuple[Vector, ...]) -> Ints:
 
 
 def _grown(array: NDArray[Any], size: int) -> NDArray[Any]:
+    if len(array) >= size:
+        return array
     grown = np.zeros((size, *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
     return grown
 
 
+_NO_BASELINE = baselines.blank(0)
+
+
 class Detector:
-    __slots__ = ("capacity", "eligible", "false_alarms", "finest", "layout", "memory", "numbers")
+    __slots__ = ("_capacity", "_eligible", "_setup", "finest", "layout", "memory")
 
     def __init__(self, setup: Setup, capacity: Capacity) -> None:
-        numbers, categories = setup.numbers, setup.categories
-        self.eligible = _eligible(numbers, setup.vectors)
-        self.numbers, self.layout, self.capacity = numbers, layout(numbers, categories), capacity
-        bounds, self.false_alarms = self.layout.bounds, setup.false_alarms
+        self._setup, self._capacity, self._eligible = setup, capacity, _eligible(setup.numbers, setup.vectors)
+        self.layout = layout(setup.numbers, setup.categories)
         self.finest = 0  # the finest scale at which a level may raise an alarm
-        none = np.zeros((0, 0), np.float32)
         self.memory = loop.Memory(
-            np.array([(0, 0, BLOCK, -1, numbers, bounds)], loop.CLOCK),
-            np.zeros((1, BLOCK, numbers + categories + 2)),
-            np.zeros(1, np.int64),
+            np.array([(0, 0, OPENING, -1, 0, setup.numbers, self.layout.bounds)], loop.CLOCK),
+            np.zeros((OPENING // BLOCK, BLOCK, len(setup.features) + 2)),
+            np.zeros(OPENING // BLOCK, np.int64),
             np.zeros((0, GROUPS), windows.SCALE),
-            np.zeros((0, windows.ROWS, bounds[-1]), np.float32),
-            none,
-            Baseline(
-                np.zeros((0, 0)),
-                none,
-                np.zeros((2, 0, 0), np.int32),
-                np.zeros((2, 0, 0, 0), np.float32),
-                none,
-            ),
+            np.zeros((0, windows.ROWS, self.layout.bounds[-1]), np.float32),
+            np.zeros((windows.SCORE + 1, self.layout.bounds[-1]), np.float32),
+            _NO_BASELINE,
         )
 
     @property
     def age(self) -> int:
         """How many records it has seen."""
-        return int(self.memory.clock[0]["records"])
+        return int(self.memory.clock["records"][0])
 
     @property
-    def is_slowed(self) -> bool:
-        return self.finest > 0
+    def baseline(self) -> Baseline:
+        return self.memory.baseline
 
     def sample(self, start: int = 0) -> Sample:
-        return Sample.of(self.memory.held, self.memory.serials, self.numbers, start)
+        return Sample.of(self.memory.held, self.memory.serials, self._setup.numbers, start)
 
     def alarm(self) -> Alarm | None:
         """What stopped the loop, unless that was a review."""
-        scale = int(self.memory.clock[0]["alarm"])
+        scale = int(self.memory.clock["alarm"][0])
         if scale < 0:
             return None
         difference, excess, score = self.memory.latest[windows.DIFFERENCE : windows.SCORE + 1].astype(float)
         return Alarm(int(excess.argmax()), scale, np.sign(difference) * np.sqrt(score), np.sqrt(excess))
 
-    def review_at(self, age: int, surplus: int) -> None:
-        """Let the loop stop then, or sooner if it needs more room: at each doubling of the age."""
-        now, memory = self.age, self.memory
-        if now == OPENING and not len(memory.tables):
-            self._open()
-        blocks = min(max(2 * now // BLOCK, OPENING // BLOCK), self.capacity.blocks)
-        scales = min((now // BLOCK).bit_length(), self.capacity.scales) if now >= OPENING else 0
-        self._grow(blocks, scales)
-        self._set_limits(surplus)
-        self.memory.clock[0]["review"] = min(age, max(1 << now.bit_length(), OPENING))
+    def resume(self, review: int, surplus: int) -> None:
+        """Let the loop go on until the age `review`, or until the age has doubled and it needs more room.
 
-    def _grow(self, blocks: int, scales: int) -> None:
-        memory = self.memory
-        if len(memory.held) < blocks:
-            memory = memory._replace(held=_grown(memory.held, blocks), serials=_grown(memory.serials, blocks))
-        if len(memory.tables) < scales:
-            memory = memory._replace(
-                tables=_grown(memory.tables, scales), scales=_grown(memory.scales, scales)
+        Each of `surplus` drifts mutes the finest scale of the levels, and two scales of all other series.
+        """
+        now = self.age
+        if not len(self.memory.tables):
+            self._open()
+        self._grow(now)
+        self._set_limits(surplus)
+        self.memory.clock["review"] = min(review, 1 << now.bit_length())
+
+    def _grow(self, age: int) -> None:
+        memory, blocks = self.memory, min(2 * age // BLOCK, self._capacity.blocks)
+        scales = min((age // BLOCK).bit_length() - 1, self._capacity.scales)
+        if len(memory.held) < blocks or len(memory.tables) < scales:
+            self.memory = memory._replace(
+                held=_grown(memory.held, blocks),
+                serials=_grown(memory.serials, blocks),
+                scales=_grown(memory.scales, scales),
+                tables=_grown(memory.tables, scales),
             )
-        self.memory = memory
+
+    def _set_limits(self, surplus: int) -> None:
+        scales, rate, series = self.memory.scales, self._setup.false_alarms, self.layout.size
+        muted, limits = max(2 * surplus, 0), scales["z"]
+        limits[:] = windows.deviates(rate, series, muted, len(scales))[:, None]
+        scales["margin"], scales["alone"], self.finest = windows.MARGIN, 0.0, 0
+        if surplus > 0:
+            seasoned = int(np.count_nonzero(scales["tests"][:, LEVELS] >= SEASONED))
+            self.finest = max(min(surplus, SLOWEST_LEVELS, seasoned - 1), 0)
+            limits[:, STEPS] = windows.deviates(rate, series, min(muted, SLOWEST_STEPS), len(scales))
+            limits[:, LEVELS] = windows.deviates(EASED * rate, series, self.finest, len(scales))
+            scales["margin"][:, LEVELS] = 1.0
+        has_residuals = muted < len(scales) and self.baseline.weights.size > 0
+        if has_residuals != self.memory.clock["has_residuals"][0]:
+            self.memory.clock["has_residuals"] = has_residuals
+            self.memory.latest[windows.DIFFERENCE :] = 0.0
+            self._empty(RESIDUALS, history_too=True)
 
     def _open(self) -> None:
         """Take the first baseline from the records so far, and then go over them again."""
-        sample, rows = self.sample(), windows.SCORE + 1 + windows.VERDICT_ROWS
-        latest = np.zeros((rows, self.layout.bounds[-1]), np.float32)
-        self.memory = self.memory._replace(baseline=baselines.first(sample, self.eligible), latest=latest)
-        self._grow(0, (OPENING // BLOCK).bit_length())
-        self._set_limits(0)
+        sample = self.sample()
+        self.memory = self.memory._replace(baseline=baselines.first(sample, self._eligible))
+        self._grow(OPENING)
         memory = self.memory
-        memory.clock[0]["records"] = memory.serials[:] = 0
+        memory.clock["records"] = memory.serials[:] = 0
+        self._set_limits(0)
         memory.scales["blocks"][:, CLUSTERS] = -OPENING  # a clusterer has no ids at first
-        records, clusters = sample.columns[:CLUSTER].T.copy(), sample.clusters.astype(np.int64)
-        loop.run(memory, records, sample.rows.astype(np.int64), clusters, clusters < 0, 0)
-        self.forget_clusters()
+        loop.run(memory, sample.columns[:CLUSTER].T.copy(), sample.rows, sample.clusters, sample.ages < 0, 0)
+        memory.scales["blocks"][:, CLUSTERS] = 0
 
-    def refit(self, sample: Sample, is_stale: bool) -> bool:
-        """Choose partners anew, and say whether they were taken. They are if the old ones are stale."""
-        old = self.memory.baseline
-        new = baselines.with_partners(old, sample, self.eligible)
-        levels, steps = baselines.variance_ratios(new, old, sample)
-        if not (is_stale or (np.minimum(levels, steps) < GAIN_WORTH_A_FIT).any()):
+    def refit(self, start: int, is_stale: bool) -> bool:
+        """Fit partners to the records from that age on, and say whether they replace the old ones."""
+        if len(self._eligible) < 2 or np.isinf(self.memory.scales["z"][-1, RESIDUALS]):
             return False
-        new.sizes[measuring.RESIDUAL_SIZE, : self.numbers] *= np.sqrt(steps)
+        old, evidence = self.baseline, Evidence(self.sample(start), self._eligible)
+        new = baselines.with_partners(old, evidence)
+        if new is old:
+            return is_stale
+        ratios = baselines.variance_ratios(new, old, evidence)
+        if not (is_stale or ratios.min() < GAIN_WORTH_A_FIT):
+            return False
+        new.sizes[RESIDUAL_SIZE, : evidence.width] *= np.sqrt(ratios[OF_STEPS])
         self.memory = self.memory._replace(baseline=new)
-        self._empty_windows(slice(RESIDUALS, RESIDUALS + 1))
-        self.scale_history(self.layout.numbers[RESIDUAL], np.maximum(levels, 1.0))
-        if is_stale or (sample.span >= SHORTEST_SPAN and (levels < GAIN_WORTH_A_HISTORY).any()):
-            self.memory.scales["tests"][:, RESIDUALS] = 0
-            self.scale_history(self.layout.numbers[RESIDUAL:], np.zeros(self.numbers))
-        return True
-
-    def _variances(self, scale: int) -> tuple[Floats, int]:
-        """The history at this scale, or at the coarsest that has one, and that scale."""
-        known = int((self.memory.scales["tests"][:, LEVELS] >= windows.FEWEST_TESTS).sum())
-        scale = max(min(scale, known - 1), 0)
-        return self.memory.tables[scale, windows.VARIANCE].astype(float), scale
-
-    def errors(self, scale: int) -> Floats:
-        """By series, how far its mean over a window usually strays, in its own units; 0 for those of steps."""
-        errors, numbers = np.sqrt(self._variances(scale)[0]), self.layout.numbers
-        errors[numbers[[LEVEL, RESIDUAL]]] /= self.memory.baseline.places[measuring.GAIN, : self.numbers]
-        errors[numbers[[STEP, RESIDUAL_STEP]]] = 0.0
-        return errors
-
-    def dispersion(self, scale: int) -> float:
-        """How many records count as one: the levels' variance, over that which independent records give."""
-        (variances, scale), levels = self._variances(scale), self.layout.numbers[LEVEL]
-        white = self.memory.latest[measuring.NOISE, levels] * windows.STEADY / (BLOCK << scale)
-        return float(np.maximum(variances[levels] / np.where(white > 0, white, np.inf), 1.0).mean())
-
-    def reach(self, series: int, scale: int) -> float:
-        """The largest difference that a number's level or residual has had at the scales above this one."""
-        peak = self.memory.tables[scale + 1 :, windows.PEAK, series].max(initial=0.0)
-        return math.sqrt(peak) / float(
-            self.memory.baseline.places[measuring.GAIN, self.layout.feature_of(series)]
+        self.memory.tables[:, windows.VARIANCE :, self.layout.numbers[RESIDUAL]] *= ratios[OF_LEVELS].clip(
+            min=1
         )
+        is_better = evidence.spans_cycles and ratios[OF_LEVELS].min() < GAIN_WORTH_A_HISTORY
+        self._empty(RESIDUALS, history_too=is_stale or is_better)
+        return True
 
     def forget(self, present: Sample) -> None:
         """The stream is in a new state. Start the windows afresh, and keep the change out of the history."""
-        self._empty_windows(slice(None))
-        baselines.centre_on(self.memory.baseline, present)
+        for group in range(GROUPS):
+            self._empty(group)
+        baselines.centre_on(self.baseline, present)
 
     def forget_clusters(self) -> None:
-        self._empty_windows(slice(CLUSTERS, CLUSTERS + 1))
+        self._empty(CLUSTERS)
 
     def accept(self, alarm: Alarm) -> None:
         """Let the change that raised the alarm pass into the history, so that its like is routine."""
         self.memory.scales["quiet"][: alarm.scale + 1] = PASSING
 
-    def _set_limits(self, surplus: int) -> None:
-        """Each of `surplus` drifts mutes the finest scale of the levels, and two scales of all other series."""
-        scales, series = self.memory.scales, self.layout.size
-        seasoned = int(np.count_nonzero(scales["tests"][:, LEVELS] >= SEASONED))
-        self.finest = max(min(surplus, SLOWEST, seasoned - 1), 0)
-        limits = windows.deviates(self.false_alarms, series, max(2 * surplus, 0), len(scales))[:, None]
-        scales["z"], scales["margin"], scales["alone"] = limits, windows.MARGIN, 0.0
-        if surplus > 0:
-            scales["z"][:, LEVELS] = windows.deviates(
-                EASED * self.false_alarms, series, self.finest, len(scales)
-            )
-            scales["margin"][:, LEVELS] = 1.0
-
-    def scale_history(self, series: Ints, factors: Floats) -> None:
-        self.memory.tables[:, windows.VARIANCE :, series] *= factors
-
-    def _empty_windows(self, groups: slice) -> None:
-        scales, bounds = self.memory.scales, self.layout.bounds[groups.start : (groups.stop or GROUPS) + 1]
-        under_way = self.age % (BLOCK << np.arange(len(scales))) > 0
-        scales["blocks"][:, groups], scales["quiet"][:, groups] = -1 * under_way[:, None], 0
-        tables = self.memory.tables[:, :, bounds[0] : bounds[-1]]
+    def _empty(self, group: int, history_too: bool = False) -> None:
+        scales, (start, stop) = self.memory.scales[:, group], self.layout.bounds[group : group + 2]
+        now, tables = self.age, self.memory.tables[:, :, start:stop]
+        scales["blocks"], scales["quiet"] = [-(now % (BLOCK << k) > 0) for k in range(len(scales))], 0
+        if history_too:
+            scales["tests"] = tables[:, windows.VARIANCE :] = 0
         tables[:, windows.NEXT_VARIANCE :] = tables[:, windows.VARIANCE : windows.NEXT_VARIANCE]
 
+    def _variances(self, scale: int) -> tuple[Floats, int]:
+        """The history at this scale, or at the coarsest that has one, and that scale."""
+        known = int(np.count_nonzero(self.memory.scales["tests"][:, LEVELS] >= windows.FEWEST_TESTS))
+        scale = max(min(scale, known - 1), 0)
+        return self.memory.tables[scale, windows.VARIANCE].astype(float), scale
+
+    def errors(self, scale: int) -> Floats:
+        """By series, how far its mean over a window usually strays, in its own units; 0 for steps."""
+        errors, series = np.sqrt(self._variances(scale)[0]), self.layout.numbers
+        for level, step in (LEVEL, STEP), (RESIDUAL, RESIDUAL_STEP):
+            errors[series[level]] /= self.baseline.places[GAIN, : self._setup.numbers]
+            errors[series[step]] = 0.0
+        return errors
+
+    def dispersion(self, scale: int) -> float:
+        """How many records count as one: the levels' variance, over that which independent records give."""
+        (variances, scale), levels = self._variances(scale), self.layout.numbers[LEVEL]
+        white = self.memory.latest[NOISE, levels] * windows.STEADY / (BLOCK << scale)
+        return float(np.maximum(variances[levels] / np.where(white > 0, white, np.inf), 1.0).mean())
+
+    def reach(self, series: int, scale: int) -> float:
+        """The largest difference that a number's level or residual has had at the scales above this one."""
+        peak = self.memory.tables[scale + 1 :, windows.PEAK, series].max(initial=0.0)
+        return math.sqrt(peak) / float(self.baseline.places[GAIN, self.layout.feature_of(series)])
+
     def get_state(self) -> State:
-        return self.memory._asdict() | {"baseline": self.memory.baseline._asdict()}
+        state = self.memory._asdict() | self.baseline._asdict()
+        return {name: array for name, array in state.items() if name not in ("baseline", "latest", "steps")}
 
     def set_state(self, state: State) -> None:
-        arrays: State = deepcopy(state)
-        self.memory = loop.Memory(**arrays)._replace(baseline=Baseline(**arrays["baseline"]))
+        arrays = {name: array.copy() for name, array in state.items()}
+        saved = {name: arrays.pop(name) for name in Baseline._fields if name in arrays}
+        baseline = baselines.blank(saved["places"].shape[1])._replace(**saved)
+        self.memory = self.memory._replace(baseline=baseline, **arrays)
+        self.memory.latest[:] = 0.0
         self.finest = int(np.isinf(self.memory.scales["z"][:, LEVELS]).sum())

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from idestream_core.arrays import Floats
 from idestream_core.data.state import State
+from idestream_core.drift.explanation import SHOWN, Explanation
 from idestream_core.drift.figures import Figures, compare
 from idestream_core.drift.groups import Group
-from idestream_core.drift.series import LEVELS, RESIDUALS, Layout
+from idestream_core.drift.series import LEVELS, RESIDUALS, STEP, Layout
 
 BACK = 1 / 3  # of the way that a drift went, which may be left when the stream counts as back
-# Standard errors at which two figures differ: those of independent records, and those of the stream's history.
+# Standard errors at which two figures differ: those of independent records, and those of the history.
 CLEAR, BEYOND_USUAL = 4.0, 3.0
 
 
@@ -23,6 +25,7 @@ class Episode(NamedTuple):
     old: Figures
     new: Figures
     named: list[int]  # the series that it was told by, the largest first
+    size: float  # of the first of these, its lead
     disturbed: list[int]  # the features that changed in more than their level
     widened: Floats  # by number, the factor by which its spread grew
     group: Floats | None  # if clusters alone showed it: the sign of the change in a share, and that centre
@@ -34,25 +37,31 @@ class Episode(NamedTuple):
         return bool(self.named) and self.named[0] >= layout.bounds[RESIDUALS]
 
     def is_undone(self, now: Figures, watched: list[int], errors: Floats, layout: Layout) -> bool:
-        """Whether the stream is `now` as it was before: in all levels and shares, and in the `watched` series.
+        """Whether the stream is `now` as it was before, in all levels and shares and the `watched` series.
 
         `errors` are the standard errors that the stream's history gives to the figures.
         """
-        if not self.named:
-            return False
-        lead = self.named[0]
-        returned = -self.direction(lead) * (now.values[lead] - self.new.values[lead])
-        if not (
-            returned > BEYOND_USUAL * errors[lead] and abs(compare(self.new, now, layout)[1][lead]) > CLEAR
-        ):
-            return False
-        went, (left, scores) = compare(self.old, self.new, layout)[0][lead], compare(self.old, now, layout)
+        left, scores = compare(self.old, now, layout)
         differs = (np.abs(now.values - self.old.values) > BEYOND_USUAL * errors) & (np.abs(scores) > CLEAR)
         matters = np.zeros(len(left), np.bool_)
-        matters[[lead, *watched]] = matters[layout.bounds[LEVELS] : layout.bounds[RESIDUALS]] = True
-        matters[layout.bounds[RESIDUALS] :] &= self.rests_on_partners(layout)
-        is_back = abs(now.values[lead] - self.old.values[lead]) < returned and left[lead] < went / 2
-        return bool(is_back and not (matters & differs & (left > min(BACK * went, 1.0))).any())
+        matters[[self.named[0], *watched]] = matters[layout.bounds[LEVELS] : layout.bounds[RESIDUALS]] = True
+        return not (matters & differs & (left > min(BACK * self.size, 1.0))).any()
+
+    def has_come_back(self, now: Figures, errors: Floats, layout: Layout) -> bool:
+        """Whether its lead has clearly gone most of the way back."""
+        lead = self.named[0]
+        old, new, present = self.old.values[lead], self.new.values[lead], now.values[lead]
+        if not (abs(present - old) < abs(present - new) > BEYOND_USUAL * errors[lead]):
+            return False
+        sizes, scores = compare(self.new, now, layout)
+        return bool(abs(scores[lead]) > CLEAR and sizes[lead] > self.size / 2)
+
+    def is_reversed_by(self, change: Explanation) -> bool:
+        """Whether a change takes both its own lead and this one's back to where they were before."""
+        lead, own, old = change.findings[0].series, self.named[0], self.old.values
+        before, after = change.old.values, change.new.values
+        is_nearer = abs(after[own] - old[own]) < abs(after[own] - self.new.values[own])
+        return bool(is_nearer and abs(after[lead] - old[lead]) < BACK * abs(before[lead] - old[lead]))
 
     def is_undone_by(self, group: Group) -> bool:
         """Whether the share of the same cluster has gone back."""
@@ -61,5 +70,20 @@ class Episode(NamedTuple):
         return not (np.abs(self.group[1:] - group.centre) > 2 * group.deviation).any()
 
     @classmethod
-    def of(cls, state: State) -> Episode:
+    def of(cls, change: Explanation, row: int, age: int) -> Episode:
+        findings, group, steps = change.findings, change.group, change.layout.numbers[STEP]
+        return cls(
+            row,
+            age,
+            change.old,
+            change.new,
+            [finding.series for finding in findings],
+            findings[0].size if findings else 0.0,
+            [finding.feature for finding in findings if finding.change.what != "level"],
+            np.where(change.scores[steps] > SHOWN, np.exp(change.sizes[steps] / math.sqrt(2)), 1.0),
+            np.array([group.sign, *group.centre]) if group else None,
+        )
+
+    @classmethod
+    def restored(cls, state: State) -> Episode:
         return cls(**state)._replace(old=Figures(*state["old"]), new=Figures(*state["new"]))

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from idestream_core.arrays import Floats
+from idestream_core.arrays import Flags, Floats
 from idestream_core.drift.baselines import partners_of
 from idestream_core.drift.detector import Alarm, Detector
 from idestream_core.drift.figures import compare, figures, without_absurd
 from idestream_core.drift.groups import Group, moved_group
 from idestream_core.drift.measuring import OF_LEVELS
-from idestream_core.drift.sample import Sample, filled, means
+from idestream_core.drift.robust import filled, means, moments
+from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import (
     CLUSTERS,
     GAP,
@@ -24,11 +25,13 @@ from idestream_core.drift.series import (
     STEP,
     STUCK,
 )
+from idestream_core.drift.windows import FEWEST_RECORDS
 from idestream_core.models.base import CODES, Setup, Vector
 from idestream_core.models.events import Aspect, Event, FeatureChange
 
 NAMING = 0.75  # of its limit, which a series must reach to be named once another has raised the alarm
 SHOWN = 2.5  # standard errors by which the held records must show a change that the windows have found
+EVIDENT = 5.0  # standard errors by which they must show one in a steady share, that the windows have not yet
 LINK = 0.3  # a smaller change in a correlation is told as one in the spread that the partners leave
 APART = 1.0  # standard deviations at which a cluster's centre sets it apart in a feature
 LEVEL_FIRST = 1.5  # a feature is told by its level, unless it changed this much more in another way
@@ -44,77 +47,79 @@ class Finding(NamedTuple):
 
 
 class Explanation:
-    """The two sides of a change, and what they show. `disturbed` features mislead as partners."""
+    """The two sides of a change, and what they show. The `watched` series get figures in any case."""
 
     def __init__(
-        self,
-        setup: Setup,
-        detector: Detector,
-        alarm: Alarm,
-        before: Sample,
-        after: Sample,
-        disturbed: Collection[int],
+        self, setup: Setup, detector: Detector, alarm: Alarm, sides: tuple[Sample, Sample], watched: list[int]
     ) -> None:
-        self.setup, self.layout, self.baseline = setup, detector.layout, detector.memory.baseline
-        self.start_row, self.start = int(after.rows[0]), int(after.ages[0])
-        if detector.is_slowed:
-            before, after = before.evenly(), after.evenly()
-        self.before, self.after = without_absurd(before, after)
-        self.old, self.new = (figures(side, self.baseline, self.layout) for side in (self.before, self.after))
-        gaps = self.layout.numbers[GAP]  # an absurd reading is left out of the figures, but it is no gap
-        for figure, side in (self.old, before), (self.new, after):
-            figure.values[gaps] = np.isnan(side.numbers).mean(axis=1)
+        self.setup, self.alarm, self.layout, self.baseline = setup, alarm, detector.layout, detector.baseline
+        self._detector, self.since = detector, sides[1]
+        if detector.finest:
+            sides = sides[0].evenly(), sides[1].evenly()
+        self.before, self.after = without_absurd(*sides)
+        relative = self.layout.numbers[PLAIN_KINDS:].ravel()
+        asked = [*watched, *relative[alarm.excess[relative] > NAMING].tolist()]
+        self.old, self.new = (
+            figures(side, self.baseline, self.layout, asked) for side in (self.before, self.after)
+        )
+        for figure, side in zip((self.old, self.new), sides, strict=True):  # an absurd reading is no gap
+            figure.values[self.layout.numbers[GAP]] = moments(side.numbers)[2]
         self.sizes, self.scores = compare(self.old, self.new, self.layout)
-        self.findings, self.group = self._find(alarm, disturbed, detector.is_slowed), None
+        self.findings: list[Finding] = []  # one for each feature that changed, the largest first
+        self.group: Group | None = None  # if only a cluster's share shows the change
+
+    def find(self, disturbed: Collection[int]) -> bool:
+        """Say whether the records show any change. The `disturbed` features mislead as partners."""
+        self.findings, alarm = self._find(self._moved(), disturbed), self.alarm
         series = alarm.series - self.layout.bounds[CLUSTERS]
-        if not self.findings and series >= 0 and setup.numbers:
-            self.group = moved_group(
-                self.before, self.after, series, alarm.sign, detector.dispersion(alarm.scale)
-            )
+        if not self.findings and series >= 0 and self.setup.numbers:
+            dispersion = self._detector.dispersion(alarm.scale)
+            self.group = moved_group(self.before, self.after, series, alarm.sign, dispersion)
             self.findings = self._find_in(self.group) if self.group else []
+        return bool(self.findings or self.group)
 
     def event(self, row: int, model: str) -> Event:
-        old, new = (
-            set(side.clusters[side.clusters >= 0].astype(int).tolist()) for side in (self.before, self.after)
-        )
-        features, size, examples = self._told(self.findings)
+        old, new = (set(side.clusters.tolist()) - {-1} for side in (self.before, self.after))
         event = Event("drift", row, model, cause="levels", start_row=int(self.after.rows[0]))
         event.k_before, event.k_after, event.clusters = len(old), len(new), sorted(new - old)
-        event.features, event.size, event.examples = features, size, examples
-        if group := self.group:
-            event.cause, event.size, event.examples = (
-                "clusters",
-                max(size, group.size),
-                group.rows[:EXAMPLES].tolist(),
-            )
-            event.clusters = [group.cluster] if group.cluster >= 0 else []
+        event.features, size, event.examples = self._told(self.findings)
+        event.size = max(size, self.group.size if self.group else 0.0)
+        if self.group:
+            event.cause, event.examples = "clusters", self.group.rows[:EXAMPLES].tolist()
+            event.clusters = [self.group.cluster] if self.group.cluster >= 0 else []
         return event
 
-    def _find(self, alarm: Alarm, disturbed: Collection[int], is_slowed: bool) -> list[Finding]:
-        """One for each feature that changed, the largest first."""
-        moved = (alarm.excess > NAMING) & (self.scores * np.sign(alarm.scores) > SHOWN)
-        if is_slowed:
-            levels = self.layout.numbers[LEVEL]
-            moved[levels] |= (self.sizes[levels] > 1) & (
-                self.scores[levels] * np.sign(alarm.scores[levels]) > SHOWN
+    def _moved(self) -> Flags:
+        """By series: whether it moved beyond its history, and the records show that."""
+        alarm, levels, values = self.alarm, self.layout.numbers[LEVEL], self.layout.values
+        shown = self.scores * np.sign(alarm.scores)
+        moved: Flags = alarm.excess > NAMING
+        if self._detector.finest:  # the history is then full of changes
+            moved[levels] |= self.sizes[levels] > 1
+        if values.size:
+            share = self.old.values[values] + FEWEST_RECORDS / self.old.records
+            is_steady = self._detector.errors(alarm.scale)[values] ** 2 * alarm.window < 3 * share * abs(
+                1 - share
             )
-        plain = self.layout.numbers[:PLAIN_KINDS]
-        sizes = np.where(moved, self.sizes, 0.0)[plain]
+            moved[values] |= is_steady & (shown[values] > EVIDENT)
+        return moved & (shown > SHOWN)
+
+    def _find(self, moved: Flags, disturbed: Collection[int]) -> list[Finding]:
+        plain, relative = self.layout.numbers[:PLAIN_KINDS], self.layout.numbers[PLAIN_KINDS:]
+        sizes = (self.sizes * moved)[plain]
         sizes[LEVEL] *= LEVEL_FIRST
-        found = {
-            j: self.plain(int(sizes[:, j].argmax()), j) for j in np.flatnonzero(sizes.any(axis=0)).tolist()
-        }
+        kinds = sizes.argmax(axis=0).tolist()
+        found = {j: self.plain(kinds[j], j) for j in np.flatnonzero(sizes.any(axis=0)).tolist()}
         # A change in one feature also moves the residuals of those that it predicts, but by less.
-        relative = self.layout.numbers[PLAIN_KINDS:]
-        evidence = alarm.scores[relative] ** 2 + alarm.scores[plain[[LEVEL, STEP]]] ** 2
-        candidates = sorted(np.argwhere(moved[relative]).tolist(), key=lambda at: -evidence[at[0], at[1]])
-        for of, j in candidates:
-            partners = partners_of(self.baseline, j, of)
-            if not any(other in found or other in disturbed for other in [j, *partners]):
+        evidence = self.alarm.scores[relative] ** 2 + self.alarm.scores[plain[[LEVEL, STEP]]] ** 2
+        for of, j in sorted(np.argwhere(moved[relative]).tolist(), key=lambda at: -evidence[at[0], at[1]]):
+            partners = partners_of(self.baseline, j, of)[0].tolist()
+            if partners and not any(other in found or other in disturbed for other in [j, *partners]):
                 found[j] = self._relative_level(j, partners) if of == OF_LEVELS else self._link(j, partners)
         for k, series in enumerate(self.layout.values):
             if moved[series].any():
-                found[self.setup.numbers + k] = self._share(k, int(self.sizes[series].argmax()))
+                shown = self.sizes[series] * (np.abs(self.scores[series]) > SHOWN)
+                found[self.setup.numbers + k] = self._share(k, int(shown.argmax()))
         return sorted(found.values(), key=lambda finding: -finding.size)
 
     def _find_in(self, group: Group) -> list[Finding]:
@@ -190,9 +195,11 @@ class Explanation:
         old, new = (side.numbers[part] - centre[:, None] for side in (self.before, self.after))
         # Each earlier record is measured from the centre of the others, as the later ones are.
         unbiased = self.before.size / (self.before.size - 1)
-        before, after = (float(filled(means(np.sqrt(means(side.T**2) * len(centre))))) for side in (old, new))
+        before, after = (
+            float(filled(means(np.sqrt(means(side.T**2) * len(centre))[None]))[0]) for side in (old, new)
+        )
         furthest = np.argsort(-((moved - centre) @ filled(new)), kind="stable")[:EXAMPLES]
-        rows: list[int] = np.sort(self.after.rows[furthest]).astype(int).tolist()
+        rows: list[int] = np.sort(self.after.rows[furthest]).tolist()
         return FeatureChange(vector.name, unbiased * before, after, "distance"), rows
 
 

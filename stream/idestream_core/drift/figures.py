@@ -3,69 +3,70 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from idestream_core.arrays import Floats
-from idestream_core.drift.baselines import residuals
+from idestream_core.arrays import Floats, Ints
+from idestream_core.drift.baselines import residual_of
 from idestream_core.drift.measuring import OF_LEVELS, OF_STEPS, Baseline
-from idestream_core.drift.sample import USUAL, Sample, filled, means, quantiles
+from idestream_core.drift.robust import USUAL, medians, moments, usual_deviations
+from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import GAP, LEVEL, RESIDUAL, RESIDUAL_STEP, STEP, STUCK, VALUES, Layout
-from idestream_core.models.base import CODES
+from idestream_core.jit.kernels import helper, hot_kernel
 
 ABSURD = 20.0  # usual deviations from the median, beyond which a reading may be a glitch or a placeholder
 GLITCHES = 1 / 200  # of the records, at most; more absurd readings than that are part of the stream
 FINEST = 0.01  # of a change: the least spread that it is measured in, since a constant has none
 LOG_SPREAD_NOISE = 0.75  # the variance that one step between independent normal values adds to that log
-_LEVELS, _SPREADS = [LEVEL, RESIDUAL], [STEP, RESIDUAL_STEP]
 
 
 class Figures(NamedTuple):
     values: Floats  # by series: a mean, a spread or a share. NaN for clusters, and if no record has it.
-    deviations: Floats  # [0 for the level and 1 for the residual, number]: standard deviations
+    deviations: Floats  # by series: of a level or a residual, the standard deviation
     records: int
 
 
-def without_absurd(before: Sample, after: Sample) -> tuple[Sample, Sample]:
-    """Make gaps of absurd readings that are lone glitches, or a placeholder that was in use before."""
-    before, after = (side._replace(columns=side.columns.copy()) for side in (before, after))
-    for side, share in (before, USUAL), (after, 0.5):
-        values = side.numbers
-        deviations = np.abs(values - quantiles(values, 0.5))
-        usual = quantiles(deviations, share)
-        absurd = deviations > np.where(usual > 0, ABSURD * usual, np.inf)
-        counts = absurd.sum(axis=1)
-        values[absurd & (counts <= 1 + GLITCHES * side.size)[:, None]] = np.nan
-        for j in np.flatnonzero(counts > 1 + GLITCHES * side.size) if side is before else ():
-            middle = np.sort(values[j, absurd[j]])[counts[j] // 2]
-            if 2 * np.count_nonzero(values[j] == middle) > counts[j]:
-                for row in before.numbers[j], after.numbers[j]:
-                    row[row == middle] = np.nan
-    return before, after
+def without_absurd(*sides: Sample) -> list[Sample]:
+    """Make gaps of absurd readings that are lone glitches, or a placeholder that the first side has too."""
+    copies = [side._replace(columns=side.columns.copy()) for side in sides]
+    for side in copies:
+        values, is_first = side.numbers, side is copies[0]
+        middle = medians(values)
+        usual = usual_deviations(values, middle, USUAL if is_first else 0.5)
+        absurd = np.abs(values - middle[:, None]) > ABSURD * usual[:, None]
+        for j in np.flatnonzero(absurd.any(axis=1)):
+            found = np.sort(values[j, absurd[j]])
+            if len(found) <= 1 + GLITCHES * side.size:
+                values[j, absurd[j]] = np.nan
+            elif is_first and 2 * np.count_nonzero(found == found[len(found) // 2]) > len(found):
+                for copy in copies:
+                    copy.numbers[j, copy.numbers[j] == found[len(found) // 2]] = np.nan
+    return copies
 
 
-def codes_of(side: Sample) -> Floats:
-    """With CODES for a gap."""
-    return np.where((side.codes >= 0) & (side.codes < CODES), side.codes, CODES)
+def figures(side: Sample, baseline: Baseline, layout: Layout, residuals: Collection[int]) -> Figures:
+    """Of the series of residuals, only those that are asked for get a figure."""
+    out, deviations, series = np.full(layout.bounds[-1], np.nan), np.zeros(layout.bounds[-1]), layout.numbers
+    out[series[LEVEL]], deviations[series[LEVEL]], out[series[GAP]], _ = moments(side.numbers)
+    out[series[STEP]], out[series[STUCK]] = _spreads(side, side.numbers)
+    for one in residuals:
+        match layout.number_of(one):
+            case kind, j if kind == RESIDUAL:
+                out[one], deviations[one] = moments(residual_of(baseline, side, j, OF_LEVELS))[:2, 0]
+            case kind, j if kind == RESIDUAL_STEP:
+                out[one] = _spreads(side, residual_of(baseline, side, j, OF_STEPS))[0][0]
+    if layout.values.size:
+        for values, codes in zip(layout.values, side.codes, strict=True):
+            out[values] = np.bincount(codes, minlength=VALUES) / side.size
+    return Figures(out, deviations, side.size)
 
 
-def figures(side: Sample, baseline: Baseline, layout: Layout) -> Figures:
-    out, numbers, d = np.full(layout.bounds[-1], np.nan), side.numbers, side.width
-    anchor = filled(numbers[:, -1:])  # so that the mean of a constant is exact
-    level, steps = anchor + means(numbers - anchor)[:, None], side.steps(numbers)
-    offsets = numbers - level
-    rests = residuals(baseline, filled(offsets), OF_LEVELS) + 0 * offsets
-    rest_steps = residuals(baseline, filled(steps), OF_STEPS) + 0 * steps
-    roots = np.sqrt(means(np.square([offsets, rests, steps, rest_steps])))
-    out[layout.numbers[LEVEL]] = level[:, 0]
-    out[layout.numbers[RESIDUAL]] = (residuals(baseline, filled(level), OF_LEVELS) + 0 * level)[:, 0]
-    out[layout.numbers[_SPREADS]] = roots[2:] / math.sqrt(2)
-    out[layout.numbers[STUCK]] = 1.0 - means(np.abs(np.sign(steps)))
-    out[layout.numbers[GAP]] = np.isnan(numbers).mean(axis=1)
-    for series, codes in zip(layout.values, codes_of(side), strict=True):
-        out[series] = np.bincount(codes.astype(int), minlength=VALUES) / side.size
-    return Figures(out, roots[:2].reshape(2, d), side.size)
+def _spreads(side: Sample, values: Floats) -> tuple[Floats, Floats]:
+    """The standard deviation that the steps would mean of independent records, and the share of repeats."""
+    mean, deviation, _, repeats = moments(side.steps(values))
+    return np.hypot(mean, deviation) / math.sqrt(2), repeats
 
 
 def compare(before: Figures, after: Figures, layout: Layout) -> tuple[Floats, Floats]:
@@ -73,30 +74,38 @@ def compare(before: Figures, after: Figures, layout: Layout) -> tuple[Floats, Fl
 
     A size is the Fisher-Rao distance: for a small shift, that in standard deviations.
     """
-    old, new, inverse = before.values, after.values, 1 / before.records + 1 / after.records
-    levels, spreads = layout.numbers[_LEVELS], layout.numbers[_SPREADS]
-    with np.errstate(all="ignore"):  # what is undefined for a kind of series is overwritten, or else counts 0
-        sizes = share_size(old, new)
-        scores = (new - old) / np.sqrt(share_variance(old, new, before.records, after.records))
-        shift, (a, b) = new[levels] - old[levels], (before.deviations, after.deviations)
-        unit = np.maximum(np.maximum(a, b), FINEST * np.abs(shift))
-        sizes[levels] = math.sqrt(8) * np.arcsinh(np.abs(shift) / unit / math.sqrt(8))
-        scores[levels] = shift / np.maximum(
-            np.sqrt(a * a / before.records + b * b / after.records), FINEST * unit
-        )
-        growth = np.log(np.clip(new[spreads] / old[spreads], FINEST, 1 / FINEST))
-        growth[(new[spreads] == 0) | (old[spreads] == 0)] = 0.0  # it is stuck, on one side
-        sizes[spreads] = math.sqrt(2) * np.abs(growth)
-        scores[spreads] = growth / math.sqrt(LOG_SPREAD_NOISE * inverse)
-    return filled(sizes), filled(scores)
+    sizes, scores = np.zeros((2, len(layout.kinds)))
+    _compare(before, after, layout.kinds, sizes, scores)
+    return sizes, scores
 
 
-def share_size(before: Floats, after: Floats) -> Floats:
-    size: Floats = 2 * np.abs(np.arcsin(np.sqrt(after)) - np.arcsin(np.sqrt(before)))
-    return size
+@hot_kernel
+def _compare(before: Figures, after: Figures, kinds: Ints, sizes: Floats, scores: Floats) -> None:
+    m, n = before.records, after.records
+    for s in range(len(kinds)):
+        old, new = before.values[s], after.values[s]
+        if not abs(new - old) > 0:
+            continue
+        if kinds[s] == LEVEL or kinds[s] == RESIDUAL:
+            a, b = before.deviations[s], after.deviations[s]
+            unit = max(max(a, b), FINEST * abs(new - old))
+            sizes[s] = math.sqrt(8) * math.asinh(abs(new - old) / unit / math.sqrt(8))
+            scores[s] = (new - old) / max(math.sqrt(a * a / m + b * b / n), FINEST * unit)
+        elif kinds[s] != STEP and kinds[s] != RESIDUAL_STEP:
+            sizes[s], scores[s] = _compare_shares(old, new, m, n)
+        elif old > 0 and new > 0:  # or else it is stuck, on one side
+            growth = math.log(min(max(new / old, FINEST), 1 / FINEST))
+            sizes[s], scores[s] = (
+                math.sqrt(2) * abs(growth),
+                growth / math.sqrt(LOG_SPREAD_NOISE * (1 / m + 1 / n)),
+            )
 
 
-def share_variance(before: Floats, after: Floats, records_before: int, records_after: int) -> Floats:
-    """Of the difference between two shares, if they are truly the same."""
-    pooled = (before * records_before + after * records_after) / (records_before + records_after)
-    return pooled * (1 - pooled) * (1 / records_before + 1 / records_after)
+def compare_shares(old: float, new: float, records_before: int, records_after: int) -> tuple[float, float]:
+    """The size of the change, and the change in standard errors."""
+    pooled = (old * records_before + new * records_after) / (records_before + records_after)
+    error = math.sqrt(pooled * (1 - pooled) * (1 / records_before + 1 / records_after))
+    return 2 * abs(math.asin(math.sqrt(new)) - math.asin(math.sqrt(old))), (new - old) / max(error, 1e-9)
+
+
+_compare_shares = helper(compare_shares)

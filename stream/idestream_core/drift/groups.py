@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from idestream_core.arrays import Floats, Ints
-from idestream_core.drift.dating import cluster_series
-from idestream_core.drift.figures import share_size, share_variance
-from idestream_core.drift.sample import REACH, Sample, clipped, filled, means, quantiles
+from idestream_core.drift.figures import compare_shares
+from idestream_core.drift.robust import REACH, centred, filled, moments
+from idestream_core.drift.sample import Sample
 
 SIGNIFICANT = 3.5  # standard errors by which the region's share must move
 
@@ -31,28 +31,26 @@ def moved_group(before: Sample, after: Sample, series: int, sign: float, dispers
     """`series` counts from the first of the clusters'. `dispersion` is how many records count as one."""
     (rich, poor), n = (after, before) if sign > 0 else (before, after), before.size
     ids, members = np.unique(rich.clusters, return_inverse=True)
-    gains = np.bincount(members, cluster_series(rich) == series) / rich.size
+    gains = np.bincount(members, rich.cluster_series == series) / rich.size
     gains -= (poor.clusters == ids[:, None]).mean(axis=1)
     chosen = int(gains.argmax())
-    numbers = np.hstack([before.numbers, after.numbers])
-    points = filled(clipped(numbers - quantiles(numbers, 0.5), 2 * REACH))
-    points /= np.maximum(points.std(axis=1, keepdims=True), 1e-200)
+    points = filled(centred(np.hstack([before.numbers, after.numbers]), 2 * REACH))
+    points /= np.maximum(moments(points)[1, :, None], 1e-200)
     own, others = (points[:, n:], points[:, :n]) if sign > 0 else (points[:, :n], points[:, n:])
     membership = members == np.arange(len(ids))[:, None]
     centres = membership @ own.T / membership.sum(axis=1, keepdims=True)
     inside = ((centres * centres).sum(axis=1, keepdims=True) - 2 * centres @ points).argmin(axis=0) == chosen
-    old, new = inside[:n].mean(keepdims=True), inside[n:].mean(keepdims=True)
-    moved, variance = sign * (new - old)[0], dispersion * share_variance(old, new, n, after.size)[0]
-    if moved < gains[chosen] / 2 or moved * moved <= SIGNIFICANT**2 * variance:
+    old, new = float(inside[:n].mean()), float(inside[n:].mean())
+    size, score = compare_shares(old, new, n, after.size)
+    if sign * (new - old) < gains[chosen] / 2 or score * score <= SIGNIFICANT**2 * dispersion:
         return None
-    values = rich.numbers[:, membership[chosen]]
-    centre = means(values)
+    centre, deviation = moments(rich.numbers[:, membership[chosen]])[:2]
     return Group(
         int(ids[chosen]),
         sign,
-        float(share_size(old, new)[0]),
+        size,
         centre,
-        np.sqrt(means((values - centre[:, None]) ** 2)),
+        deviation,
         centres[chosen] - others.mean(axis=1),
-        rich.rows[membership[chosen]].astype(np.int64),
+        rich.rows[membership[chosen]],
     )

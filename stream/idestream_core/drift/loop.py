@@ -5,16 +5,18 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from idestream_core.arrays import Flags, Floats, Ints, Singles
 from idestream_core.drift.measuring import Baseline, measure
-from idestream_core.drift.series import BLOCK, CLUSTER, GROUPS, OUTLIER, ROW
-from idestream_core.drift.windows import VERDICT_ROWS, test
+from idestream_core.drift.series import BLOCK, CLUSTER, GROUPS, OUTLIER, RESIDUALS, ROW
+from idestream_core.drift.windows import test
 from idestream_core.jit.direct import direct
-from idestream_core.jit.kernels import helper, hot_kernel
+from idestream_core.jit.kernels import hot_kernel, inlined
 
 LONGEST_STRIDE = 256  # blocks between two of the oldest that are held
+MOST_PLACES = 64
 
 CLOCK = np.dtype(
     [
@@ -22,6 +24,7 @@ CLOCK = np.dtype(
         ("place", "i8"),  # of the block that is being filled
         ("review", "i8"),  # the number of records at which the loop returns, alarm or not
         ("alarm", "i8"),  # the scale that raised one, or -1
+        ("has_residuals", "i8"),  # whether they are measured and tested
         ("numbers", "i8"),
         ("bounds", "i8", GROUPS + 1),
     ]
@@ -34,36 +37,38 @@ class Memory(NamedTuple):
     serials: Ints  # of the held blocks, counted from 1; 0 for a free place
     scales: NDArray[Any]  # [scale, group] of SCALE
     tables: Singles  # [scale, row, series]
-    latest: Singles  # the rows of a measurement and of two verdicts
+    latest: Singles  # the rows of a measurement and of a verdict
     baseline: Baseline
 
 
-@helper
+@inlined
 def _spare_place(serials: Ints, now: int) -> int:
-    """The block that is oldest for its rank, which is the largest power of two that divides its serial."""
-    place, age, rank = 0, 0, 1
-    for other in range(len(serials)):
-        serial = serials[other]
-        if serial == 0:
-            return other
-        other_rank = min(serial & -serial, LONGEST_STRIDE)
-        if (now - serial) * rank > age * other_rank:
-            place, age, rank = other, now - serial, other_rank
-    return place
+    """A free place, or else that of the block that is oldest for its rank.
+
+    A block's rank is the largest power of two that divides its serial. The search has no branches.
+    """
+    most = 0
+    for place in range(len(serials)):
+        serial = serials[place]
+        rank = trailing_zeros(serial | LONGEST_STRIDE)
+        overdue = (now - serial) * LONGEST_STRIDE >> rank if serial else 2**50 - place
+        most = max(most, overdue * MOST_PLACES + place)
+    return most % MOST_PLACES
 
 
-@helper
+@inlined
 def _test_block(memory: Memory, serial: int) -> int:
-    """Return the finest scale that raises an alarm, whose verdict is then the first, or else -1."""
+    """Return the finest scale that raises an alarm, whose verdict is kept, or else -1."""
     clock, alarm = memory.clock[0], -1
-    bounds, block = clock.bounds, memory.held[clock.place]
-    measure(memory.baseline, block, clock.numbers, bounds, memory.latest)
+    bounds, has_residuals = clock.bounds, clock.has_residuals
+    measure(memory.baseline, memory.held[clock.place], clock.numbers, bounds, has_residuals, memory.latest)
     for k in range(len(memory.tables)):
-        verdict = 0 if alarm < 0 else VERDICT_ROWS
+        is_first = alarm < 0
         for group in range(GROUPS):
-            scale, start, stop = memory.scales[k, group], bounds[group], bounds[group + 1]
-            if test(scale, memory.tables, k, start, stop, memory.latest, verdict) and alarm < 0:
-                alarm = k
+            if group != RESIDUALS or has_residuals:
+                scale, start, stop = memory.scales[k, group], bounds[group], bounds[group + 1]
+                if test(scale, memory.tables, k, start, stop, memory.latest, is_first) and is_first:
+                    alarm = k
         if serial >> k & 1:
             break
     return alarm

@@ -19,7 +19,7 @@ from idestream_core.drift.series import (
     RESIDUALS,
     VALUES,
 )
-from idestream_core.jit.kernels import helper, inlined
+from idestream_core.jit.kernels import inlined
 from idestream_core.jit.simd import (
     WIDTH,
     Pack,
@@ -44,6 +44,7 @@ ADAPTING = 1 / 32  # the same for the usual sizes, which a change should hardly 
 FAR = 1e12  # in units; squares of all that lies within are safe in single precision
 STEP_TO_VARIANCE = math.pi / 4  # of independent normal values, from the square of their mean step
 ROOT_STEP_NOISE = 0.207  # the relative variance that one such step adds to the root of their mean
+FEW_PARTNERS = 16  # of a pack; with more, only half the records have their residual steps measured
 SHARE = -1.0  # in place of a noise: the series is a share, whose noise follows from its value
 
 # The rows of `Baseline.places`, in the feature's own units. A value is at (value - CENTRE) * GAIN.
@@ -89,7 +90,7 @@ def _step_limit(size: Pack) -> Pack:
 def _follow_steps(sizes: Singles, row: int, j: int, total: Pack, moves: Pack) -> tuple[Pack, Pack, Pack]:
     """Return the series of a block's steps, its noise, and the noise of the level that takes such steps.
 
-    The series is the root of their mean, which is about as likely to stray up as down.
+    The series is the root of their mean, which is nearly as likely to stray up as down.
     """
     size, moving = load(sizes, (row, j)), load(sizes, (row + 1, j))
     mean = (total + size) / larger(moves + (size > 0.0), 1.0)  # the usual step counts as one more
@@ -108,35 +109,32 @@ def _level_limit(sizes: Singles, j: int) -> Pack:
 @inlined
 def _measure_plain(baseline: Baseline, block: Floats, d: int, j: int, levels: int, out: Singles) -> None:
     places, sizes = baseline.places, baseline.sizes
-    centre, gain, reading = load(places, (CENTRE, j)), load(places, (GAIN, j)), load(places, (READING, j))
+    centre, gain = load(places, (CENTRE, j)), to_single(load(places, (GAIN, j)))
     limit, step_limit = _level_limit(sizes, j), _step_limit(load(sizes, (STEP_SIZE, j)))
     loose_limit = larger(LOOSE * limit, LOOSE_KEPT * load(sizes, (LOOSE_LIMIT, j)))
-    last = to_single((reading - centre) * gain)
+    last = to_single(load(places, (READING, j)) - centre)
     level = loose = deviation = total = moves = present = zeros()
     for i in range(BLOCK):
-        raw = load_first(block, (i, j), d - j)
-        reading = where(abs(raw) < LARGEST, raw, reading)
-        present += to_single(abs(raw) < LARGEST)
-        value = to_single((reading - centre) * gain)
-        step, last = value - last, value
+        value = to_single(load_first(block, (i, j), d - j) - centre)
+        present += abs(value) < LARGEST
+        value = where(abs(value) < LARGEST, value, last)
+        step, last = (value - last) * gain, value
         store(baseline.steps, (i, j), step)
         total += smaller(abs(step), step_limit)
         moves += abs(step) > 0.0
-        value = larger(smaller(value, loose_limit), 0.0 - loose_limit)
+        value = larger(smaller(value * gain, loose_limit), 0.0 - loose_limit)
         loose += value
         value = larger(smaller(value, limit), 0.0 - limit)
         level += value
         deviation += abs(value)
-    offset = larger(smaller(to_single((centre - load(places, (ORIGIN, j))) * gain), FAR), -FAR)
+    offset = larger(smaller(to_single(centre - load(places, (ORIGIN, j))) * gain, FAR), -FAR)
     store(baseline.steps, (BLOCK, j), offset + loose / BLOCK)
-    store(places, (READING, j), reading)
-    store(places, (CENTRE, j), centre + to_double(level) * (TRACKING / BLOCK) / gain)
+    reading = load_first(block, (BLOCK - 1, j), d - j)
+    store(places, (READING, j), where(abs(reading) < LARGEST, reading, centre + to_double(last)))
+    store(places, (CENTRE, j), centre + to_double(level * (TRACKING / BLOCK) / gain))
     usual = load(sizes, (DEVIATION, j))
-    store(
-        sizes,
-        (DEVIATION, j),
-        where(limit, larger(usual + ADAPTING * (deviation / BLOCK - usual), 1 / FAR), 0.0),
-    )
+    usual = larger(usual + ADAPTING * (deviation / BLOCK - usual), 1 / FAR)
+    store(sizes, (DEVIATION, j), where(limit, usual, 0.0))
     store(sizes, (LOOSE_LIMIT, j), loose_limit)
     step, step_noise, noise = _follow_steps(sizes, STEP_SIZE, j, total, moves)
     _write(out, j, step, step_noise, zeros())
@@ -150,29 +148,27 @@ def _measure_residuals(baseline: Baseline, d: int, j: int, first: int, out: Sing
     steps, sizes, partners, weights = baseline.steps, baseline.sizes, baseline.partners, baseline.weights
     pack, limit = j // WIDTH, _step_limit(load(sizes, (RESIDUAL_SIZE, j)))
     total = moves = zeros()
-    for i in range(0, BLOCK, 4):  # four records share the loading of each weight
-        a, b, c, e = (
-            load(steps, (i, j)),
-            load(steps, (i + 1, j)),
-            load(steps, (i + 2, j)),
-            load(steps, (i + 3, j)),
-        )
+    stride = 4 if partners.shape[2] <= FEW_PARTNERS else 8
+    for i in range(0, BLOCK, stride):  # four records share the loading of each weight
+        a, b = load(steps, (i, j)), load(steps, (i + 1, j))
+        c, e = load(steps, (i + 2, j)), load(steps, (i + 3, j))
         for k in range(partners.shape[2]):
             if partners[OF_STEPS, pack, k] < 0:
                 break
             other, weight = np.uint64(partners[OF_STEPS, pack, k]), load(weights, (OF_STEPS, pack, k, 0))
             a, b = a - weight * steps[i, other], b - weight * steps[i + 1, other]
             c, e = c - weight * steps[i + 2, other], e - weight * steps[i + 3, other]
-        for step in abs(a), abs(b), abs(c), abs(e):
-            total += smaller(step, limit)
-            moves += step > 0.0
+        total += (
+            smaller(abs(a), limit) + smaller(abs(b), limit) + smaller(abs(c), limit) + smaller(abs(e), limit)
+        )
+        moves += (abs(a) > 0.0) + (abs(b) > 0.0) + (abs(c) > 0.0) + (abs(e) > 0.0)
     residual = load(steps, (BLOCK, j))
     for k in range(partners.shape[2]):  # an unused place has no weight
         residual -= load(weights, (OF_LEVELS, pack, k, 0)) * steps[BLOCK, partners[OF_LEVELS, pack, k]]
     step, step_noise, noise = _follow_steps(sizes, RESIDUAL_SIZE, j, total, moves)
     # With no partners the series would repeat a plain one, so it gets a bound that no difference passes.
     bound = where(load(sizes, (PARTNERED + OF_LEVELS, j)), limit, np.inf)
-    _write(out, first + j, residual, noise, bound)
+    _write(out, first + j, residual, noise * (stride / 4), bound)
     _write(out, first + d + j, step, step_noise, where(load(sizes, (PARTNERED + OF_STEPS, j)), 0.0, np.inf))
 
 
@@ -182,8 +178,10 @@ def _clear_shares(out: Singles, start: int, stop: int) -> None:
         _write(out, series, zeros(), zeros() + SHARE, zeros() + 1.0)
 
 
-@helper
-def measure(baseline: Baseline, block: Floats, d: int, bounds: Ints, out: Singles) -> None:
+@inlined
+def measure(
+    baseline: Baseline, block: Floats, d: int, bounds: Ints, has_residuals: bool, out: Singles
+) -> None:
     """Fill `out` for a block with `d` numbers. The groups of series lie between the `bounds`.
 
     The last pack of a kind of series runs over into the next kind, so it is written before the first.
@@ -193,13 +191,18 @@ def measure(baseline: Baseline, block: Floats, d: int, bounds: Ints, out: Single
     for j in range(last, -1, -WIDTH):
         _measure_plain(baseline, block, d, j, levels, out)
     _clear_shares(out, levels + 2 * d, residuals)
-    for j in range(last, -1, -WIDTH):
-        _measure_residuals(baseline, d, j, residuals, out)
+    if has_residuals:
+        for j in range(last, -1, -WIDTH):
+            _measure_residuals(baseline, d, j, residuals, out)
     _clear_shares(out, clusters, clusters + CLUSTER_SERIES)
     share, cluster = np.float32(1 / BLOCK), block.shape[1] + CLUSTER
     for i in range(BLOCK):
         for j in range(d, cluster):
             code = int(block[i, j]) if 0 <= block[i, j] < CODES else CODES
             out[MEAN, levels + 2 * d + (j - d) * VALUES + code] += share
-        series = 0 if block[i, cluster] < 0 else 1 + int(block[i, cluster]) % (CLUSTER_SERIES - 1)
+        series = (
+            0
+            if block[i, cluster] < 0
+            else 1 + np.int64(np.uint64(int(block[i, cluster])) % np.uint64(CLUSTER_SERIES - 1))
+        )
         out[MEAN, clusters + series] += share

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from itertools import compress
 
 import numpy as np
 
@@ -13,11 +12,11 @@ from idestream_core.drift import loop
 from idestream_core.drift.dating import Trace
 from idestream_core.drift.detector import FULL, LEAST_HISTORY, Alarm, Capacity, Detector
 from idestream_core.drift.episodes import Episode
-from idestream_core.drift.explanation import SHOWN, Explanation
-from idestream_core.drift.figures import Figures, figures
-from idestream_core.drift.hops import BRIEF, Hops
+from idestream_core.drift.explanation import Explanation
+from idestream_core.drift.figures import Figures, figures, without_absurd
+from idestream_core.drift.routine import is_routine
 from idestream_core.drift.sample import Sample
-from idestream_core.drift.series import BLOCK, CLUSTERS, LEVEL, RESIDUAL, RESIDUALS, ROW, STEP
+from idestream_core.drift.series import BLOCK, CLUSTERS, LEVEL, ROW
 from idestream_core.models.base import KEPT_EVENTS, Setup
 from idestream_core.models.events import Event
 
@@ -26,6 +25,10 @@ FIRST_FIT, LATER_FIT = 512, 2048  # records after the start, and after a change,
 LONGEST_WAIT = 2**18  # records between two fits, whose distance grows fourfold until then
 PATIENCE = 2**15  # records for which partners are kept because only they can show that a drift has ended
 TALLY_MEMORY = 2**20  # records over which the count of drifts fades
+# Drifts are rare while there are a few, or one for each doubling of the stream's age from so many records on.
+FEW, USUAL_FROM = 2.0, 128
+DATED_WINDOWS = 6  # within which a change is looked for: the last, and those that weigh in the reference
+BEFORE_WINDOWS, FEWEST_BEFORE = 8, 512  # from which the figures before a change are taken, and in records
 LINE_FITS = 0.9  # of what a step explains; a line explains 0.87 of a step, and 1.15 of a ramp
 
 
@@ -77,85 +80,67 @@ class Monitor:
 
     def set_state(self, state: State) -> None:
         self._detector.set_state(state["detector"])
-        self._open = [Episode.of(episode) for episode in state["open"]]
+        self._open = [Episode.restored(episode) for episode in state["open"]]
         for name, count in zip(self._COUNTS, state["counts"], strict=True):
             setattr(self, name, count)
 
     def _attend(self, row: int) -> None:
         detector, now = self._detector, self._detector.age
-        with np.errstate(over="ignore", invalid="ignore"):  # absurd readings may overflow
-            if alarm := detector.alarm():
-                self._answer(alarm, row)
-            elif self._open:
-                self._look_back(row)
-            if now >= self._fit_at:
-                self._refit()
-            surplus = self._recent_drifts() - max(math.log2(now / 128), 2.0)
-            look_at = (
-                now + max(now - self._open[-1].age, 4 * BLOCK << detector.finest)
-                if self._open
-                else self._fit_at
-            )
-            detector.review_at(min(self._fit_at, look_at), math.ceil(surplus))
+        if alarm := detector.alarm():
+            self._answer(alarm, row)
+        elif self._open:
+            self._look_back(row)
+        review = self._fit_at if now < self._fit_at else self._refit()
+        if self._open:
+            review = min(review, now + max(now - self._open[-1].age, 4 * BLOCK << detector.finest))
+        usual = max(math.log2(now / USUAL_FROM), FEW)
+        detector.resume(review, surplus=math.ceil(self._recent_drifts() - usual))
 
     def _recent_drifts(self) -> float:
         return self._tally * math.exp((self._told_at - self._detector.age) / TALLY_MEMORY)
 
-    def _refit(self) -> None:
-        detector, now = self._detector, self._detector.age
-        rests = [episode.rests_on_partners(detector.layout) for episode in self._open]
-        is_needed = any(now - episode.age < PATIENCE for episode in compress(self._open, rests))
-        is_stale = any(episode.disturbed for episode in self._open)
-        if not is_needed and detector.refit(detector.sample(self._since), is_stale):
+    def _refit(self) -> int:
+        """Return the age at which the next fit is due."""
+        now, layout = self._detector.age, self._detector.layout
+        is_needed = any(now - old.age < PATIENCE and old.rests_on_partners(layout) for old in self._open)
+        if not is_needed and self._detector.refit(self._since, any(old.disturbed for old in self._open)):
             self._open = [
-                old._replace(disturbed=[]) for old, lost in zip(self._open, rests, strict=True) if not lost
+                old._replace(disturbed=[]) for old in self._open if not old.rests_on_partners(layout)
             ]
         self._fit_at = now + min(3 * (now - self._since) // BLOCK * BLOCK, LONGEST_WAIT)
-
-    def _trace(self, sample: Sample, series: int) -> Trace:
-        return Trace(sample, series, self._detector.memory.baseline, self._detector.layout)
+        return self._fit_at
 
     def _answer(self, alarm: Alarm, row: int) -> None:
-        detector, now = self._detector, self._detector.age
-        present = detector.sample(self._since)
-        recent = present.between(now - 6 * alarm.window)
-        split = Trace(
-            recent.evenly() if detector.is_slowed else recent,
-            alarm.series,
-            detector.memory.baseline,
-            detector.layout,
-            alarm.scores,
-        ).split(alarm.sign)
-        if split is None:
-            detector.accept(alarm)
-            return
-        before = present.between(split.age - max(8 * alarm.window, 32 * BLOCK), split.age)
-        for episode in self._open:  # a noisier feature's level strays further than its history says
-            alarm.excess[detector.layout.numbers[LEVEL]] /= episode.widened
-        disturbed = [j for episode in self._open for j in episode.disturbed]
-        change = Explanation(self._setup, detector, alarm, before, present.between(split.age), disturbed)
-        if not (change.findings or change.group):
+        detector, present = self._detector, self._detector.sample(self._since)
+        change = self._explain(alarm, present)
+        if change is None:
             self._dismiss(alarm)
-            return
-        if change.group:
-            ended = next(
-                (k for k, episode in enumerate(self._open) if episode.is_undone_by(change.group)), None
-            )
-        else:
-            ended = self._undone(change.new, [finding.series for finding in change.findings], alarm.scale)
-        if ended is None and (self._goes_on(change, present) or not self._is_news(change, alarm.scale)):
+        elif (ended := self._ended_by(change)) is not None:
+            self._end(ended, row, change.since)
+        elif self._goes_on(change, present) or not self._is_news(change):
             detector.accept(alarm)
-            return
-        if ended is None:
-            self._begin(change, row)
         else:
-            self._end(ended, row, change.after)
-        self._restart(change.after)
+            self._begin(change, row)
 
-    def _restart(self, after: Sample) -> None:
-        """The stream is in a new state, which these records show from its start."""
-        self._since, self._fit_at = int(after.ages[0]), self._detector.age + LATER_FIT
-        self._detector.forget(after)
+    def _explain(self, alarm: Alarm, present: Sample) -> Explanation | None:
+        detector, layout = self._detector, self._detector.layout
+        recent = present.between(detector.age - DATED_WINDOWS * alarm.window)
+        recent = recent.evenly() if detector.finest else recent
+        split = Trace.of_alarm(recent, alarm.series, alarm.scores, detector.baseline, layout).split(
+            alarm.sign
+        )
+        if split is None:
+            return None
+        for episode in self._open:  # a noisier feature's level strays further than its history says
+            alarm.excess[layout.numbers[LEVEL]] /= episode.widened
+        before = present.between(split.age - max(BEFORE_WINDOWS * alarm.window, FEWEST_BEFORE), split.age)
+        change = Explanation(
+            self._setup, detector, alarm, (before, present.between(split.age)), self._leads()
+        )
+        return change if change.find([j for episode in self._open for j in episode.disturbed]) else None
+
+    def _leads(self, first: int = 0) -> list[int]:
+        return [episode.named[0] for episode in self._open[first:] if episode.named]
 
     def _dismiss(self, alarm: Alarm) -> None:
         """The records show no change. Ids that keep changing all the same become routine."""
@@ -166,91 +151,81 @@ class Monitor:
         else:
             detector.accept(alarm)
 
-    def _is_news(self, change: Explanation, scale: int) -> bool:
-        """Whether levels have moved further than they wander or hop anyway."""
-        if self._detector.is_slowed and max(
-            [finding.size for finding in change.findings], default=0
-        ) * change.after.span < 2 * (2 * BLOCK << self._detector.finest):
-            return False
-        if any(finding.change.what != "level" for finding in change.findings):
-            return True
-        detector, shift, start = self._detector, change.new.values - change.old.values, change.after.ages[0]
-        moved = [finding.series for finding in change.findings]
-        if (
-            moved
-            and not change.group
-            and all(abs(shift[series]) < detector.reach(series, scale) for series in moved)
-        ):
-            return False
-        if change.after.span > BRIEF:
-            return True
-        hops = Hops(detector.sample())
-        if any(series >= detector.layout.bounds[RESIDUALS] for series in moved) and not hops.has_one_at(
-            start
-        ):
-            return True
-        return not hops.explain(shift[detector.layout.numbers[LEVEL]], self._since, start)
+    def _is_news(self, change: Explanation) -> bool:
+        return not is_routine(change, self._detector, self._since)
 
     def _goes_on(self, change: Explanation, present: Sample) -> bool:
         """Whether the last drift is still under way: the change follows at once, or a line fits well."""
         if not (self._open and change.findings):
             return False
-        last, lead = self._open[-1], change.findings[0]
-        if lead.feature not in map(self._detector.layout.feature_of, last.named):
-            return False
+        last, lead, detector = self._open[-1], change.findings[0], self._detector
         sign = float(np.sign(change.scores[lead.series]))
-        if last.direction(lead.series) == sign and change.after.ages[0] < last.age + 2 * BLOCK:
+        if (
+            lead.feature not in map(detector.layout.feature_of, last.named)
+            or last.direction(lead.series) == -sign
+        ):
+            return False
+        if change.after.ages[0] < last.age + 2 * BLOCK:
             return True
-        trace = self._trace(present, lead.series)
+        trace = Trace.of(present, lead.series, detector.baseline, detector.layout)
         split = trace.split(sign)
-        if split is None or trace.slope(sign) <= LINE_FITS * split.fit or last.direction(lead.series) != sign:
+        if split is None or trace.slope(sign) <= LINE_FITS * split.fit:
             return False
         self._open[-1] = last._replace(disturbed=sorted({*last.disturbed, lead.feature}))
         return True
 
-    def _begin(self, change: Explanation, row: int) -> None:
-        now, steps, group = self._detector.age, self._detector.layout.numbers[STEP], change.group
-        self._report(change.event(row, self._model))
-        self._tally, self._told_at = self._recent_drifts() + 1, now
-        widened = np.where(change.scores[steps] > SHOWN, np.exp(change.sizes[steps] / math.sqrt(2)), 1.0)
-        named = [finding.series for finding in change.findings]
-        disturbed = [finding.feature for finding in change.findings if finding.change.what != "level"]
-        place = np.array([group.sign, *group.centre]) if group else None
-        episode = Episode(row, now, change.old, change.new, named, disturbed, widened, place)
-        self._open = [*self._open, episode][-MOST_OPEN:]
+    def _ended_by(self, change: Explanation) -> int | None:
+        """The earliest open drift that this change undoes."""
+        if change.group:
+            return next((k for k, old in enumerate(self._open) if old.is_undone_by(change.group)), None)
+        return self._ended(change.new, change.alarm.scale, change) if self._open else None
 
-    def _end(self, index: int, row: int, after: Sample) -> None:
-        """Report the end of an open drift and of all later ones."""
-        episode = self._open[index]
-        self._report(
-            Event("recovered", row, self._model, start_row=int(after.rows[0]), drift_row=episode.row)
-        )
-        del self._open[index:]
-
-    def _report(self, event: Event) -> None:
-        self.events.append(event)
-        del self.events[:-KEPT_EVENTS]
-
-    def _undone(self, now: Figures, moved: list[int], scale: int) -> int | None:
-        """The earliest open drift before which the stream was as it is `now`."""
-        errors = self._detector.errors(scale)
-        for index, episode in enumerate(self._open):
-            watched = moved + [later.named[0] for later in self._open[index:] if later.named]
-            if episode.is_undone(now, watched, errors, self._detector.layout):
+    def _ended(self, now: Figures, scale: int, change: Explanation | None = None) -> int | None:
+        errors, layout = self._detector.errors(scale), self._detector.layout
+        moved = [finding.series for finding in change.findings] if change else []
+        for index, old in enumerate(self._open):
+            is_back = old.named and (
+                old.has_come_back(now, errors, layout) or (change and old.is_reversed_by(change))
+            )
+            if is_back and old.is_undone(now, moved + self._leads(index), errors, layout):
                 return index
         return None
 
     def _look_back(self, row: int) -> None:
         """A return raises no alarm if it is slow, or comes before the windows have filled again."""
-        detector = self._detector
+        detector, layout = self._detector, self._detector.layout
         span = max((detector.age - self._since) // 4, 2 * BLOCK << detector.finest)
         recent = detector.sample(max(detector.age - span, self._since))
-        now = figures(recent, detector.memory.baseline, detector.layout)
-        ended = self._undone(now, [], (span // (2 * BLOCK)).bit_length() - 1)
-        if ended is None:
-            return
-        present, lead = detector.sample(self._since), self._open[ended].named[0]
-        split = self._trace(present, lead).split(-self._open[ended].direction(lead))
-        after = present.between(split.age) if split else recent
-        self._end(ended, row, after)
-        self._restart(after)
+        recent, scale = recent.evenly() if detector.finest else recent, (span // (2 * BLOCK)).bit_length() - 1
+
+        def ended_in(sample: Sample) -> int | None:
+            return self._ended(figures(sample, detector.baseline, layout, self._leads()), scale)
+
+        # Cleaning takes the most time, and is needed only to make sure.
+        ended = None if ended_in(recent) is None else ended_in(*without_absurd(recent))
+        if ended is not None:
+            present, lead = detector.sample(self._since), self._open[ended].named[0]
+            trace = Trace.of(present, lead, detector.baseline, layout)
+            split = trace.split(-self._open[ended].direction(lead))
+            self._end(ended, row, present.between(split.age if split else int(recent.ages[0])))
+
+    def _begin(self, change: Explanation, row: int) -> None:
+        now = self._detector.age
+        self._tally, self._told_at = self._recent_drifts() + 1, now
+        self._open = [*self._open, Episode.of(change, row, now)][-MOST_OPEN:]
+        self._report(change.event(row, self._model), change.since)
+
+    def _end(self, index: int, row: int, after: Sample) -> None:
+        """Report the end of an open drift, and so of all later ones."""
+        event = Event(
+            "recovered", row, self._model, start_row=int(after.rows[0]), drift_row=self._open[index].row
+        )
+        del self._open[index:]
+        self._report(event, after)
+
+    def _report(self, event: Event, after: Sample) -> None:
+        """The stream is in a new state, which the records `after` the change show from its start."""
+        self.events.append(event)
+        del self.events[:-KEPT_EVENTS]
+        self._since, self._fit_at = int(after.ages[0]), self._detector.age + LATER_FIT
+        self._detector.forget(after)

@@ -3,60 +3,67 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from idestream_core.arrays import Floats, Ints
 from idestream_core.drift.measuring import LOOSE
-from idestream_core.drift.sample import REACH, Sample, clipped, filled, quantiles
+from idestream_core.drift.robust import REACH, centred, clipped, filled
+from idestream_core.drift.sample import Sample
+from idestream_core.drift.series import BLOCK
 from idestream_core.jit.kernels import helper, hot_kernel
 
 MOST = 8  # partners of a feature: enough to take out a daily cycle with a few harmonics
 RIDGE = 1e-3  # keeps the residual of a column that merely repeats others well above rounding
-SMOOTHING = 16  # records whose mean stands for a level, so that noise hides no slow link
 SHORTEST_SPAN = 1024  # records; fewer may show half a cycle, so levels take the partners of the steps
+WANDERING = 3.0  # times the variance of independent records, from which a level has partners of its own
+LEVEL_GAIN = 0.5  # of a level's variance; partners that leave more may agree with it by chance
 # The squared t that earns a partner its place, beside 2 ln d for the choice among d.
-LEVEL_GAIN = 0.6  # of a level's variance; partners that leave more are not worth their noise
 LEVEL_EVIDENCE, STEP_EVIDENCE = 4.0, 10.0
+# The rows of the room for a regression. Given the partners so far, the first hold each feature's slopes on
+# them, and then come its sum of squares and its product with the feature that is being predicted.
+_LEFT, _SHARED, _PERSISTENCE, _RESIDUAL = range(MOST, MOST + 4)
 
 
-class Partners(NamedTuple):
-    others: Ints  # [feature, k]
-    weights: Floats  # in the features' own units; unused places have none
+class Evidence:
+    """What the `eligible` numbers' partners are to predict, free of gaps and glitches."""
 
-    @classmethod
-    def none(cls, features: int) -> Partners:
-        return cls(np.zeros((features, MOST), np.int64), np.zeros((features, MOST)))
+    def __init__(self, sample: Sample, eligible: Ints) -> None:
+        self._values, self.eligible, self.width = sample.numbers[eligible], eligible, sample.width
+        self.steps = filled(clipped(sample.steps(self._values)))
+        self.spans_cycles, self._density = sample.span >= SHORTEST_SPAN, sample.size / sample.span
+
+    @cached_property
+    def levels(self) -> Floats:
+        """The means of blocks, so that noise hides no slow link."""
+        blocks = filled(centred(self._values, LOOSE * REACH))[:, self.steps.shape[1] % BLOCK :]
+        return blocks.reshape(len(blocks), -1, BLOCK) @ np.full(BLOCK, 1 / BLOCK)
+
+    def weights(self) -> Floats:
+        """[of levels or of steps, feature, partner], among the eligible, in the features' own units."""
+        d, choice = len(self.eligible), 2 * math.log(len(self.eligible))
+        weights = np.empty((2, d, d))
+        weights[:] = _regress(self.steps, STEP_EVIDENCE + choice)
+        if self.spans_cycles:
+            levels = self.levels - self.levels.mean(axis=1, keepdims=True)
+            squares = (levels * levels).mean(axis=1)
+            wander = (2 * BLOCK * squares > WANDERING * (self.steps * self.steps).mean(axis=1)).nonzero()[0]
+            # A sample that is spread over a long span is less likely to show a passing agreement.
+            own = _regress(levels[wander], (LEVEL_EVIDENCE + choice) * self._density**2)
+            left = ((levels[wander] - own @ levels[wander]) ** 2).mean(axis=1)
+            helped = left < LEVEL_GAIN * squares[wander]
+            weights[0, wander[helped]] = 0.0
+            weights[0, wander[helped, None], wander] = own[helped]
+        return weights
 
 
-def levels_and_steps(sample: Sample, values: Floats) -> tuple[Floats, Floats]:
-    """What the two sets of partners are to predict, free of gaps and glitches."""
-    deviations = filled(clipped(values - quantiles(values, 0.5), LOOSE * REACH))
-    runs = deviations[:, sample.size % SMOOTHING :].reshape(len(values), -1, SMOOTHING)
-    return runs.mean(axis=2), filled(clipped(sample.steps(values)))
-
-
-def fit(sample: Sample, eligible: Ints) -> tuple[Partners, Partners]:
-    """The partners of the levels and of the steps, among the `eligible` features."""
-    (levels, steps), choice = levels_and_steps(sample, sample.numbers[eligible]), 2 * math.log(len(eligible))
-    of_steps = _regress(steps, STEP_EVIDENCE + choice, 1.0)
-    if sample.span < SHORTEST_SPAN:
-        return of_steps, of_steps
-    # A sample that is spread over a long span is less likely to show a passing agreement.
-    return _regress(
-        levels, (LEVEL_EVIDENCE + choice) * (sample.size / sample.span) ** 2, LEVEL_GAIN
-    ), of_steps
-
-
-def _regress(rows: Floats, least: float, gain: float) -> Partners:
-    (d, n), found = rows.shape, Partners.none(len(rows))
-    centred = np.ascontiguousarray(rows - rows.mean(axis=1, keepdims=True))
-    _choose(centred, least, found, np.empty((d, d)), np.empty((MOST + 3, d)), np.empty(n))
-    if gain < 1:
-        left = centred - (found.weights[:, None] @ centred[found.others])[:, 0]
-        found.weights[(left * left).sum(axis=1) > gain * (centred * centred).sum(axis=1)] = 0.0
-    return found
+def _regress(rows: Floats, least: float) -> Floats:
+    """Regress each row on the others, adding the best while it is significant."""
+    (d, n), weights = rows.shape, np.zeros((len(rows), len(rows)))
+    rows = np.ascontiguousarray(rows - rows.sum(axis=1, keepdims=True) / n)
+    _choose(rows, rows @ rows.T, least, weights, np.empty((MOST + 4, max(d, n))), np.empty(MOST, np.int64))
+    return weights
 
 
 @helper
@@ -70,59 +77,58 @@ def _persistence(values: Floats) -> float:
 
 
 @helper
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+def _add_partner(products: Floats, partners: Ints, room: Floats) -> None:
+    """Bring the regressions of all the features up to date with the last of `partners`."""
+    k, slopes, left, shared = len(partners) - 1, room, room[_LEFT], room[_SHARED]
+    best = partners[k]
+    pivot, product = left[best], shared[best]
+    for other in range(len(products)):
+        unexplained = products[best, other]
+        for m in range(k):
+            unexplained -= products[best, partners[m]] * slopes[m, other]
+        slopes[k, other] = unexplained / pivot
+        left[other] -= unexplained * slopes[k, other]
+        shared[other] -= product * slopes[k, other]
+    for m in range(k):
+        through = slopes[m, best]
+        for other in range(len(products)):
+            slopes[m, other] -= through * slopes[k, other]
 
 
 @hot_kernel
 def _choose(
-    rows: Floats, least: float, found: Partners, products: Floats, room: Floats, residual: Floats
+    rows: Floats, products: Floats, least: float, weights: Floats, room: Floats, partners: Ints
 ) -> None:
-    """Regress each of the centred `rows` on the others, adding the best while it is significant.
-
-    Evidence is counted in effective records, since two series that wander slowly agree by chance.
-    """
-    (d, n), (partners, weights) = rows.shape, found
-    # Given the partners so far: each feature's slopes on them, its sum of squares, and its product with j.
-    slopes, left, shared, persistence = room, room[MOST], room[MOST + 1], room[MOST + 2]
+    """Evidence is counted in effective records, since two series that wander slowly agree by chance."""
+    d, n = rows.shape
+    left, shared, persistence, residual = room[_LEFT], room[_SHARED], room[_PERSISTENCE], room[_RESIDUAL, :n]
     for j in range(d):
-        for other in range(j + 1):
-            products[j, other] = products[other, j] = _dot(rows[j], rows[other])
         products[j, j] *= 1.0 + RIDGE
         persistence[j] = _persistence(rows[j])
     for j in range(d):
         for other in range(d):
             left[other], shared[other] = products[other, other], products[j, other]
+        own = persistence[j]
         for k in range(MOST):
-            for i in range(n):
-                residual[i] = rows[j, i]
-            for m in range(k):
-                weight, row = weights[j, m], rows[partners[j, m]]
-                for i in range(n):
-                    residual[i] -= weight * row[i]
-            own, best, most = _persistence(residual), -1, least
+            best, most = -1, least
             for other in range(d):
                 if other != j and left[other] > 0.5 * RIDGE * products[other, other]:
-                    both = own * persistence[other]
-                    explained = shared[other] / left[other] * shared[other] / left[j]
-                    if n * (1 - both) / (1 + both) * explained > most:
-                        best, most = other, n * (1 - both) / (1 + both) * explained
+                    both, explained = (
+                        own * persistence[other],
+                        shared[other] / left[other] * shared[other] / left[j],
+                    )
+                    evidence = n * (1 - both) / (1 + both) * explained
+                    if evidence > most:
+                        best, most = other, evidence
             if best < 0:
                 break
-            partners[j, k], pivot, product = best, left[best], shared[best]
-            for other in range(d):
-                shared_with_best = products[best, other]
-                for m in range(k):
-                    shared_with_best -= products[best, partners[j, m]] * slopes[m, other]
-                slopes[k, other] = shared_with_best / pivot
-                left[other] -= shared_with_best * slopes[k, other]
-                shared[other] -= product * slopes[k, other]
-            for m in range(k):
-                through = slopes[m, best]
-                for other in range(d):
-                    slopes[m, other] -= through * slopes[k, other]
+            partners[k] = best
+            _add_partner(products, partners[: k + 1], room)
+            for i in range(n):
+                residual[i] = rows[j, i]
             for m in range(k + 1):
-                weights[j, m] = slopes[m, j]
+                weight = weights[j, partners[m]] = room[m, j]
+                row = rows[partners[m]]
+                for i in range(n):
+                    residual[i] -= weight * row[i]
+            own = _persistence(residual)

@@ -11,6 +11,7 @@ from idestream_core.data.state import State
 from idestream_core.drift.detector import Capacity
 from idestream_core.drift.explanation import SHOWN, Explanation
 from idestream_core.drift.monitor import Monitor
+from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import LEVEL
 from idestream_core.models.base import CODES, Setup
 from idestream_core.models.events import Event
@@ -42,7 +43,7 @@ class PredictionMonitor(Monitor):
             self._classes.append(prediction)
         return self._classes.index(prediction)
 
-    def _is_news(self, change: Explanation, scale: int) -> bool:
+    def _is_news(self, change: Explanation) -> bool:
         """Fewer mistakes are what learning is for, and labels may come and go."""
         found = {finding.change.name: finding for finding in change.findings}
         if MISTAKES in found:
@@ -52,14 +53,14 @@ class PredictionMonitor(Monitor):
         change.findings = list(found.values())
         return bool(change.findings)
 
-    def _report(self, event: Event) -> None:
+    def _report(self, event: Event, after: Sample) -> None:
         for change in event.features or ():
             if change.code is not None:
                 change.value = (
                     self._classes[change.code] if change.code < CODES - 1 else "(other)"
                 ) or "(none)"
             change.what, change.code = "share", None
-        super()._report(event)
+        super()._report(event, after)
 
     def get_state(self) -> State:
         return super().get_state() | {"classes": self._classes}

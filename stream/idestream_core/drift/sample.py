@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from idestream_core.arrays import Floats, Ints
-from idestream_core.drift.series import BLOCK, CLUSTER, LARGEST, ROW
+from idestream_core.drift.series import BLOCK, CLUSTER, CLUSTER_SERIES, LARGEST, ROW
+from idestream_core.jit.kernels import hot_kernel
+from idestream_core.models.base import CODES
 
-EVEN_BLOCKS = 24
-USUAL = 0.8  # the quantile of deviations that is called usual, so that up to a fifth may be junk
-REACH = 2.5  # usual deviations at which a value is clipped: 3.2 standard deviations of a normal one
+EVEN_BLOCKS = 24  # about as many as are held of any stretch that a slow change is told from
 
 
 class Sample(NamedTuple):
@@ -22,22 +22,24 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, held: Floats, serials: Ints, numbers: int, start: int = 0) -> Sample:
         """The records from the age `start` on."""
-        order = serials.argsort()[np.count_nonzero(serials <= start // BLOCK) :]
-        columns = held[order].reshape(len(order) * BLOCK, -1).T.copy()
-        columns[~(np.abs(columns) < LARGEST)] = np.nan
-        ages = ((serials[order, None] - 1) * BLOCK + np.arange(BLOCK)).ravel()
+        places = serials.argsort()[np.count_nonzero(serials <= max(start, 0) // BLOCK) :]
+        columns, ages = (
+            np.empty((held.shape[2], len(places) * BLOCK)),
+            np.empty(len(places) * BLOCK, np.int64),
+        )
+        _gather(held, serials, places, columns, ages)
         return cls(columns, ages, numbers).between(start)
 
-    def between(self, start: float, stop: float = np.inf) -> Sample:
-        part = slice(*self.ages.searchsorted([start, stop]))
+    def between(self, start: int, stop: int = 2**62) -> Sample:
+        part = slice(self.ages.searchsorted(start), self.ages.searchsorted(stop))
         return Sample(self.columns[:, part], self.ages[part], self.width)
 
     def evenly(self) -> Sample:
         """Without most of the latest blocks, which are held more densely than the older ones."""
         blocks = self.ages // BLOCK
-        picks = blocks[blocks.searchsorted(np.linspace(blocks[0], blocks[-1], EVEN_BLOCKS))]
-        kept = (blocks == picks[:, None]).any(axis=0)
-        return Sample(self.columns[:, kept], self.ages[kept], self.width)
+        shares = (blocks - blocks[0]) * EVEN_BLOCKS // (blocks[-1] + 1 - blocks[0])
+        kept = (blocks == blocks[shares.searchsorted(shares)]).nonzero()[0]
+        return Sample(self.columns.take(kept, axis=1), self.ages[kept], self.width)
 
     @property
     def size(self) -> int:
@@ -53,49 +55,49 @@ class Sample(NamedTuple):
         return self.columns[: self.width]
 
     @property
-    def codes(self) -> Floats:
-        return self.columns[self.width : CLUSTER]
+    def codes(self) -> Ints:
+        """[category, record], with CODES for a gap."""
+        codes = self.columns[self.width : CLUSTER]
+        return np.where((codes >= 0) & (codes < CODES), codes, CODES).astype(np.int64)
 
     @property
-    def clusters(self) -> Floats:
-        return self.columns[CLUSTER]  # type: ignore[no-any-return]
+    def clusters(self) -> Ints:
+        """With -1 for an outlier."""
+        return np.asarray(self.columns[CLUSTER], np.int64)
 
     @property
-    def rows(self) -> Floats:
-        return self.columns[ROW]  # type: ignore[no-any-return]
+    def cluster_series(self) -> Ints:
+        """Of each record, counted from the first of the clusters'."""
+        return np.where(self.clusters < 0, 0, 1 + self.clusters % (CLUSTER_SERIES - 1))
+
+    @property
+    def rows(self) -> Ints:
+        return np.asarray(self.columns[ROW], np.int64)
 
     def steps(self, values: Floats) -> Floats:
-        """The change in per-record `values` since the record before; NaN if that is not held."""
-        steps = np.empty(values.shape)
-        np.subtract(values[..., 1:], values[..., :-1], out=steps[..., 1:])
-        steps[..., 1:][..., self.ages[1:] - self.ages[:-1] > 1] = steps[..., :1] = np.nan
+        """The change in each row of `values` since the record before; NaN if that is not held."""
+        steps = np.array(values, order="C")
+        _difference(steps, self.ages)
         return steps
 
 
-def means(values: Floats) -> Floats:
-    """Of each row, without its NaNs. It is NaN if there is nothing else."""
-    absent = np.isnan(values)
-    counts = values.shape[-1] - absent.sum(axis=-1)
-    mean: Floats = np.where(absent, 0.0, values).sum(axis=-1) / np.where(counts, counts, np.nan)
-    return mean
+@hot_kernel
+def _gather(held: Floats, serials: Ints, places: Ints, columns: Floats, ages: Ints) -> None:
+    for k in range(len(places)):
+        block, first = held[places[k]], k * BLOCK
+        for j in range(len(columns)):
+            part = columns[j, first:]
+            for i in range(BLOCK):
+                part[i] = block[i, j] if abs(block[i, j]) < LARGEST else np.nan
+        for i in range(BLOCK):
+            ages[first + i] = (serials[places[k]] - 1) * BLOCK + i
 
 
-def quantiles(values: Floats, share: float) -> Floats:
-    """Of each row, as a column, without its NaNs; 0 if there is nothing else. Far faster than numpy's."""
-    ordered = np.sort(values, axis=1)
-    counts = (ordered == ordered).sum(axis=1)
-    found = ordered[np.arange(len(counts)), (share * (counts - 1) + 0.5).astype(int)]
-    return np.where(counts, found, 0.0)[:, None]
-
-
-def clipped(deviations: Floats, reach: float = REACH) -> Floats:
-    """Each row, clipped. Zeros do not count as usual, or a reading that seldom moves would have no room."""
-    sizes = np.abs(deviations)
-    limit = reach * quantiles(np.where(sizes > 0, sizes, np.nan), USUAL)
-    result: Floats = np.maximum(np.minimum(deviations, limit), -limit)
-    return result
-
-
-def filled(values: Floats) -> Floats:
-    """With 0 for NaN."""
-    return np.where(values == values, values, 0.0)
+@hot_kernel
+def _difference(values: Floats, ages: Ints) -> None:
+    for j in range(len(values)):
+        row, last, age = values[j], np.nan, -1
+        for i in range(len(ages)):
+            value = row[i]
+            row[i] = value - last if ages[i] == age + 1 else np.nan
+            last, age = value, ages[i]

@@ -21,15 +21,15 @@ PLAIN_KINDS, KINDS = 4, 6  # the plain ones need no partners
 VALUES = CODES + 1  # series of a category; the last is for its gaps
 CLUSTER_SERIES = 16  # the first is for outliers, and ids take the others in turn
 
-# Series stand in groups. Each can be muted, or start afresh: new partners make earlier residuals meaningless,
-# and so do new ids the shares of clusters. The first three have two kinds each, and categories go with levels.
+# Series stand in groups: two kinds make one, and categories go with levels. A group can be muted, or start
+# afresh, since new partners make earlier residuals meaningless, and new ids the shares of clusters.
 STEPS, LEVELS, RESIDUALS, CLUSTERS = range(4)
 GROUPS = 4
 
 # A held record is its numbers, its categories, and then these.
 CLUSTER, ROW = -2, -1
 OUTLIER = -1.0  # in place of a cluster
-LARGEST = 1e100  # a value beyond this is no measurement, and its square would not be safe
+LARGEST = 1e37  # a value beyond this is no measurement, and would not fit in single precision
 
 
 def padded(size: int) -> int:
@@ -43,6 +43,7 @@ class Layout(NamedTuple):
     values: Ints  # [category, code]
     clusters: Ints
     bounds: tuple[int, ...]  # of the groups
+    kinds: Ints  # by series; -1 for those of no number
 
     @property
     def size(self) -> int:
@@ -50,10 +51,8 @@ class Layout(NamedTuple):
 
     def number_of(self, series: int) -> tuple[int, int] | None:
         """The kind and the feature of a number's series."""
-        for kind, row in enumerate(self.numbers):
-            if len(row) and row[0] <= series <= row[-1]:
-                return kind, int(series - row[0])
-        return None
+        kind = int(self.kinds[series])
+        return None if kind < 0 else (kind, int(series - self.numbers[kind, 0]))
 
     def feature_of(self, series: int) -> int | None:
         """None for a cluster's series."""
@@ -68,9 +67,12 @@ def layout(numbers: int, categories: int) -> Layout:
     sizes = 2 * numbers, 2 * numbers + VALUES * categories, 2 * numbers, CLUSTER_SERIES
     bounds = tuple(accumulate(map(padded, sizes), initial=0))
     by_kind = np.array(bounds[:CLUSTERS])[:, None] + np.arange(2 * numbers)
+    by_kind, kinds = by_kind.reshape(KINDS, numbers), np.full(bounds[-1], -1)
+    kinds[by_kind] = np.arange(KINDS)[:, None]
     return Layout(
-        by_kind.reshape(KINDS, numbers),
+        by_kind,
         bounds[LEVELS] + 2 * numbers + np.arange(VALUES * categories).reshape(categories, VALUES),
         bounds[CLUSTERS] + np.arange(CLUSTER_SERIES),
         bounds,
+        kinds,
     )

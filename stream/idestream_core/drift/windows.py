@@ -36,13 +36,9 @@ NEXT_VARIANCE, NEXT_PEAK = (
     5,
 )  # the same up to now. They wait for a calm test, or a change would hide itself.
 ROWS = 6
-# A verdict's rows follow those of a measurement, and after them is room for another verdict.
-DIFFERENCE, EXCESS, SCORE = (
-    3,
-    4,
-    5,
-)  # window less reference; its square over the limit's, and over its variance
-VERDICT_ROWS = 3
+# After the rows of a measurement come those of a verdict.
+DIFFERENCE = 3  # the window less the reference
+EXCESS, SCORE = 4, 5  # its square, over that of the limit and over the variance
 
 SCALE = np.dtype(  # of one group of series
     [
@@ -59,9 +55,10 @@ SCALE = np.dtype(  # of one group of series
 
 @lru_cache(maxsize=256)
 def deviates(false_alarms: float, series: int, finest: int, scales: int) -> Floats:
-    """By scale, the normal limit that gives so many false alarms per million records. Below `finest` it is infinite.
+    """By scale, the normal limit that gives so many false alarms per million records.
 
     They are spread evenly over the series, and each scale has 0.7 of the share of the one below.
+    Those below `finest` have none, so their limit is infinite.
     """
     k = np.arange(scales)
     shares = (1 - 2**-0.5) * 2 ** ((finest - k) / 2)
@@ -82,30 +79,34 @@ def _flushed(values: Pack) -> Pack:
 
 
 @helper
-def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Singles, verdict: int) -> bool:
+def _set_limits(scale: Any, k: int) -> None:
+    z = min(scale.z, 10.0)
+    scale.alone = 1 / _squared_t(z, scale.tests)
+    scale.helped = 1 / _squared_t(z, scale.tests + min(scale.tests << k, BORROWED))
+
+
+@inlined
+def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Singles, is_first: bool) -> bool:
     """Move some series of scale `k` on by the block in `out`, and say whether one raises an alarm.
 
-    The block's means become the window's. The verdict is written `verdict` rows below its place.
+    The block's means become the window's. The verdict is written if `is_first`: if no alarm came before.
     """
-    behind = min(scale.blocks - 1, 2 * REFERENCE - 1)  # blocks in the reference
-    discount = math.sqrt(STEADY / (1 / 2 + 1 / behind)) if behind > 0 else 0.0
-    following = 1.0 / min(max(scale.blocks, 1), REFERENCE)
-    scale.blocks = min(scale.blocks + 1, HORIZON)
+    behind, discount, following = scale.blocks - 1, 1.0, 1 / REFERENCE  # blocks in the reference
+    if behind < 2 * REFERENCE - 1:
+        discount = math.sqrt(STEADY / (1 / 2 + 1 / behind)) if behind > 0 else 0.0
+        following = 1.0 / min(max(scale.blocks, 1), REFERENCE)
+        scale.blocks += 1
     silent = scale.z == np.inf or scale.quiet > 0 or scale.tests < FEWEST_TESTS
-    z = min(scale.z, 10.0)
-    if (
-        scale.alone == 0 or scale.tests < 2 * BORROWED or scale.tests % (BORROWED // 2) == 1
-    ):  # later the limit hardly moves
-        scale.alone, scale.helped = (
-            1 / _squared_t(z, scale.tests),
-            1 / _squared_t(z, scale.tests + min(scale.tests << k, BORROWED)),
-        )
+    if scale.alone == 0 or scale.tests < BORROWED or scale.tests & 31 == 1:  # later the limit hardly moves
+        _set_limits(scale, k)
     # The history fades with the stream's age, so that a rough start is forgotten.
     rate, kept = 0.0, 1.0
     if behind > 0:
         scale.tests, scale.quiet = min(scale.tests + 1, HORIZON), max(scale.quiet - 1, 0)
-        rate, kept = 2 / (scale.tests + 1), 1 - 1 / (scale.tests + 0.5)
-    independent, fewest = STEADY / (BLOCK << k), FEWEST_RECORDS / (2 * BLOCK << k)
+        rate = 2 / (scale.tests + 1)
+        kept = 1 - rate / 2
+    per_record = 1 / (BLOCK << k)
+    independent, fewest = STEADY * per_record, FEWEST_RECORDS / 2 * per_record
     finer, inherited = max(k - 1, 0), 0.5 if k else 0.0
     alone, help_, calm = scale.alone, scale.helped - scale.alone, np.inf if silent else CALM * CALM
     highest, margin = zeros(), scale.margin * scale.margin
@@ -126,9 +127,10 @@ def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Single
         student = 1.0 / (precision * (alone + help_ * (predicted * precision)))
         excess = square / larger(student, larger(margin * peak, least * least))
         highest = larger(excess, highest)
-        store(out, (DIFFERENCE + verdict, s), difference)
-        store(out, (EXCESS + verdict, s), excess)
-        store(out, (SCORE + verdict, s), square * precision)
+        if is_first:
+            store(out, (DIFFERENCE, s), difference)
+            store(out, (EXCESS, s), excess)
+            store(out, (SCORE, s), square * precision)
 
         next_variance = load(tables, (k, NEXT_VARIANCE, s))
         next_variance += rate * (square - next_variance)

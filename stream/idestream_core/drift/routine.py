@@ -1,16 +1,17 @@
-"""A stream that hops among states may reach one that it has not shown yet, and that is no drift.
-
-A hop is a lasting jump, from one record to the next, in several features at once. The windows know only how far
-each feature has jumped so far, but any feature may be the one that goes furthest next time.
-"""
+"""Changes that the stream makes anyway, though they take a series beyond its history."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from idestream_core.arrays import Floats
-from idestream_core.drift.sample import Sample, clipped, filled, means
+from idestream_core.drift.detector import Detector
+from idestream_core.drift.explanation import Explanation
+from idestream_core.drift.robust import clipped, filled, means
+from idestream_core.drift.sample import Sample
+from idestream_core.drift.series import BLOCK, LEVEL, RESIDUALS
 
+BRIEFEST = 4 * BLOCK  # size times records, doubled for each muted scale; size 2 must fill a window
 RUN = 4  # records on each side of a jump, whose means are compared
 # In usual differences: that of those means, which chance does not reach, and the step, which rules out a glide.
 LASTING, ABRUPT = 6.0, 2.5
@@ -18,7 +19,33 @@ BRIEF = 256  # records; the end of a state that lasted longer is worth a drift o
 FURTHER = 2.5  # times the longest earlier hop, beyond which a change is news after all
 
 
-class Hops:
+def is_routine(change: Explanation, detector: Detector, since: int) -> bool:
+    """`since` is the age at which the state before the change began."""
+    findings, after = change.findings, change.since
+    if detector.finest and (findings[0].size if findings else 0.0) * after.span < BRIEFEST << detector.finest:
+        return True
+    if any(finding.change.what != "level" for finding in findings):
+        return False
+    shift, layout, start = change.new.values - change.old.values, detector.layout, int(after.ages[0])
+    moved = [finding.series for finding in findings]
+    # Over longer spans, these levels wander as far.
+    if not change.group and all(abs(shift[one]) < detector.reach(one, change.alarm.scale) for one in moved):
+        return True
+    if after.span > BRIEF or after.width < 2:
+        return False
+    hops = _Hops(detector.sample())
+    if max(moved, default=0) >= layout.bounds[RESIDUALS] and not hops.has_one_at(start):
+        return False
+    return hops.explain(shift[layout.numbers[LEVEL]], since, start)
+
+
+class _Hops:
+    """A hop is a lasting jump, from one record to the next, in several features at once.
+
+    A stream that hops among states may reach one that it has not shown yet. The windows know only how far
+    each feature has jumped so far, but any feature may be the one that goes furthest next time.
+    """
+
     def __init__(self, sample: Sample) -> None:
         numbers, at = sample.numbers, slice(RUN + 1, sample.size - RUN + 1)
         sums = filled(numbers - means(numbers)[:, None]).cumsum(axis=1)
