@@ -61,10 +61,14 @@ class Trace(NamedTuple):
         left = np.arange(SHORTEST_SIDE, n - SHORTEST_SIDE + 1)
         if not len(left):
             return None
-        gains = (
-            -sign * (self.values - self.values.mean()).cumsum()[left - 1] * np.sqrt(n / (left * (n - left)))
-        )
-        return Split(int(self.ages[left[gains.argmax()]]), float(gains.max()))
+        sums, weights = self.values.cumsum(), sign * np.sqrt(left * (n - left) / n)
+        before, after = sums[left - 1] / left, (sums[-1] - sums[left - 1]) / (n - left)
+        fits = evidence = weights * (after - before)
+        if (
+            self.values * self.values == self.values
+        ).all():  # a share varies the less, the nearer it is to 0 or 1
+            evidence = weights * (np.arcsin(np.sqrt(after)) - np.arcsin(np.sqrt(before)))
+        return Split(int(self.ages[left[evidence.argmax()]]), float(fits.max()))
 
     def slope(self, sign: float) -> float:
         """The fit of a line towards `sign`."""

@@ -37,6 +37,7 @@ LEAST_HISTORY = (windows.FEWEST_TESTS + 3) * BLOCK
 SEASONED = 32  # tests that a scale must have had to stand in for the finer ones
 SLOWEST_LEVELS, SLOWEST_STEPS = 5, 7  # scales that are never muted: windows of 1,024 and 4,096 records
 EASED = 16  # times the false alarms that are allowed to levels, in a stream that has so many drifts anyway
+NAMING = 0.75  # of its limit, which a series must reach to be named once another has raised the alarm
 PASSING = 4  # tests in which a step passes through a scale's window
 GAIN_WORTH_A_FIT = 0.7  # new partners must cut some residual's variance to this, as they cost its windows
 GAIN_WORTH_A_HISTORY = 0.2  # below this, the residuals' history would hide what they can now show
@@ -57,6 +58,7 @@ class Alarm(NamedTuple):
     scale: int
     scores: Floats  # by series: its difference in standard errors
     excess: Floats  # by series: its difference over its limit
+    differences: Floats  # by series, in the units of the baseline
 
     @property
     def window(self) -> int:
@@ -120,7 +122,9 @@ class Detector:
         if scale < 0:
             return None
         difference, excess, score = self.memory.latest[windows.DIFFERENCE : windows.SCORE + 1].astype(float)
-        return Alarm(int(excess.argmax()), scale, np.sign(difference) * np.sqrt(score), np.sqrt(excess))
+        return Alarm(
+            int(excess.argmax()), scale, np.sign(difference) * np.sqrt(score), np.sqrt(excess), difference
+        )
 
     def resume(self, review: int, surplus: int) -> None:
         """Let the loop go on until the age `review`, or until the age has doubled and it needs more room.

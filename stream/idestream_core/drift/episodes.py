@@ -80,7 +80,11 @@ class Episode(NamedTuple):
             [finding.series for finding in findings],
             findings[0].size if findings else 0.0,
             [finding.feature for finding in findings if finding.change.what != "level"],
-            np.where(change.scores[steps] > SHOWN, np.exp(change.sizes[steps] / math.sqrt(2)), 1.0),
+            np.where(
+                (change.scores[steps] > SHOWN) & (change.alarm.scores[steps] > SHOWN),
+                np.exp(change.sizes[steps] / math.sqrt(2)),
+                1.0,
+            ),
             np.array([group.sign, *group.centre]) if group else None,
         )
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from idestream_core.arrays import Flags, Floats
 from idestream_core.drift.baselines import partners_of
-from idestream_core.drift.detector import Alarm, Detector
+from idestream_core.drift.detector import NAMING, Alarm, Detector
 from idestream_core.drift.figures import compare, figures, without_absurd
 from idestream_core.drift.groups import Group, moved_group
-from idestream_core.drift.measuring import OF_LEVELS
+from idestream_core.drift.isolation import suspects
+from idestream_core.drift.measuring import OF_LEVELS, OF_STEPS
 from idestream_core.drift.robust import filled, means, moments
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import (
@@ -29,7 +30,6 @@ from idestream_core.drift.windows import FEWEST_RECORDS
 from idestream_core.models.base import CODES, Setup, Vector
 from idestream_core.models.events import Aspect, Event, FeatureChange
 
-NAMING = 0.75  # of its limit, which a series must reach to be named once another has raised the alarm
 SHOWN = 2.5  # standard errors by which the held records must show a change that the windows have found
 EVIDENT = 5.0  # standard errors by which they must show one in a steady share, that the windows have not yet
 LINK = 0.3  # a smaller change in a correlation is told as one in the spread that the partners leave
@@ -57,8 +57,11 @@ class Explanation:
         if detector.finest:
             sides = sides[0].evenly(), sides[1].evenly()
         self.before, self.after = without_absurd(*sides)
-        relative = self.layout.numbers[PLAIN_KINDS:].ravel()
-        asked = [*watched, *relative[alarm.excess[relative] > NAMING].tolist()]
+        self._suspects, (levels, steps) = (
+            suspects(alarm, self.baseline, self.layout),
+            self.layout.numbers[PLAIN_KINDS:],
+        )
+        asked = [*watched, *levels[self._suspects].tolist(), *steps[alarm.excess[steps] > NAMING].tolist()]
         self.old, self.new = (
             figures(side, self.baseline, self.layout, asked) for side in (self.before, self.after)
         )
@@ -110,17 +113,24 @@ class Explanation:
         sizes[LEVEL] *= LEVEL_FIRST
         kinds = sizes.argmax(axis=0).tolist()
         found = {j: self.plain(kinds[j], j) for j in np.flatnonzero(sizes.any(axis=0)).tolist()}
-        # A change in one feature also moves the residuals of those that it predicts, but by less.
-        evidence = self.alarm.scores[relative] ** 2 + self.alarm.scores[plain[[LEVEL, STEP]]] ** 2
-        for of, j in sorted(np.argwhere(moved[relative]).tolist(), key=lambda at: -evidence[at[0], at[1]]):
-            partners = partners_of(self.baseline, j, of)[0].tolist()
-            if partners and not any(other in found or other in disturbed for other in [j, *partners]):
-                found[j] = self._relative_level(j, partners) if of == OF_LEVELS else self._link(j, partners)
+        # A change in one feature also moves the residuals of those that it predicts.
+        spreads = sorted(np.flatnonzero(moved[relative[OF_STEPS]]).tolist(), key=self._against_spread)
+        for of, j in [*((OF_STEPS, j) for j in spreads), *((OF_LEVELS, j) for j in self._suspects)]:
+            partners, series = partners_of(self.baseline, j, of)[0].tolist(), relative[of, j]
+            if any(other in found or other in disturbed for other in [j, *partners]):
+                continue
+            if of == OF_STEPS:
+                found[j] = self._link(j, partners)
+            elif self.scores[series] * np.sign(self.alarm.scores[series]) > SHOWN:
+                found[j] = self._relative_level(j, partners)
         for k, series in enumerate(self.layout.values):
             if moved[series].any():
                 shown = self.sizes[series] * (np.abs(self.scores[series]) > SHOWN)
                 found[self.setup.numbers + k] = self._share(k, int(shown.argmax()))
         return sorted(found.values(), key=lambda finding: -finding.size)
+
+    def _against_spread(self, j: int) -> float:
+        return -float(np.square(self.alarm.scores[self.layout.numbers[[STEP, RESIDUAL_STEP], j]]).sum())
 
     def _find_in(self, group: Group) -> list[Finding]:
         """The level that a cluster's share has moved most, if the cluster stands apart in it."""
@@ -149,7 +159,7 @@ class Explanation:
             self.plain(LEVEL, j).change,
         )
         shift = finding.change.after - finding.change.before
-        if not 2 / 3 < (plain.after - plain.before) / shift < 3 / 2:
+        if partners and not 2 / 3 < (plain.after - plain.before) / shift < 3 / 2:
             plain.before, plain.partner = plain.after - shift, self.setup.features[partners[0]]
         return finding._replace(change=plain)
 

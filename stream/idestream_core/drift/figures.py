@@ -17,7 +17,7 @@ from idestream_core.drift.series import GAP, LEVEL, RESIDUAL, RESIDUAL_STEP, STE
 from idestream_core.jit.kernels import helper, hot_kernel
 
 ABSURD = 20.0  # usual deviations from the median, beyond which a reading may be a glitch or a placeholder
-GLITCHES = 1 / 200  # of the records, at most; more absurd readings than that are part of the stream
+LONE, GLITCHES = 3, 1 / 200  # records, and a share of them; more absurd readings are part of the stream
 FINEST = 0.01  # of a change: the least spread that it is measured in, since a constant has none
 LOG_SPREAD_NOISE = 0.75  # the variance that one step between independent normal values adds to that log
 
@@ -38,7 +38,7 @@ def without_absurd(*sides: Sample) -> list[Sample]:
         absurd = np.abs(values - middle[:, None]) > ABSURD * usual[:, None]
         for j in np.flatnonzero(absurd.any(axis=1)):
             found = np.sort(values[j, absurd[j]])
-            if len(found) <= 1 + GLITCHES * side.size:
+            if len(found) <= min(LONE, side.size / 4) + GLITCHES * side.size:
                 values[j, absurd[j]] = np.nan
             elif is_first and 2 * np.count_nonzero(found == found[len(found) // 2]) > len(found):
                 for copy in copies:

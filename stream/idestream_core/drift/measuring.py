@@ -103,7 +103,9 @@ def _follow_steps(sizes: Singles, row: int, j: int, total: Pack, moves: Pack) ->
 
 @inlined
 def _level_limit(sizes: Singles, j: int) -> Pack:
-    return smaller(larger(CLIP * load(sizes, (DEVIATION, j)), load(sizes, (STEP_SIZE, j))), FAR)
+    """A reading that seldom moves has hardly any deviation, and gets room for one step."""
+    step = load(sizes, (STEP_SIZE, j)) * (1.0 - load(sizes, (MOVING, j)))
+    return smaller(larger(CLIP * load(sizes, (DEVIATION, j)), step), FAR)
 
 
 @inlined
@@ -139,7 +141,7 @@ def _measure_plain(baseline: Baseline, block: Floats, d: int, j: int, levels: in
     step, step_noise, noise = _follow_steps(sizes, STEP_SIZE, j, total, moves)
     _write(out, j, step, step_noise, zeros())
     _write(out, d + j, (present - moves) / BLOCK, zeros() + SHARE, zeros() + 1.0)
-    _write(out, levels + j, offset + level / BLOCK, noise, limit)
+    _write(out, levels + j, offset + level / BLOCK, smaller(noise, usual * limit), limit)
     _write(out, levels + d + j, 1.0 - present / BLOCK, zeros() + SHARE, zeros() + 1.0)
 
 

@@ -38,7 +38,8 @@ class Evidence:
     def levels(self) -> Floats:
         """The means of blocks, so that noise hides no slow link."""
         blocks = filled(centred(self._values, LOOSE * REACH))[:, self.steps.shape[1] % BLOCK :]
-        return blocks.reshape(len(blocks), -1, BLOCK) @ np.full(BLOCK, 1 / BLOCK)
+        levels: Floats = blocks.reshape(len(blocks), -1, BLOCK) @ np.full(BLOCK, 1 / BLOCK)
+        return levels
 
     def weights(self) -> Floats:
         """[of levels or of steps, feature, partner], among the eligible, in the features' own units."""

@@ -11,9 +11,9 @@ from idestream_core.drift.robust import clipped, filled, means
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK, LEVEL, RESIDUALS
 
-BRIEFEST = 4 * BLOCK  # size times records, doubled for each muted scale; size 2 must fill a window
+BRIEFEST = 4 * BLOCK  # size times records, doubled for each muted scale
 RUN = 4  # records on each side of a jump, whose means are compared
-# In usual differences: that of those means, which chance does not reach, and the step, which rules out a glide.
+# In usual differences: that of those means, which chance does not reach, and the step, which no glide has.
 LASTING, ABRUPT = 6.0, 2.5
 BRIEF = 256  # records; the end of a state that lasted longer is worth a drift of its own
 FURTHER = 2.5  # times the longest earlier hop, beyond which a change is news after all

@@ -20,7 +20,7 @@ from idestream_core.jit.simd import WIDTH, Pack, any_set, larger, load, store, w
 
 REFERENCE = 5  # blocks over which the reference fades; it is as steady as a plain mean of nine
 STEADY = 1 / 2 + 1 / (2 * REFERENCE - 1)  # the variance of a difference, in that of independent blocks
-MARGIN = 2.0  # times the largest earlier difference, for series whose tails are heavier than Student's
+MARGIN = 1.7  # times the largest earlier difference; for a normal series that is about Student's limit
 FEWEST_RECORDS = 8  # that it takes to make a change, however far off they are
 FEWEST_TESTS = 10  # in the history of a scale that may raise an alarm
 BORROWED = 64  # tests that the next finer scale is worth, where it predicts this one's variance
@@ -119,7 +119,7 @@ def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Single
         store(tables, (k, LAST, s), mean)
         store(tables, (k, BEFORE, s), _flushed(last + (1 - following) * (before - last)))
 
-        noise, share = load(out, (NOISE, s)), (2 * before + window) * (1 / 3)
+        noise, share = load(out, (NOISE, s)), 0.75 * before + 0.25 * window
         white = independent * where(noise < 0.0, share * (1.0 - share), noise)
         predicted = larger(larger(white, inherited * load(tables, (finer, VARIANCE, s))), TINY * TINY)
         seen, peak = load(tables, (k, VARIANCE, s)), load(tables, (k, PEAK, s))
