@@ -58,7 +58,10 @@ class Sink(ABC):
     def _conformed(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
         for name in set(table.schema.names) - set(schema.names) - self._late:
             self._late.add(name)
-            log.warning(f"{self.output.target} lacks {name!r}, which the first records did not have")
+            log.warning(
+                f"{self.output.target} lacks the column {name!r}, which the first records did not have. "
+                "A .jsonl output takes columns that come late."
+            )
         columns = [
             table[field.name] if field.name in table.schema.names else pa.nulls(table.num_rows, field.type)
             for field in schema
