@@ -30,10 +30,21 @@ def test_changes_are_ranked_by_how_much_and_for_how_long():
     lines = summary(groups(1), [drift(200, 7.0), recovered(220, 200), drift(300, 1.5), drift(900, 3.0)])
     changes = [line.split(" level")[0] for line in lines if "fell from 240.8 to 235.6" in line]
     assert changes == [
-        "1.5 row 250 600 rows until the next change",
+        "1.5 row 250 600 rows until a later change",
         "3 row 850 150 rows so far, still open",
         "7 row 150 20 rows until it recovered",
     ]
+
+
+@pytest.mark.parametrize(
+    ("then", "lasted"), [(3, "100 rows until a later change"), (8, "600 rows until it recovered")]
+)
+def test_a_change_lasts_through_a_later_one_unless_that_takes_it_back(then, lasted):
+    first, second = ([FeatureChange("level", *figures)] for figures in ((1, 10), (10, then)))
+    lines = summary(
+        groups(1), [drift(200, 2, features=first), drift(300, 1, features=second), recovered(800, 200)]
+    )
+    assert f"2 row 150 {lasted} level rose from 1 to 10." in lines
 
 
 def test_rejects_are_counted_by_reason():

@@ -152,7 +152,7 @@ def lasted(change: Change) -> str:
     ending = {
         "open": "so far, still open",
         "recovered": "until it recovered",
-        "superseded": "until the next change",
+        "superseded": "until a later change",
         "unknown": "until another worker took over",
     }
     return f"{length} {ending[change.state]}"

@@ -39,7 +39,7 @@ def test_paper_has_the_folded_lists_whole_charts_and_a_key_in_colour(tab):
     tab.open_report(watched(groups(*range(12), each=250), [drift(row, 2) for row in range(300, 3000, 200)]))
     colour = tab.each("#shares .key i", "getComputedStyle(e).backgroundColor")[-1]
     paper = printed(tab)
-    assert words(paper).count("until the next change") == 13
+    assert words(paper).count("until a later change") == 13
     assert all(f"to row {250 * id_ + 249:,}" in words(paper) for id_ in range(12))
     pixels = paper[0].render(scale=2, rev_byteorder=True).to_numpy()[..., :3].astype(int)
     inked = (abs(pixels - [int(part) for part in colour[4:-1].split(",")]) <= 2).all(axis=2)

@@ -38,7 +38,7 @@ class Change:
     drift: Event
     number: int  # from 1, in the order of noticing
     start: Moment
-    end: Moment  # where it recovered, or the next change began, or else its device's last record
+    end: Moment  # where it recovered or was superseded, or else its device's last record
     state: State = "open"
     recovery: Event | None = None
     evidence: Evidence | None = None
@@ -50,6 +50,15 @@ class Change:
     @property
     def rows(self) -> int:
         return max(self.end.row - self.start.row, 0) + (not self.ended)
+
+    def takes_back(self, earlier: Change) -> bool:
+        """Whether it brings the other's leading feature over halfway back."""
+        return any(
+            (own.name, own.what, own.value) == (lead.name, lead.what, lead.value)
+            and abs(own.after - lead.before) < abs(own.after - lead.after)
+            for lead in (earlier.drift.features or [])[:1]
+            for own in self.drift.features or []
+        )
 
     @property
     def importance(self) -> float:
@@ -75,15 +84,21 @@ class Changes:
 
     def recover(self, recovery: Event) -> None:
         """It ends its drift's change and all later ones. The change before them is then open again."""
+        later: list[Change] = []
         for change in reversed(self._by_device.get(recovery.device, [])):
             if change.state == "unknown":
                 return
-            if change.state == "recovered":
+            if change.recovery:
                 continue
             if change.drift.row < (recovery.drift_row or 0):
                 change.state = "open"
                 return
-            change.end, change.state, change.recovery = start_of(recovery), "recovered", recovery
+            change.recovery = recovery
+            if undoing := next((each for each in later if each.takes_back(change)), None):
+                change.end = undoing.start
+            else:
+                change.end, change.state = start_of(recovery), "recovered"
+            later.insert(0, change)
 
     def lose_track(self) -> None:
         """Another worker has had the stream meanwhile, and only it knows how the open changes went on."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from idestream_consumers.reporting import words
-from idestream_consumers.reporting.history.changes import LATEST, start_of
+from idestream_consumers.reporting.history.changes import LATEST
 from idestream_consumers.reporting.history.regimes import latest_labels
 from idestream_consumers.reporting.history.vocabulary import OTHERS
 from idestream_consumers.reporting.page.axis import Axis
@@ -134,7 +134,7 @@ def evidence(partition: PartitionHistory, model: ModelHistory, change: Change) -
         "kind": axis.kind,
         "range": [float(axis.x[0]), float(axis.x[-1])],
         "start": axis.at(change.start),
-        "end": axis.at(start_of(change.recovery)) if change.recovery else None,
+        "end": axis.at(change.end) if change.ended else None,
     }
     before = records.rows < change.start.row
     return [common | _series(each, axis, before, points) for each in kept.series]
