@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from benchmarks.frame import Table, ratio
-from idestream_consumers.kafka.precompile import eventful_records
+from idestream_consumers.precompile import eventful_records
 from idestream_producers.generated import generate
 from idestream_producers.sources import open_source
 

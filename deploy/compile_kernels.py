@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from idestream_consumers.kafka.precompile import eventful_records
+from idestream_consumers.precompile import eventful_records
 
 with tempfile.TemporaryDirectory() as folder:
     source = Path(folder, "stream.csv")

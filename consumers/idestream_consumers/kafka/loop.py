@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from idestream_consumers.kafka.garbage import paced_collector
 from idestream_consumers.kafka.partition import Failing, Partition, Work
-from idestream_consumers.kafka.precompile import precompile
 from idestream_consumers.kafka.session import Session
+from idestream_consumers.precompile import precompile
 from idestream_core.errors import UserError
 from idestream_core.transport.clients.failures import CHECK_ADDRESS, Denied, OffsetsGone, Setback, Unreachable
 from idestream_core.transport.registry import RegistryUnavailable

@@ -3,7 +3,7 @@ import sys
 
 SCRIPT = """
 import gc, numba, sys
-from idestream_consumers.kafka.precompile import precompile
+from idestream_consumers.precompile import precompile
 from idestream_core.settings import Settings
 
 precompile(Settings(("ide", "birch", "som", "consensus")))
