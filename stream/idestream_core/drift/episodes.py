@@ -12,8 +12,12 @@ from idestream_core.data.state import State
 from idestream_core.drift.explanation import SHOWN, Explanation
 from idestream_core.drift.figures import Figures, compare
 from idestream_core.drift.groups import Group
-from idestream_core.drift.series import LEVELS, RESIDUALS, STEP, Layout
+from idestream_core.drift.robust import REACH, centred, filled, moments
+from idestream_core.drift.sample import Sample
+from idestream_core.drift.series import GAP, LEVELS, RESIDUALS, STEP, Layout
 
+EARLIER = 32  # records kept from before a drift
+STRANGE = 2.0  # times as far from those as they are from each other, at which records are of another kind
 BACK = 1 / 3  # of the way that a drift went, which may be left when the stream counts as back
 # Standard errors at which two figures differ: those of independent records, and those of the history.
 CLEAR, BEYOND_USUAL = 4.0, 3.0
@@ -27,7 +31,8 @@ class Episode(NamedTuple):
     named: list[int]  # the series that it was told by, the largest first
     size: float  # of the first of these, its lead
     disturbed: list[int]  # the features that changed in more than their level
-    widened: Floats  # by number, the factor by which its spread grew
+    widened: Floats  # by number, the factor by which its level now strays further
+    earlier: Floats  # [number, record]: a few records from before it
     group: Floats | None  # if clusters alone showed it: the sign of the change in a share, and that centre
 
     def direction(self, series: int) -> float:
@@ -46,6 +51,18 @@ class Episode(NamedTuple):
         matters = np.zeros(len(left), np.bool_)
         matters[[self.named[0], *watched]] = matters[layout.bounds[LEVELS] : layout.bounds[RESIDUALS]] = True
         return not (matters & differs & (left > min(BACK * self.size, 1.0))).any()
+
+    def resembles(self, sample: Sample) -> bool:
+        """Whether most records lie near those from before. Other clusters may have the same means."""
+        n, points = self.earlier.shape[1], np.hstack([self.earlier, sample.numbers[:, -EARLIER:]])
+        points = filled(centred(points, 2 * REACH))
+        points /= np.maximum(moments(points[:, :n])[1, :, None], 0.1 * moments(points)[1, :, None] + 1e-200)
+        lengths = (points * points).sum(axis=0)
+        squares = lengths[:n, None] + lengths - 2 * points[:, :n].T @ points
+        np.fill_diagonal(squares, np.inf)
+        nearest = squares.min(axis=0)
+        # With few features, near neighbours are so near that any small shift would count.
+        return bool(np.median(nearest[n:]) <= STRANGE**2 * np.median(nearest[:n]) + BACK**2)
 
     def has_come_back(self, now: Figures, errors: Floats, layout: Layout) -> bool:
         """Whether its lead has clearly gone most of the way back."""
@@ -71,7 +88,7 @@ class Episode(NamedTuple):
 
     @classmethod
     def of(cls, change: Explanation, row: int, age: int) -> Episode:
-        findings, group, steps = change.findings, change.group, change.layout.numbers[STEP]
+        findings, group = change.findings, change.group
         return cls(
             row,
             age,
@@ -80,14 +97,20 @@ class Episode(NamedTuple):
             [finding.series for finding in findings],
             findings[0].size if findings else 0.0,
             [finding.feature for finding in findings if finding.change.what != "level"],
-            np.where(
-                (change.scores[steps] > SHOWN) & (change.alarm.scores[steps] > SHOWN),
-                np.exp(change.sizes[steps] / math.sqrt(2)),
-                1.0,
-            ),
+            _widening(change),
+            change.before.numbers[:, :: -(-change.before.size // EARLIER)].copy(),
             np.array([group.sign, *group.centre]) if group else None,
         )
 
     @classmethod
     def restored(cls, state: State) -> Episode:
         return cls(**state)._replace(old=Figures(*state["old"]), new=Figures(*state["new"]))
+
+
+def _widening(change: Explanation) -> Floats:
+    """A level strays further if its spread has grown, and if the last reading stands in for more gaps."""
+    steps, gaps = change.layout.numbers[[STEP, GAP]]
+    has_grown = (change.scores[steps] > SHOWN) & (change.alarm.scores[steps] > SHOWN)
+    missing = (change.new.values[gaps] - change.old.values[gaps]).clip(0, 0.9)
+    growth: Floats = np.exp(has_grown * change.sizes[steps] / math.sqrt(2))
+    return growth * np.sqrt((1 + missing) / (1 - missing))

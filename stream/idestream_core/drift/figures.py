@@ -18,6 +18,7 @@ from idestream_core.jit.kernels import helper, hot_kernel
 
 ABSURD = 20.0  # usual deviations from the median, beyond which a reading may be a glitch or a placeholder
 LONE, GLITCHES = 3, 1 / 200  # records, and a share of them; more absurd readings are part of the stream
+FEW = 16  # records, which may agree by chance, so that their own spread says little
 FINEST = 0.01  # of a change: the least spread that it is measured in, since a constant has none
 LOG_SPREAD_NOISE = 0.75  # the variance that one step between independent normal values adds to that log
 
@@ -90,9 +91,14 @@ def _compare(before: Figures, after: Figures, kinds: Ints, sizes: Floats, scores
             a, b = before.deviations[s], after.deviations[s]
             unit = max(max(a, b), FINEST * abs(new - old))
             sizes[s] = math.sqrt(8) * math.asinh(abs(new - old) / unit / math.sqrt(8))
+            b = b if n > FEW else unit
             scores[s] = (new - old) / max(math.sqrt(a * a / m + b * b / n), FINEST * unit)
         elif kinds[s] != STEP and kinds[s] != RESIDUAL_STEP:
-            sizes[s], scores[s] = _compare_shares(old, new, m, n)
+            pooled = (old * m + new * n) / (m + n)
+            sizes[s], scores[s] = (
+                _share_size(old, new),
+                (new - old) / math.sqrt(pooled * (1 - pooled) * (1 / m + 1 / n)),
+            )
         elif old > 0 and new > 0:  # or else it is stuck, on one side
             growth = math.log(min(max(new / old, FINEST), 1 / FINEST))
             sizes[s], scores[s] = (
@@ -101,11 +107,8 @@ def _compare(before: Figures, after: Figures, kinds: Ints, sizes: Floats, scores
             )
 
 
-def compare_shares(old: float, new: float, records_before: int, records_after: int) -> tuple[float, float]:
-    """The size of the change, and the change in standard errors."""
-    pooled = (old * records_before + new * records_after) / (records_before + records_after)
-    error = math.sqrt(pooled * (1 - pooled) * (1 / records_before + 1 / records_after))
-    return 2 * abs(math.asin(math.sqrt(new)) - math.asin(math.sqrt(old))), (new - old) / max(error, 1e-9)
+def share_size(old: float, new: float) -> float:
+    return 2 * abs(math.asin(math.sqrt(new)) - math.asin(math.sqrt(old)))
 
 
-_compare_shares = helper(compare_shares)
+_share_size = helper(share_size)

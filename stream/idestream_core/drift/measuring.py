@@ -114,6 +114,7 @@ def _measure_plain(baseline: Baseline, block: Floats, d: int, j: int, levels: in
     centre, gain = load(places, (CENTRE, j)), to_single(load(places, (GAIN, j)))
     limit, step_limit = _level_limit(sizes, j), _step_limit(load(sizes, (STEP_SIZE, j)))
     loose_limit = larger(LOOSE * limit, LOOSE_KEPT * load(sizes, (LOOSE_LIMIT, j)))
+    absurd = LOOSE * loose_limit
     last = to_single(load(places, (READING, j)) - centre)
     level = loose = deviation = total = moves = present = zeros()
     for i in range(BLOCK):
@@ -124,8 +125,8 @@ def _measure_plain(baseline: Baseline, block: Floats, d: int, j: int, levels: in
         store(baseline.steps, (i, j), step)
         total += smaller(abs(step), step_limit)
         moves += abs(step) > 0.0
-        value = larger(smaller(value * gain, loose_limit), 0.0 - loose_limit)
-        loose += value
+        value = value * gain
+        loose += where(abs(value) < absurd, larger(smaller(value, loose_limit), 0.0 - loose_limit), 0.0)
         value = larger(smaller(value, limit), 0.0 - limit)
         level += value
         deviation += abs(value)

@@ -14,6 +14,7 @@ from idestream_core.drift.detector import FULL, LEAST_HISTORY, Alarm, Capacity, 
 from idestream_core.drift.episodes import Episode
 from idestream_core.drift.explanation import Explanation
 from idestream_core.drift.figures import Figures, figures, without_absurd
+from idestream_core.drift.partners import WANDERING
 from idestream_core.drift.routine import is_routine
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK, CLUSTERS, LEVEL, ROW
@@ -21,7 +22,7 @@ from idestream_core.models.base import KEPT_EVENTS, Setup
 from idestream_core.models.events import Event
 
 MOST_OPEN = 4  # drifts whose end is looked for; an older one has become the way things are
-FIRST_FIT, LATER_FIT = 512, 2048  # records after the start, and after a change, at which partners are chosen
+FIRST_FIT, LATER_FIT = 512, 8192  # records after the start, and after a change, at which partners are chosen
 LONGEST_WAIT = 2**18  # records between two fits, whose distance grows fourfold until then
 PATIENCE = 2**15  # records for which partners are kept because only they can show that a drift has ended
 TALLY_MEMORY = 2**20  # records over which the count of drifts fades
@@ -115,6 +116,8 @@ class Monitor:
         change = self._explain(alarm, present)
         if change is None:
             self._dismiss(alarm)
+        elif change.group and not change.group.is_certain:
+            return
         elif (ended := self._ended_by(change)) is not None:
             self._end(ended, row, change.since)
         elif self._goes_on(change, present) or not self._is_news(change):
@@ -178,16 +181,22 @@ class Monitor:
         """The earliest open drift that this change undoes."""
         if change.group:
             return next((k for k, old in enumerate(self._open) if old.is_undone_by(change.group)), None)
-        return self._ended(change.new, change.alarm.scale, change) if self._open else None
+        return self._ended(change.after, change.new, change.alarm.scale, change) if self._open else None
 
-    def _ended(self, now: Figures, scale: int, change: Explanation | None = None) -> int | None:
-        errors, layout = self._detector.errors(scale), self._detector.layout
+    def _ended(
+        self, sample: Sample, now: Figures, scale: int, change: Explanation | None = None
+    ) -> int | None:
+        detector = self._detector
+        errors, layout = detector.errors(scale), detector.layout
         moved = [finding.series for finding in change.findings] if change else []
         for index, old in enumerate(self._open):
             is_back = old.named and (
                 old.has_come_back(now, errors, layout) or (change and old.is_reversed_by(change))
             )
-            if is_back and old.is_undone(now, moved + self._leads(index), errors, layout):
+            if not (is_back and old.is_undone(now, moved + self._leads(index), errors, layout)):
+                continue
+            # A stream that wanders need not pass by the same records again.
+            if not sample.width or detector.dispersion(scale) > WANDERING or old.resembles(sample):
                 return index
         return None
 
@@ -199,7 +208,7 @@ class Monitor:
         recent, scale = recent.evenly() if detector.finest else recent, (span // (2 * BLOCK)).bit_length() - 1
 
         def ended_in(sample: Sample) -> int | None:
-            return self._ended(figures(sample, detector.baseline, layout, self._leads()), scale)
+            return self._ended(sample, figures(sample, detector.baseline, layout, self._leads()), scale)
 
         # Cleaning takes the most time, and is needed only to make sure.
         ended = None if ended_in(recent) is None else ended_in(*without_absurd(recent))

@@ -12,7 +12,7 @@ from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK, LEVEL, RESIDUALS
 
 BRIEFEST = 4 * BLOCK  # size times records, doubled for each muted scale
-RUN = 4  # records on each side of a jump, whose means are compared
+RUN = 8  # records on each side of a jump, whose means are compared
 # In usual differences: that of those means, which chance does not reach, and the step, which no glide has.
 LASTING, ABRUPT = 6.0, 2.5
 BRIEF = 256  # records; the end of a state that lasted longer is worth a drift of its own
@@ -31,7 +31,7 @@ def is_routine(change: Explanation, detector: Detector, since: int) -> bool:
     # Over longer spans, these levels wander as far.
     if not change.group and all(abs(shift[one]) < detector.reach(one, change.alarm.scale) for one in moved):
         return True
-    if after.span > BRIEF or after.width < 2:
+    if after.span > BRIEF or not after.width:
         return False
     hops = _Hops(detector.sample())
     if max(moved, default=0) >= layout.bounds[RESIDUALS] and not hops.has_one_at(start):
@@ -40,7 +40,7 @@ def is_routine(change: Explanation, detector: Detector, since: int) -> bool:
 
 
 class _Hops:
-    """A hop is a lasting jump, from one record to the next, in several features at once.
+    """A hop is a lasting jump, from one record to the next, in a good part of the features.
 
     A stream that hops among states may reach one that it has not shown yet. The windows know only how far
     each feature has jumped so far, but any feature may be the one that goes furthest next time.
@@ -54,13 +54,13 @@ class _Hops:
         self._gains = _inverse_usual(lasting)
         jumps = np.abs(lasting) * self._gains[:, None]
         jumped = (jumps > LASTING) & (np.abs(steps) * _inverse_usual(steps)[:, None] > ABRUPT)
-        is_hop = jumped.sum(axis=0) >= max(2, sample.width / 4)
-        is_hop[1:] &= ~is_hop[:-1]
+        jumped &= np.abs(lasting - steps) < np.abs(steps) / 2  # a glitch comes straight back
+        is_hop = jumped.sum(axis=0) >= (1 if sample.width < 4 else max(2, sample.width / 4))
         self._ages = sample.ages[at][is_hop]
         self._lengths = np.linalg.norm(jumps[:, is_hop], axis=0)
 
     def has_one_at(self, age: int) -> bool:
-        return bool((np.abs(self._ages - age) <= RUN).any())
+        return bool((np.abs(self._ages - age) <= RUN / 2).any())
 
     def explain(self, shift: Floats, since: int, start: int) -> bool:
         """Whether hops are routine, and one went nearly as far as the levels did at `start`.

@@ -25,6 +25,7 @@ FEWEST_RECORDS = 8  # that it takes to make a change, however far off they are
 FEWEST_TESTS = 10  # in the history of a scale that may raise an alarm
 BORROWED = 64  # tests that the next finer scale is worth, where it predicts this one's variance
 CALM = 1 / 3  # of the limit: a smaller difference is no part of a change
+SKEWED = 2  # times as often as a normal one, that the mean of skewed values or a share passes its limit
 HORIZON = 2**16  # tests beyond which the history grows no longer
 TINY = 1e-15  # smaller figures count as 0, since arithmetic on subnormal numbers is slow
 
@@ -62,7 +63,7 @@ def deviates(false_alarms: float, series: int, finest: int, scales: int) -> Floa
     """
     k = np.arange(scales)
     shares = (1 - 2**-0.5) * 2 ** ((finest - k) / 2)
-    chances = np.clip(false_alarms * 1e-6 * (BLOCK << k) * shares / series, 1e-15, 0.01)
+    chances = np.clip(false_alarms * 1e-6 * (BLOCK << k) * shares / series / SKEWED, 1e-15, 0.01)
     return np.where(k < finest, np.inf, [-NormalDist().inv_cdf(chance / 2) for chance in chances])
 
 
