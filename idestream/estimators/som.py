@@ -28,7 +28,7 @@ class SOM(StreamClusterer):
     """Kohonen's self-organising map, for endless streams. A record's cluster is its best-matching unit.
 
     The nodes lie on a grid of `height` x `width` and are numbered row by row. The map's rate and radius
-    settle as it ages, and open up again on drift. Labels are optional, and never move the nodes.
+    settle as it ages, and open up again when it no longer fits. Labels are optional and move no node.
 
     Parameters
     ----------

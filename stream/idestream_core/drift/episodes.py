@@ -113,4 +113,5 @@ def _widening(change: Explanation) -> Floats:
     has_grown = (change.scores[steps] > SHOWN) & (change.alarm.scores[steps] > SHOWN)
     missing = (change.new.values[gaps] - change.old.values[gaps]).clip(0, 0.9)
     growth: Floats = np.exp(has_grown * change.sizes[steps] / math.sqrt(2))
-    return growth * np.sqrt((1 + missing) / (1 - missing))
+    growth *= np.sqrt((1 + missing) / (1 - missing))
+    return growth

@@ -34,7 +34,9 @@ def is_routine(change: Explanation, detector: Detector, since: int) -> bool:
     if after.span > BRIEF or not after.width:
         return False
     hops = _Hops(detector.sample())
-    if max(moved, default=0) >= layout.bounds[RESIDUALS] and not hops.has_one_at(start):
+    # Partners mislead only in a state that is new.
+    is_relative = max(moved, default=0) >= layout.bounds[RESIDUALS]
+    if is_relative and hops.has_seen(after, but=[finding.feature for finding in findings]):
         return False
     return hops.explain(shift[layout.numbers[LEVEL]], since, start)
 
@@ -51,16 +53,24 @@ class _Hops:
         sums = filled(numbers - means(numbers)[:, None]).cumsum(axis=1)
         lasting = (sums[:, 2 * RUN :] - 2 * sums[:, RUN:-RUN] + sums[:, : -2 * RUN]) / RUN
         steps = sample.steps(numbers)[:, at]
-        self._gains = _inverse_usual(lasting)
+        self._sample, self._gains, self._step_gains = sample, _inverse_usual(lasting), _inverse_usual(steps)
         jumps = np.abs(lasting) * self._gains[:, None]
-        jumped = (jumps > LASTING) & (np.abs(steps) * _inverse_usual(steps)[:, None] > ABRUPT)
+        jumped = (jumps > LASTING) & (np.abs(steps) * self._step_gains[:, None] > ABRUPT)
         jumped &= np.abs(lasting - steps) < np.abs(steps) / 2  # a glitch comes straight back
         is_hop = jumped.sum(axis=0) >= (1 if sample.width < 4 else max(2, sample.width / 4))
         self._ages = sample.ages[at][is_hop]
         self._lengths = np.linalg.norm(jumps[:, is_hop], axis=0)
 
-    def has_one_at(self, age: int) -> bool:
-        return bool((np.abs(self._ages - age) <= RUN / 2).any())
+    def has_seen(self, after: Sample, but: list[int]) -> bool:
+        """Whether most of these records have an earlier one like them, in all features `but` some."""
+        gains = self._step_gains[:, None].copy()
+        gains[but] = 0.0
+        sides = self._sample.between(0, int(after.ages[0])).numbers, after.numbers[:, -2 * BLOCK :]
+        earlier, later = (filled(side - means(after.numbers)[:, None]) * gains for side in sides)
+        squares = (
+            (earlier * earlier).sum(axis=0)[:, None] - 2 * earlier.T @ later + (later * later).sum(axis=0)
+        )
+        return bool(np.median(squares.min(axis=0)) <= ABRUPT**2 * np.count_nonzero(gains))
 
     def explain(self, shift: Floats, since: int, start: int) -> bool:
         """Whether hops are routine, and one went nearly as far as the levels did at `start`.

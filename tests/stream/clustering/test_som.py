@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 
 from idestream import SOM
 from idestream_core.jit.kernels import kernel
+from idestream_core.models.base import Inputs, Setup
+from idestream_core.models.clustering.som.categories import CORNERS
 from idestream_core.models.clustering.som.lattice import REACH, Lattice, best_unit, collect, pull, u_matrix
+from idestream_core.models.clustering.som.model import SOMModel, SOMParameters
 from tests.streams import generate
 
 
@@ -93,19 +96,18 @@ def test_the_topographic_error_counts_the_folds_of_a_line_in_a_cube():
     assert model.topographic_error > 0.15
 
 
-def test_radius_and_rate_settle_and_open_again_on_a_drift_that_names_its_feature():
+def test_radius_and_rate_settle_and_open_again_with_a_warning_when_the_map_no_longer_fits():
     x = generate("steady", 30_500, 6).x
     x[30_000:, 4] += 40
     model = learnt(x[:30_000])
     settled = model.snapshot().gauges
     assert model.pop_events() == []
     model.learn_many(x[30_000:30_330])
-    [drift], opened = model.pop_events(), model.snapshot().gauges
+    [drift, warning], opened = model.pop_events(), model.snapshot().gauges
     assert opened["radius"] > 1.3 * settled["radius"]
     assert opened["rate"] > 10 * settled["rate"]
     assert (drift.type, drift.features[0].name) == ("drift", "4")
-    assert drift.start_row == pytest.approx(30_000, abs=64)
-    assert drift.features[0].after - drift.features[0].before == pytest.approx(40, abs=3)
+    assert (warning.type, warning.row) == ("warning", pytest.approx(30_256, abs=64))
 
 
 @pytest.mark.parametrize("dims", [2, 10])
@@ -118,11 +120,11 @@ def test_soon_after_a_jump_it_fits_like_a_map_of_the_new_phase_alone(dims):
         assert recovered <= 1.2 * fresh
 
 
-def test_a_short_burst_and_lone_glitches_are_no_drift():
+def test_a_short_burst_and_lone_glitches_leave_the_map_in_place():
     x = generate("steady", 20_000, 4).x
     x[10_000:10_100] += 30
     x[::300, 1] = 1e9
-    assert learnt(x).pop_events() == []
+    assert [event.type for event in learnt(x).pop_events()] == ["drift", "recovered"]
 
 
 def test_labels_never_move_the_nodes_and_survive_pickling():
@@ -154,3 +156,66 @@ def test_scores_stay_finite_when_the_units_shrink_by_hundreds_of_orders():
     x = np.zeros((600, 1))
     x[100], x[200:] = 1e140, np.random.default_rng(0).normal(size=(400, 1)) * 1e-140
     assert np.isfinite(learnt(x).score_many(x)).all()
+
+
+def new_map(features, categories=0, **parameters):
+    return SOMModel(SOMParameters(**parameters), Setup(features, categories=categories))
+
+
+def answers(model, x, learn=True):
+    return model.step(Inputs(np.array(x, float, order="C"), np.arange(len(x))), learn)
+
+
+def machines(size, seed=0):
+    """Heat and flow, and the code of the line that goes with them."""
+    rng = np.random.default_rng(seed)
+    line = rng.integers(3, size=size)
+    return np.column_stack([rng.normal(20 + 30 * line), rng.normal(5, 0.2, size), line])
+
+
+def test_every_value_has_its_own_corner_and_the_first_sixteen_are_two_units_apart():
+    apart = np.linalg.norm(CORNERS[:-1, None] - CORNERS[:-1], axis=2) + 9 * np.eye(len(CORNERS) - 1)
+    assert (apart[:16, :16].min(), apart.min()) == pytest.approx((2, 2**0.5))
+
+
+def test_a_table_of_nothing_but_categories_is_mapped_and_its_nodes_tell_their_values():
+    rng, model = np.random.default_rng(0), new_map(("protocol", "flag"), categories=2)
+    x = np.array([[0, 0], [1, 5], [40, 5], [1, 63]])[rng.integers(4, size=4_000)]
+    nodes, views = answers(model, x)["cluster"], model.snapshot().clusters
+    for record, node in zip(x[-50:], nodes[-50:], strict=True):
+        assert views[node].centre.tolist() == record.tolist()
+        assert views[node].values[[0, 1], record] == pytest.approx(1, abs=0.01)
+
+
+def test_an_outlier_names_the_features_that_make_it_one_and_what_was_expected():
+    model = new_map(("heat", "flow", "line"), categories=1)
+    answers(model, machines(6_000))
+    odd = answers(model, [[50, 8, 1], [80, 5, 9], [20, np.nan, np.nan]], learn=False)
+    assert odd["outlier"].tolist() == [True, True, False]
+    assert odd["evidence"][:2, :, 0].tolist() == [[1, -1, -1], [2, -1, -1]]
+    assert odd["evidence"][:2, 0, 1] == pytest.approx([5.3, 2], abs=0.3)
+
+
+def test_under_equal_features_a_map_goes_on_as_if_it_had_never_stopped():
+    x, (earlier, later) = machines(3_000), (new_map(("heat", "flow", "line"), 1) for _ in range(2))
+    answers(earlier, x[:2_001])
+    later.continue_from(earlier)
+    assert answers(later, x[2_001:])["score"].tolist() == answers(earlier, x[2_001:])["score"].tolist()
+
+
+@pytest.mark.parametrize("seen", [30, 200, 3_000])
+def test_a_map_that_gains_and_loses_features_keeps_its_nodes_and_uses_the_new_ones(seen):
+    x, earlier, later = machines(9_000), new_map(("flow", "heat")), new_map(("heat", "line"), 1)
+    answers(earlier, x[:seen, [1, 0]])
+    later.continue_from(earlier)
+    before, after = ([view.centre for view in model.snapshot().clusters] for model in (earlier, later))
+    assert [centre[0] for centre in after] == [centre[1] for centre in before]
+    nodes, views = answers(later, x[seen:, [0, 2]])["cluster"], later.snapshot().clusters
+    assert [views[node].centre[1] for node in nodes[-100:]] == x[-100:, 2].tolist()
+
+
+def test_a_map_of_another_size_uses_new_ids():
+    earlier, later = new_map(("heat", "flow")), new_map(("heat", "flow"), height=3)
+    answers(earlier, machines(500)[:, :2])
+    later.continue_from(earlier)
+    assert answers(later, machines(500)[:, :2])["cluster"][100:].min() >= 225

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from idestream_core.arrays import Floats, Singles
-from idestream_core.jit.kernels import helper, inlined, kernel
+from idestream_core.jit.kernels import helper, inlined
 from idestream_core.models.clustering import scaling
 from idestream_core.models.clustering.scaling import Scale, observe
 
@@ -48,14 +48,6 @@ def place(frame: Frame, x: Floats, point: Singles) -> int:
         point[j] = value
         gaps += math.isnan(value)
     return gaps
-
-
-@kernel
-def place_all(frame: Frame, x: Floats) -> Singles:
-    points = np.empty(x.shape, np.float32)
-    for i in range(len(x)):
-        place(frame, x[i], points[i])
-    return points
 
 
 @helper

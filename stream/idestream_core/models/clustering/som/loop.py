@@ -1,23 +1,27 @@
 """The map's work on each record: find its unit, score it, and learn."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from idestream_core.arrays import Floats, Singles
 from idestream_core.jit.direct import direct
-from idestream_core.jit.kernels import helper, hot_kernel
+from idestream_core.jit.kernels import helper, hot_kernel, inlined
 from idestream_core.models.clustering.base import WARM_UP, Assignments
 from idestream_core.models.clustering.frame import Frame, follow, moved, place, squared_stretch
 from idestream_core.models.clustering.scaling import Scale, is_sampled
 from idestream_core.models.clustering.som import watch
+from idestream_core.models.clustering.som.categories import code_of, place_codes
+from idestream_core.models.clustering.som.evidence import explain
 from idestream_core.models.clustering.som.lattice import Lattice, best_unit, collect, is_folded, lay_out, pull
 
 Records = NDArray[Any]
 
-HELD = watch.LASTING * watch.WINDOW  # records kept to lay the map out on: the first, or those of a drift
+HELD = (
+    watch.LASTING * watch.WINDOW
+)  # records kept to lay the map out on: the first, or those that it failed to fit
 LEAST_BLOCK, LARGEST_BLOCK = 16, 256  # records between two pulls; a young map needs many small steps
 YOUNG_MEMORY = 0.2  # share of its age that a young map remembers
 SHARPENING = 3.0  # on covertype, more brings no further gain in either error
@@ -46,25 +50,51 @@ HEAD = np.dtype(
     ]
 )
 TALLY = np.dtype([("hits", "f8"), ("squares", "f8")])  # per node, faded
-# One HEAD, the units, the map, a TALLY for each node, the held records, and room for one point.
-Learnt = tuple[Records, Scale, Frame, Lattice, Records, Floats, Singles]
+
+
+class Learnt(NamedTuple):
+    head: Records  # one HEAD
+    scale: Scale  # of the numbers, as is the frame
+    frame: Frame
+    lattice: Lattice  # its features are the numbers, and then the coordinates of each category
+    tallies: Records  # a TALLY for each node
+    values: Singles  # [node, category, code]: faded counts, with a last one for gaps
+    held: Floats
+    point: Singles  # room for one
+
+
+@inlined
+def _place(frame: Frame, x: Floats, point: Singles) -> None:
+    numbers = frame.shape[1]
+    place(frame, x[:numbers], point)
+    place_codes(x[numbers:], point[numbers:])
 
 
 @helper
-def _learn(head: Any, lattice: Lattice, tallies: Records, point: Singles, unit: int) -> None:
+def _fade(counts: Singles, kept: float) -> None:
+    for i in range(len(counts)):
+        counts[i] *= kept if counts[i] > 1e-9 else 0.0
+
+
+@helper
+def _learn(
+    head: Any, lattice: Lattice, tallies: Records, values: Singles, x: Floats, point: Singles, unit: int
+) -> None:
     square = lattice.distances[unit]
     if square > GLITCH * GLITCH * len(point):
         return
     collect(lattice, point, unit, 1.0)
     tallies[unit].hits += 1.0
     tallies[unit].squares += square
+    for k in range(values.shape[1]):
+        values[unit, k, code_of(x[len(x) - values.shape[1] + k])] += 1.0
     head.age += head.pace
     head.collected += 1
     if head.collected % FOLD_SAMPLE == 0:
         head.tested += 1.0
         head.folded += is_folded(lattice, unit)
     memory = min(2 * LEAST_BLOCK + YOUNG_MEMORY * head.age / head.pace, head.memory)
-    # While a drift is suspected the map stands still, so that the error tells whether it lasts.
+    # While its fit is in doubt the map stands still, so that the error tells whether it lasts.
     if head.collected >= min(max(memory / 8, LEAST_BLOCK), LARGEST_BLOCK) and head.watch.evidence == 0:
         kept = math.exp(-head.collected / memory)
         surplus = max(head.opening_radius - head.final_radius, 0.0) / (1.0 + head.age / head.settling)
@@ -73,6 +103,7 @@ def _learn(head: Any, lattice: Lattice, tallies: Records, point: Singles, unit: 
         head.collected = 0
         head.tested *= kept
         head.folded *= kept
+        _fade(values.reshape(values.size), kept)
         for node in range(len(tallies)):
             tallies[node].hits *= kept if tallies[node].hits > 1e-9 else 0.0
             tallies[node].squares *= kept if tallies[node].squares > 1e-30 else 0.0
@@ -85,7 +116,7 @@ def _re_express(head: Any, lattice: Lattice, tallies: Records, frame: Frame) -> 
     for node in range(nodes):
         count = sums[node, dims]
         tallies[node].squares *= stretch
-        for j in range(dims):
+        for j in range(frame.shape[1]):
             lattice.weights[j, node] = moved(frame, j, lattice.weights[j, node])
             if count > 0:
                 sums[node, j] = count * moved(frame, j, sums[node, j] / count)
@@ -98,25 +129,35 @@ def open_on(lattice: Lattice, sample: Singles) -> None:
 
 
 @hot_kernel
-def train(heads: Records, lattice: Lattice, tallies: Records, sample: Singles) -> None:
-    """Learn from records that are already placed, with no watch for drift."""
-    for point in sample:
-        _learn(heads[0], lattice, tallies, point, best_unit(lattice, point))
+def place_held(learnt: Learnt, points: Singles) -> None:
+    for i in range(len(points)):
+        _place(learnt.frame, learnt.held[i], points[i])
+
+
+@hot_kernel
+def train(learnt: Learnt, points: Singles) -> None:
+    """Learn from the held records, which are at these points."""
+    heads, _, _, lattice, tallies, values, held, _ = learnt
+    for i in range(len(points)):
+        _learn(heads[0], lattice, tallies, values, held[i], points[i], best_unit(lattice, points[i]))
 
 
 @direct
 @hot_kernel
 def run(learnt: Learnt, x: Floats, start: int, learn: bool, out: Assignments) -> int:
     """Assign from `start` on. Return the index of a record after which the map must be laid out, or -1."""
-    (heads, scale, frame, lattice, tallies, held, point), (cluster, score, outlier, _) = learnt, out
+    heads, scale, frame, lattice, tallies, values, held, point = learnt
+    cluster, score, outlier, evidence = out
     head = heads[0]
     for i in range(start, len(x)):
         if head.is_open:
-            place(frame, x[i], point)
+            _place(frame, x[i], point)
             unit = best_unit(lattice, point)
             error = math.sqrt(lattice.distances[unit])
             cluster[i], score[i] = head.first_id + unit, watch.score(head.watch, error)
             outlier[i] = watch.is_outlier(head.watch, error)
+            if outlier[i]:
+                explain(frame, x[i], point, lattice.weights[:, unit], values[unit], evidence[i])
         else:
             cluster[i], score[i], outlier[i], unit, error = -1, 0.0, False, -1, 0.0
         if not learn:
@@ -130,9 +171,9 @@ def run(learnt: Learnt, x: Floats, start: int, learn: bool, out: Assignments) ->
             head.held = 0
         due = head.seen == WARM_UP
         if head.is_open:
-            _learn(head, lattice, tallies, point, unit)
+            _learn(head, lattice, tallies, values, x[i], point, unit)
             due = watch.note(head.watch, error)
-        if is_sampled(head.seen - 1) and follow(frame, scale, x[i], head.separately > 0):
+        if is_sampled(head.seen - 1) and follow(frame, scale, x[i, : frame.shape[1]], head.separately > 0):
             _re_express(head, lattice, tallies, frame)
         if due:
             return i

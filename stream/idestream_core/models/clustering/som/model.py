@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from msgspec import Meta
 
 from idestream_core.arrays import Floats, Ints, Singles
 from idestream_core.data.state import State
-from idestream_core.models.base import Parameters, Setup
+from idestream_core.models.base import CODES, Parameters, Setup
 from idestream_core.models.clustering.base import Assignments, Clusterer
-from idestream_core.models.clustering.frame import GAIN, UNIT, new_frame, place_all, to_raw
+from idestream_core.models.clustering.frame import GAIN, UNIT, new_frame, to_raw
 from idestream_core.models.clustering.scaling import new_scale
-from idestream_core.models.clustering.som import loop, watch
+from idestream_core.models.clustering.som import loop
+from idestream_core.models.clustering.som.categories import SIDES
 from idestream_core.models.clustering.som.lattice import Lattice, node_grid, u_matrix
-from idestream_core.models.events import Event, FeatureChange
+from idestream_core.models.events import Event
 from idestream_core.models.snapshot import ClusterView, Snapshot
 
 OPENING_RADIUS = 1 / 3  # of the longer side: every node then feels every record
-REOPENED_PACE = 6.0  # a stream that has drifted once may soon again, so its map settles this much faster
+REOPENED_PACE = 6.0  # a stream that has left its map once may soon again, so its map settles this much faster
 SETTLED_AGE = 20  # settling times; the radius is then within a fifth of a node of its end
 FIRST_SCATTER = 1.25  # mean square over squared mean of the errors, until a window has measured it
-NAMED_FEATURES = 10  # in a drift event
+_SETTINGS = ("separately", "opening_radius", "final_radius", "settling", "memory")  # of the head
 
 
 class SOMParameters(Parameters, frozen=True):
@@ -46,26 +47,30 @@ class SOMModel(Clusterer):
 
     def __init__(self, parameters: SOMParameters, setup: Setup) -> None:
         super().__init__(parameters, setup)
-        dims, height, width = len(setup.features), parameters.height, parameters.width
-        self._heads = np.zeros(1, loop.HEAD)
-        head = self._head = self._heads[0]
+        height, width, dims = parameters.height, parameters.width, setup.numbers + SIDES * setup.categories
+        self._learnt = learnt = loop.Learnt(
+            np.zeros(1, loop.HEAD),
+            new_scale(setup.numbers),
+            new_frame(setup.numbers),
+            Lattice.empty(height, width, dims),
+            np.zeros(height * width, loop.TALLY),
+            np.zeros((height * width, setup.categories, CODES + 1), np.float32),
+            np.empty((loop.HELD, len(setup.features))),
+            np.empty(dims, np.float32),
+        )
+        head = self._head = learnt.head[0]
+        self._frame, self._lattice, self._tallies = learnt.frame, learnt.lattice, learnt.tallies
         head["separately"], head["final_radius"] = setup.scale, parameters.radius
         head["opening_radius"] = OPENING_RADIUS * max(height, width)
         head["settling"], head["memory"] = parameters.settling, parameters.memory
-        self._scale, self._frame = new_scale(dims), new_frame(dims)
-        self._lattice = Lattice.empty(height, width, dims)
-        self._tallies = np.zeros(height * width, loop.TALLY)
-        self._held = np.empty((loop.HELD, dims))
-        point = np.empty(dims, np.float32)
-        self._arrays = self._heads, self._scale, self._frame, self._lattice, self._tallies, self._held, point
 
     def assign(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
-        last = loop.run(self._arrays, x, 0, learn, out)
+        last = loop.run(self._learnt, x, 0, learn, out)
         while last >= 0:
             if self._head["is_open"]:
-                self.events.append(self._drift(int(rows[last])))
+                self.events.append(Event("warning", int(rows[last]), self.name))
             self._open()
-            last = loop.run(self._arrays, x, last + 1, learn, out)
+            last = loop.run(self._learnt, x, last + 1, learn, out)
 
     def settle(self) -> None:
         """A map that still holds all its records goes over them until its radius has settled."""
@@ -79,42 +84,59 @@ class SOMModel(Clusterer):
         self._train(sample, int((SETTLED_AGE * head["settling"] - head["age"]) / REOPENED_PACE / len(sample)))
 
     def _sample(self) -> Singles:
-        return place_all(self._frame, self._held[: self._head["held"]])
+        points = np.empty((self._head["held"], len(self._learnt.point)), np.float32)
+        loop.place_held(self._learnt, points)
+        return points
 
     def _open(self) -> None:
         """Lay the map out on the held records, with its widest radius and highest rate."""
         head, sample = self._head, self._sample()
         head["pace"] = REOPENED_PACE if head["is_open"] else 1.0
         head["is_open"], head["age"], head["collected"], head["tested"], head["folded"] = True, 0, 0, 0, 0
-        self._tallies[:] = 0
+        self._tallies[:] = self._learnt.values[:] = 0
         loop.open_on(self._lattice, _without_glitches(sample))
         head["watch"]["evidence"] = head["watch"]["windows"] = 0
         self._train(sample)
 
     def _train(self, sample: Singles, passes: int = 1) -> None:
         for _ in range(passes):
-            loop.train(self._heads, self._lattice, self._tallies, sample)
+            loop.train(self._learnt, sample)
         square = self._tallies["squares"].sum() / max(self._tallies["hits"].sum(), 1e-9)
         self._head["watch"]["error"], self._head["watch"]["square"] = square**0.5, FIRST_SCATTER * square
 
-    def _drift(self, row: int) -> Event:
-        hits = self._tallies["hits"] + 1e-9
-        before = (self._lattice.weights * hits).sum(axis=1) / hits.sum()
-        after = np.ma.masked_invalid(_without_glitches(self._sample())).mean(axis=0, dtype=float)
-        after = np.where(after.mask, before, after.data)
-        order = np.argsort(-np.abs(after - before), kind="stable")[:NAMED_FEATURES].tolist()
-        old, new = to_raw(self._frame, before).tolist(), to_raw(self._frame, after).tolist()
-        return Event(
-            "drift",
-            row,
-            self.name,
-            cause="levels",
-            start_row=max(row + 1 - watch.LASTING * watch.WINDOW, 0),
-            k_before=len(hits),
-            k_after=len(hits),
-            features=[FeatureChange(self.setup.features[j], old[j], new[j]) for j in order],
-            size=float(np.sqrt(((after - before) ** 2).sum())),
-        )
+    def continue_from(self, earlier: Self) -> None:
+        """On the same grid the nodes stay where they are, in the features that both maps have."""
+        new, old = self._learnt, earlier._learnt
+        if (len(new.lattice.sums), len(new.tallies)) != (len(old.lattice.sums), len(old.tallies)):
+            self.skip_ids(earlier.next_id)
+            return
+        for name in set(loop.HEAD.names or ()) - set(_SETTINGS):
+            new.head[name] = old.head[name]
+        new.tallies[:], new.lattice.mass[:], new.held[:] = old.tallies, old.lattice.mass, np.nan
+        (ours, theirs), nodes = (model._coordinates() for model in (self, earlier)), len(new.tallies)
+        sums, old_sums = new.lattice.sums.reshape(nodes, -1), old.lattice.sums.reshape(nodes, -1)
+        sums[:, -1] = old_sums[:, -1]
+        for j, (key, rows) in enumerate(ours.items()):
+            if key not in theirs:
+                continue
+            k = list(theirs).index(key)
+            new.lattice.weights[rows], sums[:, rows] = (
+                old.lattice.weights[theirs[key]],
+                old_sums[:, theirs[key]],
+            )
+            new.held[:, j] = old.held[:, k]
+            if j < self.setup.numbers:
+                new.scale[:, j], new.frame[:, j] = old.scale[:, k], old.frame[:, k]
+            else:
+                new.values[:, j - self.setup.numbers] = old.values[:, k - earlier.setup.numbers]
+
+    def _coordinates(self) -> dict[tuple[str, bool], slice]:
+        """By a feature's name and whether it is a number, its rows of the weights."""
+        numbers, rows = self.setup.numbers, {}
+        for j, name in enumerate(self.setup.features):
+            first, count = (j, 1) if j < numbers else (numbers + (j - numbers) * SIDES, SIDES)
+            rows[name, j < numbers] = slice(first, first + count)
+        return rows
 
     @property
     def next_id(self) -> int:
@@ -125,18 +147,22 @@ class SOMModel(Clusterer):
             self._head["first_id"] = max(self._head["first_id"], next_id)
 
     def component_planes(self) -> Floats:
-        """The nodes in the user's units, as feature x row x column."""
+        """The nodes in the user's units, as number x row x column."""
         return np.moveaxis(to_raw(self._frame, node_grid(self._lattice)), 2, 0)
 
     def snapshot(self) -> Snapshot:
-        head, units = self._head, self._frame[UNIT].copy()
+        head, units = self._head, np.append(self._frame[UNIT], np.ones(self.setup.categories))
         if not head["is_open"]:
             return Snapshot(self.setup.features)
         hits, first_id = self._tallies["hits"].copy(), int(head["first_id"])
         radii = np.sqrt(self._tallies["squares"] / np.maximum(hits, 1e-9))
         spreads = np.outer(radii, units) / max(int(np.count_nonzero(self._frame[GAIN])), 1) ** 0.5
+        spreads[:, self.setup.numbers :] = 0.0
+        counts = self._learnt.values[:, :, :CODES].astype(float)
+        values = counts / np.maximum(counts.sum(axis=2, keepdims=True), 1e-30)
+        centres = np.hstack([to_raw(self._frame, self._lattice.weights.T), counts.argmax(axis=2)])
         columns = hits.tolist(), (hits / max(hits.sum(), 1e-9)).tolist(), radii.tolist()
-        nodes = zip(*columns, to_raw(self._frame, self._lattice.weights.T), spreads, strict=True)
+        nodes = zip(*columns, centres, spreads, values if values.size else [None] * len(hits), strict=True)
         gauges = {
             "quantisation_error": float(head["watch"]["error"]),
             "topographic_error": float(head["folded"] / max(head["tested"], 1e-9)),
@@ -152,25 +178,26 @@ class SOMModel(Clusterer):
             grids={"u_matrix": ridges, "hits": hits.reshape(ridges.shape)},
         )
 
-    def _learnt(self) -> dict[str, Any]:
+    def _arrays(self) -> dict[str, Any]:
         lattice = self._lattice
         return {
-            "head": self._heads,
-            "scale": self._scale,
+            "head": self._learnt.head,
+            "scale": self._learnt.scale,
             "frame": self._frame,
             "weights": lattice.weights,
             "mass": lattice.mass,
             "sums": lattice.sums,
             "tallies": self._tallies,
+            "values": self._learnt.values,
         }
 
     def get_state(self) -> State:
-        return self._learnt() | {"held": self._held[: self._head["held"]]}
+        return self._arrays() | {"held": self._learnt.held[: self._head["held"]]}
 
     def set_state(self, state: State) -> None:
-        for name, array in self._learnt().items():
+        for name, array in self._arrays().items():
             array[:] = state[name]
-        self._held[: len(state["held"])] = state["held"]
+        self._learnt.held[: len(state["held"])] = state["held"]
 
 
 def _without_glitches(sample: Singles) -> Singles:

@@ -1,4 +1,4 @@
-"""Notice that the map no longer fits: its error stays well above what the stream has made usual."""
+"""The map's usual error, which scores records. When errors stay well above it, the map starts anew."""
 
 import math
 from typing import Any
@@ -13,8 +13,8 @@ LEVEL_WINDOWS = 16  # remembered by the usual error, which has to follow a map t
 SWING_WINDOWS = 1024  # remembered by its variability: long, so that a daily cycle is part of it
 LEAST_SWING = 0.04  # on the log scale; with ALARM_SWINGS, an error must rise by about 13%
 ALARM_SWINGS = 3.0  # a window this far above the usual error counts as evidence
-LASTING = 4  # such windows in a row make a drift
-CAP = 8.0  # usual errors that one record can count for, so that a glitch is no drift
+LASTING = 4  # such windows in a row mean that the map no longer fits
+CAP = 8.0  # usual errors that one record can count for, so that a glitch costs no map
 RESOLUTION = 0.01  # in units; errors of repeated records approach 0, and must not make all else look huge
 OUTLIER_DEVIATIONS = 5.0  # of the records' errors, above their mean
 
@@ -55,7 +55,7 @@ def rescale(watch: Any, squared_stretch: float) -> None:
 
 @helper
 def note(watch: Any, error: float) -> bool:
-    """Count one record's error, and say whether the map should open again."""
+    """Count one record's error, and say whether the map should be laid out anew."""
     if watch.windows >= GRACE:
         error = min(error, CAP * (watch.error + RESOLUTION))
     watch.count += 1
