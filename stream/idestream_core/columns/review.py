@@ -67,7 +67,8 @@ class Doubt(msgspec.Struct, omit_defaults=True):
         elif self.role == TEXT:
             self._judge_text(name, cells, rules)
         elif self.role in (NUMBER, roles.COUNTER):
-            self._judge_number(name, rules.role(name, cells), cells)
+            if cells.count(self.peak or 0.0) < len(cells):  # most such columns have not moved
+                self._judge_number(name, rules.role(name, cells), cells)
         else:
             self.begin(name, rules.role(name, cells), cells, rules)
 
