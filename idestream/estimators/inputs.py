@@ -133,7 +133,7 @@ class FrameInput:
         return (stop - start) * layout.count_unknown(dict.fromkeys(self._keys.values()))
 
     def needs_review(self, layout: Layout) -> bool:
-        return layout.needs_review(self._keys)
+        return layout.needs_review(self._keys.values())
 
     def column(self, values: Any, name: str) -> Any:
         """A series of the frame's own library, with its index, as river returns."""

@@ -54,6 +54,9 @@ class Layout:
         self.placeholders = [value for value in map(number, choice.missing) if math.isfinite(value)]
         self.branches = _branches(self.names)
         self._known = {*self.keys.values(), *_branches(self.keys)}
+        self._decided = {
+            key for name, key in self.keys.items() if name in self.spans or name in choice.left_out
+        }
         self._has_doubts = not all(doubt.is_settled for doubt in choice.doubts.values())
 
     def takes(self, array: NDArray[Any]) -> bool:
@@ -68,11 +71,9 @@ class Layout:
         rows = ~answerable(np.where(np.isfinite(x), x, np.nan), categories)
         return rows if rows.any() else None
 
-    def needs_review(self, columns: Iterable[str]) -> bool:
-        """Whether records with these columns could change the choice."""
-        return self._has_doubts or not all(
-            name in self.spans or name in self.choice.left_out for name in columns
-        )
+    def needs_review(self, keys: Iterable[Hashable]) -> bool:
+        """Whether records with these keys could change the choice."""
+        return self._has_doubts or not self._decided.issuperset(keys)
 
     def without_placeholders(self, values: NDArray[Any]) -> NDArray[Any]:
         return np.where(np.isin(values, self.placeholders), np.nan, values) if self.placeholders else values

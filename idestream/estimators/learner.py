@@ -107,7 +107,7 @@ class Learner:
         if row < self._sample_start:
             self.rows = row + 1
         else:
-            self.sample.hold(record, row)
+            self._hold(record, row)
             self._advance(1)
 
     def settle(self) -> None:
@@ -138,7 +138,7 @@ class Learner:
                 _leave_unassigned(part)
             if is_sampled and self.rows >= self._sample_start:
                 for row, record in enumerate(data.records(start, stop), self.rows):
-                    self.sample.hold(record, row)
+                    self._hold(record, row)
                 self.sample.categories = list(data.categories)
             if learn:
                 self._advance(stop - start)
@@ -161,6 +161,12 @@ class Learner:
             return most
         before_sample = self._sample_start - self.rows
         return min(most, before_sample if before_sample > 0 else before_sample + WARM_UP)
+
+    def _hold(self, record: Record, row: int) -> None:
+        if self.layout and not self.layout.needs_review(record.keys()):
+            self.sample.count(row)
+        else:
+            self.sample.hold(record, row)
 
     def _advance(self, count: int) -> None:
         self.rows += count
@@ -190,7 +196,7 @@ class Learner:
         """Take in a field that came late, or one that only looked like a counter."""
         sample, self.sample = self.sample, Sample()
         self._sample_start = next_sample(self.rows)
-        if not sample.rows or not layout.needs_review(sample.keys):
+        if not sample.keys:
             return
         choice = sample.choose(layout.choice, self.settings)
         choice.doubts = {name: doubt for name, doubt in choice.doubts.items() if choice.role(name)}

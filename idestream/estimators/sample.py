@@ -61,6 +61,11 @@ class Sample:
                 own = {column_name(key): key for key, _ in record.items()}
                 self.keys |= {name: own.get(name, name) for name in cells if name not in self.keys}
 
+    def count(self, row: int) -> None:
+        """For a record with nothing new, which only shows how rare the new fields of others are."""
+        self.rows.append(row)
+        self.records.append({})
+
     def choose(self, earlier: Choice | None, settings: Settings) -> Choice:
         """Columns that are merely numbered, as an array's are, have no names to be judged by."""
         names = in_fixed_order(self.keys)
@@ -69,10 +74,12 @@ class Sample:
         is_plain = all(is_numeric(kind) or kind == "bool" for kind in table.schema.types)
         if earlier is None and is_numbered and is_plain and not settings.features and not settings.ignore:
             return Choice(numbers=names)
-        if earlier and 2 * sum(cells.keys().isdisjoint(earlier.columns) for cells in self.records) > len(
-            table
-        ):
+        if earlier and self._is_mostly_without(earlier.columns):
             fresh = choose_from(table, None, settings)
             if len(fresh.measured) > len(earlier.measured):  # the stream began with heartbeats
                 return fresh
         return choose_from(table, earlier, settings)
+
+    def _is_mostly_without(self, columns: tuple[str, ...]) -> bool:
+        others = sum(cells.keys().isdisjoint(columns) for cells in self.records if cells)
+        return 2 * others > len(self.records)

@@ -106,6 +106,15 @@ def test_a_field_that_comes_late_is_taken_in_however_the_records_are_cut():
     assert len(set(zip(STATE[300:], ids[300:], strict=True))) == 2
 
 
+@pytest.mark.parametrize(("every", "features"), [(2, ("heat", "load", "flow")), (20, ("heat", "load"))])
+def test_a_late_field_is_taken_in_unless_it_is_rare(every, features):
+    dicts = LOG[["heat", "load"]].to_dict("records")
+    dicts[100::every] = [x | {"flow": x["load"] / 3} for x in dicts[100::every]]
+    model = IDEStream()
+    model.learn_many(dicts)
+    assert model.features == features
+
+
 def test_records_with_nothing_to_cluster_get_a_warning():
     with pytest.warns(UserWarning, match=r"nothing to cluster in .*order_id \(id\)"):
         assert set(IDEStream().predict_then_learn(LOG[["order_id", "note"]][:100])) == {-1}
