@@ -17,6 +17,7 @@ from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import GAP, LEVELS, RESIDUALS, STEP, Layout
 
 EARLIER = 32  # records kept from before a drift
+NEAR = 0.1  # standard deviations, within which a record is never strange
 STRANGE = 2.0  # times as far from those as they are from each other, at which records are of another kind
 BACK = 1 / 3  # of the way that a drift went, which may be left when the stream counts as back
 # Standard errors at which two figures differ: those of independent records, and those of the history.
@@ -56,13 +57,12 @@ class Episode(NamedTuple):
         """Whether most records lie near those from before. Other clusters may have the same means."""
         n, points = self.earlier.shape[1], np.hstack([self.earlier, sample.numbers[:, -EARLIER:]])
         points = filled(centred(points, 2 * REACH))
-        points /= np.maximum(moments(points[:, :n])[1, :, None], 0.1 * moments(points)[1, :, None] + 1e-200)
+        points /= np.maximum(moments(points[:, :n])[1, :, None], NEAR * moments(points)[1, :, None] + 1e-200)
         lengths = (points * points).sum(axis=0)
         squares = lengths[:n, None] + lengths - 2 * points[:, :n].T @ points
         np.fill_diagonal(squares, np.inf)
         nearest = squares.min(axis=0)
-        # With few features, near neighbours are so near that any small shift would count.
-        return bool(np.median(nearest[n:]) <= STRANGE**2 * np.median(nearest[:n]) + BACK**2)
+        return bool(np.median(nearest[n:]) <= STRANGE**2 * np.median(nearest[:n]) + NEAR**2)
 
     def has_come_back(self, now: Figures, errors: Floats, layout: Layout) -> bool:
         """Whether its lead has clearly gone most of the way back."""

@@ -22,6 +22,7 @@ from idestream_core.models.base import KEPT_EVENTS, Setup
 from idestream_core.models.events import Event
 
 MOST_OPEN = 4  # drifts whose end is looked for; an older one has become the way things are
+KEPT_STARTS = 16  # more than the held records can show
 FIRST_FIT, LATER_FIT = 512, 8192  # records after the start, and after a change, at which partners are chosen
 LONGEST_WAIT = 2**18  # records between two fits, whose distance grows fourfold until then
 PATIENCE = 2**15  # records for which partners are kept because only they can show that a drift has ended
@@ -44,7 +45,7 @@ class Monitor:
     [(2000, 'heat')]
     """
 
-    _COUNTS = ("_since", "_fit_at", "_tally", "_told_at", "_relabels")
+    _COUNTS = ("_starts", "_fit_at", "_tally", "_told_at", "_relabels")
     __slots__ = ("_detector", "_model", "_open", "_setup", "events", *_COUNTS)
 
     def __init__(self, setup: Setup, model: str, capacity: Capacity = FULL) -> None:
@@ -52,7 +53,7 @@ class Monitor:
         self._detector = Detector(setup, capacity)
         self.events: list[Event] = []
         self._open: list[Episode] = []
-        self._since = 0  # the age at which the stream's present state began
+        self._starts = [0]  # the ages at which the stream's latest states began
         self._fit_at = FIRST_FIT
         self._tally, self._told_at = 0.0, 0  # the faded count of drifts, and the age at the last
         self._relabels = 0  # alarms that came of new ids alone
@@ -84,6 +85,10 @@ class Monitor:
         self._open = [Episode.restored(episode) for episode in state["open"]]
         for name, count in zip(self._COUNTS, state["counts"], strict=True):
             setattr(self, name, count)
+
+    @property
+    def _since(self) -> int:
+        return self._starts[-1]
 
     def _attend(self, row: int) -> None:
         detector, now = self._detector, self._detector.age
@@ -136,9 +141,18 @@ class Monitor:
             return None
         for episode in self._open:  # a noisier feature's level strays further than its history says
             alarm.excess[layout.numbers[LEVEL]] /= episode.widened
-        before = present.between(split.age - max(BEFORE_WINDOWS * alarm.window, FEWEST_BEFORE), split.age)
+        change = self._explain_at(split.age, alarm, present)
+        if change and change.findings and (lead := change.findings[0].series) != alarm.series:
+            # The surest series need not have changed most, or at the same time as the one that did.
+            again = Trace.of(recent, lead, detector.baseline, layout).split(np.sign(change.scores[lead]))
+            if again and abs(again.age - split.age) > max(BLOCK, change.since.span / 8):
+                return self._explain_at(again.age, alarm, present) or change
+        return change
+
+    def _explain_at(self, start: int, alarm: Alarm, present: Sample) -> Explanation | None:
+        before = present.between(start - max(BEFORE_WINDOWS * alarm.window, FEWEST_BEFORE), start)
         change = Explanation(
-            self._setup, detector, alarm, (before, present.between(split.age)), self._leads()
+            self._setup, self._detector, alarm, (before, present.between(start)), self._leads()
         )
         return change if change.find([j for episode in self._open for j in episode.disturbed]) else None
 
@@ -155,7 +169,7 @@ class Monitor:
             detector.accept(alarm)
 
     def _is_news(self, change: Explanation) -> bool:
-        return not is_routine(change, self._detector, self._since)
+        return not is_routine(change, self._detector, self._starts)
 
     def _goes_on(self, change: Explanation, present: Sample) -> bool:
         """Whether the last drift is still under way: the change follows at once, or a line fits well."""
@@ -236,5 +250,6 @@ class Monitor:
         """The stream is in a new state, which the records `after` the change show from its start."""
         self.events.append(event)
         del self.events[:-KEPT_EVENTS]
-        self._since, self._fit_at = int(after.ages[0]), self._detector.age + LATER_FIT
+        self._starts = [*self._starts, int(after.ages[0])][-KEPT_STARTS:]
+        self._fit_at = self._detector.age + LATER_FIT
         self._detector.forget(after)

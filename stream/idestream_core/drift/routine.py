@@ -10,17 +10,20 @@ from idestream_core.drift.explanation import Explanation
 from idestream_core.drift.robust import clipped, filled, means
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK, LEVEL, RESIDUALS
+from idestream_core.drift.windows import FEWEST_RECORDS
 
 BRIEFEST = 4 * BLOCK  # size times records, doubled for each muted scale
-RUN = 8  # records on each side of a jump, whose means are compared
+RUN = 4  # records on each side of a jump, whose means are compared
 # In usual differences: that of those means, which chance does not reach, and the step, which no glide has.
-LASTING, ABRUPT = 6.0, 2.5
+LASTING, LASTING_ALONE, ABRUPT = 4.5, 6.0, 2.0
+ALIKE = 2.5  # usual steps per feature, within which two records are of one state
 BRIEF = 256  # records; the end of a state that lasted longer is worth a drift of its own
+LONGEST_STAY = 1024  # records; a state that lasts longer is no hop
 FURTHER = 2.5  # times the longest earlier hop, beyond which a change is news after all
 
 
-def is_routine(change: Explanation, detector: Detector, since: int) -> bool:
-    """`since` is the age at which the state before the change began."""
+def is_routine(change: Explanation, detector: Detector, reported: list[int]) -> bool:
+    """`reported` are the ages at which the latest changes began that had an event."""
     findings, after = change.findings, change.since
     if detector.finest and (findings[0].size if findings else 0.0) * after.span < BRIEFEST << detector.finest:
         return True
@@ -31,14 +34,16 @@ def is_routine(change: Explanation, detector: Detector, since: int) -> bool:
     # Over longer spans, these levels wander as far.
     if not change.group and all(abs(shift[one]) < detector.reach(one, change.alarm.scale) for one in moved):
         return True
-    if after.span > BRIEF or not after.width:
+    if after.span > LONGEST_STAY or detector.finest or not after.width:
         return False
     hops = _Hops(detector.sample())
-    # Partners mislead only in a state that is new.
-    is_relative = max(moved, default=0) >= layout.bounds[RESIDUALS]
-    if is_relative and hops.has_seen(after, but=[finding.feature for finding in findings]):
-        return False
-    return hops.explain(shift[layout.numbers[LEVEL]], since, start)
+    # Partners mislead in a state that they were not fitted to.
+    for finding in findings:
+        if finding.series >= layout.bounds[RESIDUALS] and hops.confirm(
+            after, finding.feature, shift[finding.series]
+        ):
+            return False
+    return hops.explain(shift[layout.numbers[LEVEL]], reported, start)
 
 
 class _Hops:
@@ -55,30 +60,33 @@ class _Hops:
         steps = sample.steps(numbers)[:, at]
         self._sample, self._gains, self._step_gains = sample, _inverse_usual(lasting), _inverse_usual(steps)
         jumps = np.abs(lasting) * self._gains[:, None]
-        jumped = (jumps > LASTING) & (np.abs(steps) * self._step_gains[:, None] > ABRUPT)
-        jumped &= np.abs(lasting - steps) < np.abs(steps) / 2  # a glitch comes straight back
-        is_hop = jumped.sum(axis=0) >= (1 if sample.width < 4 else max(2, sample.width / 4))
+        quorum, least = (1, LASTING_ALONE) if sample.width < 4 else (max(2, sample.width / 4), LASTING)
+        jumped = (jumps > least) & (np.abs(steps) * self._step_gains[:, None] > ABRUPT)
+        is_hop = (jumped & (np.abs(lasting - steps) < np.abs(steps) / 2)).sum(axis=0) >= quorum
+        # A burst that is too short to be a change is no hop either.
+        is_hop &= np.convolve(is_hop, np.ones(2 * FEWEST_RECORDS - 1), "same") == 1
         self._ages = sample.ages[at][is_hop]
         self._lengths = np.linalg.norm(jumps[:, is_hop], axis=0)
 
-    def has_seen(self, after: Sample, but: list[int]) -> bool:
-        """Whether most of these records have an earlier one like them, in all features `but` some."""
-        gains = self._step_gains[:, None].copy()
-        gains[but] = 0.0
-        sides = self._sample.between(0, int(after.ages[0])).numbers, after.numbers[:, -2 * BLOCK :]
-        earlier, later = (filled(side - means(after.numbers)[:, None]) * gains for side in sides)
-        squares = (
-            (earlier * earlier).sum(axis=0)[:, None] - 2 * earlier.T @ later + (later * later).sum(axis=0)
-        )
-        return bool(np.median(squares.min(axis=0)) <= ABRUPT**2 * np.count_nonzero(gains))
+    def confirm(self, after: Sample, number: int, shift: float) -> bool:
+        """Whether earlier records match these in all other features, and show that this one has shifted."""
+        gains, centre = self._step_gains[:, None].copy(), means(after.numbers)[:, None]
+        gains[number] = 0.0
+        earlier, later = self._sample.between(0, int(after.ages[0])).numbers, after.numbers[:, -4 * BLOCK :]
+        old, new = filled(earlier - centre) * gains, filled(later - centre) * gains
+        squares = (old * old).sum(axis=0)[:, None] - 2 * old.T @ new + (new * new).sum(axis=0)
+        matched = means(later[[number]] - earlier[number, squares.argmin(axis=0)])[0]
+        is_known = np.median(squares.min(axis=0)) <= ALIKE**2 * np.count_nonzero(gains)
+        return bool(is_known and matched / shift > 1 / 3)
 
-    def explain(self, shift: Floats, since: int, start: int) -> bool:
+    def explain(self, shift: Floats, reported: list[int], start: int) -> bool:
         """Whether hops are routine, and one went nearly as far as the levels did at `start`.
 
-        They are if one has passed without an event `since` the last, or if that state was brief.
+        They are if one has passed without an event, or if the last state was brief.
         """
         ages, lengths = self._ages[self._ages < start - RUN], self._lengths[self._ages < start - RUN]
-        is_routine = ((ages > since + RUN) | (ages > start - BRIEF)).any()
+        has_passed = (np.abs(ages[:, None] - np.array(reported)) > BLOCK).all(axis=1)
+        is_routine = (has_passed | (ages > start - BRIEF)).any()
         return bool(is_routine and (FURTHER * lengths > np.linalg.norm(filled(shift) * self._gains)).any())
 
 
