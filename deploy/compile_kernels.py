@@ -1,16 +1,10 @@
-"""Run every clusterer once on an eventful stream, so that numba's cache holds all that a run needs."""
+"""Fill numba's cache with all that a worker or a run of the clusterers needs."""
 
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+import pyarrow as pa
 
-import numpy as np
+from idestream_consumers.precompile import precompile
+from idestream_core.settings import Settings
+from idestream_producers.readers.plain_lines import parse_plain
 
-from idestream_consumers.precompile import eventful_records
-
-with tempfile.TemporaryDirectory() as folder:
-    source = Path(folder, "stream.csv")
-    np.savetxt(source, eventful_records(), delimiter=",", header="a,b", comments="")
-    command = [sys.executable, "-m", "idestream", "run", source, "--model", "ide,birch,som,consensus"]
-    subprocess.run([*command, "--out", Path(folder, "assignments.csv")], check=True)
+precompile(Settings(("ide", "birch", "som", "consensus")))
+parse_plain(b"1,2\n", 1, {"a": pa.float64(), "b": pa.float64()}, ",.")

@@ -1,7 +1,9 @@
-"""Have every kernel ready before a worker takes a partition. Run as a module, it compiles them."""
+"""Fills numba's cache ahead of need. Run as a module, it compiles the named models, in that order."""
 
 import subprocess
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
@@ -31,28 +33,55 @@ def eventful_records() -> Floats:
     return rng.normal(centres)
 
 
-def _play(settings: Settings) -> None:
+def _run_models(settings: Settings) -> None:
     a, b = eventful_records().T.copy()
     pipeline = Pipeline(settings)
     result = pipeline.process(Batch.of(pa.table({"a": from_numpy(a), "b": from_numpy(b)})))
     Monitor("precompile").observe(pipeline, result)
+
+
+def _run_scanners() -> None:
     offsets = np.arange(FEWEST)
     scan_json([b'{"a": "b"}'] * FEWEST, offsets)
     scan_avro({"type": "record", "fields": [{"name": "a", "type": "long"}]}, {}, 0, [b"\0"] * FEWEST, offsets)
 
 
+def _command(models: Sequence[str]) -> list[str]:
+    return [sys.executable, "-P", "-m", __name__, *models]
+
+
 def precompile(settings: Settings) -> None:
-    """Another process does any compiling, since that memory is never given back."""
+    """Load every kernel that a worker needs. Compiling never frees its memory, so a child does it."""
     if model_class(settings.models[0]).kind != "numbers":
         return
     plain = Settings(settings.models, settings.parameters)
+
+    def run() -> None:
+        _run_models(plain)
+        _run_scanners()
+
     try:
         with loading_only():
-            _play(plain)
+            run()
     except NotCompiled:
-        subprocess.run([sys.executable, "-P", "-m", __name__, *settings.models], check=False)
-        _play(plain)
+        subprocess.run(_command(settings.models), check=False)
+        run()
+
+
+@contextmanager
+def compiling_beside(models: Sequence[str]) -> Iterator[None]:
+    """While this process compiles the first model, another compiles the rest, from the last one backwards.
+
+    Neither waits for the other: each finds in the cache what the other has finished.
+    """
+    with subprocess.Popen(_command(models[:0:-1]), stderr=subprocess.DEVNULL) as other:
+        try:
+            yield
+        finally:
+            other.kill()
 
 
 if __name__ == "__main__":
-    _play(Settings(tuple(sys.argv[1:])))
+    for name in sys.argv[1:]:
+        _run_models(Settings((name,)))
+    _run_scanners()
