@@ -90,6 +90,7 @@ def test_a_mistake_in_the_file_is_named(configured, config, message):
     assert message in err
 
 
+@pytest.mark.slow
 def test_a_run_imports_neither_pandas_nor_the_compiler(cli, tmp_path):
     write_csv(tmp_path / "in.csv", generate("steady", 200, dims=2))
     steps = [("in.csv", "a.parquet"), ("a.parquet", "b.jsonl"), ("b.jsonl", "c.csv")]

@@ -24,6 +24,7 @@ def test_the_demo_plays_kdd99_on_three_models_and_leaves_a_report(cli, tmp_path)
     assert "kdd99" in (tmp_path / "idestream-demo.html").read_text()
 
 
+@pytest.mark.slow
 def test_with_no_data_and_no_network_it_says_so_and_plays_a_drifting_stream(cli, monkeypatch):
     monkeypatch.delenv("IDESTREAM_DATA", raising=False)
     code, _, err = cli("demo", "--seconds", 1, "--port", 0)

@@ -12,6 +12,8 @@ import pytest
 
 from tests.streams import generate, write_csv
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 KERNEL = """
 import numpy as np
 from parts import part
@@ -18,6 +20,7 @@ PART = "from idestream_core.jit.kernels import helper\n@helper\ndef part():\n   
 SCRIPT = "import sys, whole; print(whole.whole(3), 'numba.np.linalg' in sys.modules)"
 
 
+@pytest.mark.slow
 def test_code_is_compiled_once_with_a_notice_and_again_when_a_helper_changes(tmp_path):
     def start():
         environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}

@@ -70,6 +70,7 @@ def test_a_checkpoint_holds_only_the_devices_that_changed_and_restores_them_all(
         Pipeline(settings).restore(changed)
 
 
+@pytest.mark.slow
 def test_among_500_devices_the_one_that_shifts_is_named_and_few_others():
     devices, rounds, shift_at, faulty = 500, 800, 500, 137
     random = np.random.default_rng(5)

@@ -52,7 +52,7 @@ SETTINGS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 15))])
 def test_results_and_state_depend_neither_on_batches_nor_on_form_nor_on_restarts(seed):
     settings, records = Settings(**SETTINGS[seed % len(SETTINGS)]), untidy(seed)
     expected = feed(Pipeline(settings), records)
@@ -198,6 +198,7 @@ def test_an_empty_batch_changes_nothing():
     assert save(pipeline) == before
 
 
+@pytest.mark.slow
 def test_the_numeric_path_does_not_import_pandas():
     script = """
 import sys

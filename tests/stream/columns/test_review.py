@@ -99,6 +99,7 @@ def test_a_column_that_a_partition_lacks_stops_no_worker(settings):
         pipeline.settle()
 
 
+@pytest.mark.slow
 def test_ever_new_fields_fill_no_memory():
     sizes = []
     for count in (2000, 4000):
