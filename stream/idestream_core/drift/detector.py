@@ -95,7 +95,9 @@ class Detector:
         self.layout = layout(setup.numbers, setup.categories)
         self.finest = 0  # the finest scale at which a level may raise an alarm
         self.memory = loop.Memory(
-            np.array([(0, 0, OPENING, -1, 0, setup.numbers, self.layout.bounds)], loop.CLOCK),
+            np.array(
+                [(0, 0, OPENING, -1, 0, setup.false_alarms, setup.numbers, self.layout.bounds)], loop.CLOCK
+            ),
             np.zeros((OPENING // BLOCK, BLOCK, len(setup.features) + 2)),
             np.zeros(OPENING // BLOCK, np.int64),
             np.zeros((0, GROUPS), windows.SCALE),
@@ -153,7 +155,8 @@ class Detector:
         scales, rate, series = self.memory.scales, self._setup.false_alarms, self.layout.size
         muted, limits = max(2 * surplus, 0), scales["z"]
         limits[:] = windows.deviates(rate, series, muted, len(scales))[:, None]
-        scales["margin"], scales["alone"], self.finest = windows.MARGIN, 0.0, 0
+        margin = max(windows.deviates(rate, series, 0, 1)[0] / windows.NORMAL_PEAK, 1.0)
+        scales["margin"], scales["alone"], self.finest = margin, 0.0, 0
         if surplus > 0:
             seasoned = int(np.count_nonzero(scales["tests"][:, LEVELS] >= SEASONED))
             self.finest = max(min(surplus, SLOWEST_LEVELS, seasoned - 1), 0)
@@ -253,5 +256,8 @@ class Detector:
         saved = {name: arrays.pop(name) for name in Baseline._fields if name in arrays}
         baseline = baselines.blank(saved["places"].shape[1])._replace(**saved)
         self.memory = self.memory._replace(baseline=baseline, **arrays)
-        self.memory.latest[:] = 0.0
+        self.memory.latest[:], clock = 0.0, self.memory.clock
+        if clock["false_alarms"] != self._setup.false_alarms:  # the limits are set at a review
+            clock["false_alarms"] = self._setup.false_alarms
+            clock["review"] = max((self.age // BLOCK + 1) * BLOCK, OPENING)
         self.finest = int(np.isinf(self.memory.scales["z"][:, LEVELS]).sum())

@@ -11,12 +11,13 @@ from idestream_core.arrays import Floats
 from idestream_core.data.state import State
 from idestream_core.drift.explanation import SHOWN, Explanation
 from idestream_core.drift.figures import Figures, compare
-from idestream_core.drift.groups import Group
+from idestream_core.drift.groups import Group, squares_to_nearest
 from idestream_core.drift.robust import REACH, centred, filled, moments
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import GAP, LEVELS, RESIDUALS, STEP, Layout
 
 EARLIER = 32  # records kept from before a drift
+MOST = 0.85  # of the records; the rest may be of clusters that those few do not show
 NEAR = 0.1  # standard deviations, within which a record is never strange
 STRANGE = 2.0  # times as far from those as they are from each other, at which records are of another kind
 BACK = 1 / 3  # of the way that a drift went, which may be left when the stream counts as back
@@ -55,14 +56,12 @@ class Episode(NamedTuple):
 
     def resembles(self, sample: Sample) -> bool:
         """Whether most records lie near those from before. Other clusters may have the same means."""
-        n, points = self.earlier.shape[1], np.hstack([self.earlier, sample.numbers[:, -EARLIER:]])
+        n, points = self.earlier.shape[1], np.hstack([self.earlier, sample.numbers[:, -2 * EARLIER :]])
         points = filled(centred(points, 2 * REACH))
         points /= np.maximum(moments(points[:, :n])[1, :, None], NEAR * moments(points)[1, :, None] + 1e-200)
-        lengths = (points * points).sum(axis=0)
-        squares = lengths[:n, None] + lengths - 2 * points[:, :n].T @ points
-        np.fill_diagonal(squares, np.inf)
-        nearest = squares.min(axis=0)
-        return bool(np.median(nearest[n:]) <= STRANGE**2 * np.median(nearest[:n]) + NEAR**2)
+        nearest = squares_to_nearest(points, np.arange(n))
+        own, theirs = (np.sort(part)[int(MOST * len(part))] for part in (nearest[:n], nearest[n:]))
+        return bool(theirs <= STRANGE**2 * own + NEAR**2)
 
     def has_come_back(self, now: Figures, errors: Floats, layout: Layout) -> bool:
         """Whether its lead has clearly gone most of the way back."""
@@ -70,8 +69,8 @@ class Episode(NamedTuple):
         old, new, present = self.old.values[lead], self.new.values[lead], now.values[lead]
         if not (abs(present - old) < abs(present - new) > BEYOND_USUAL * errors[lead]):
             return False
-        sizes, scores = compare(self.new, now, layout)
-        return bool(abs(scores[lead]) > CLEAR and sizes[lead] > self.size / 2)
+        (_, scores), (left, _) = compare(self.new, now, layout), compare(self.old, now, layout)
+        return bool(abs(scores[lead]) > CLEAR and left[lead] < self.size / 2)
 
     def is_reversed_by(self, change: Explanation) -> bool:
         """Whether a change takes both its own lead and this one's back to where they were before."""

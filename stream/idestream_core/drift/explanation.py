@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ class Explanation:
         self, setup: Setup, detector: Detector, alarm: Alarm, sides: tuple[Sample, Sample], watched: list[int]
     ) -> None:
         self.setup, self.alarm, self.layout, self.baseline = setup, alarm, detector.layout, detector.baseline
-        self._detector, self.since = detector, sides[1]
+        self._detector, self._watched, self.since = detector, watched, sides[1]
         if detector.finest:
             sides = sides[0].evenly(), sides[1].evenly()
         self.before, self.after = without_absurd(*sides)
@@ -77,7 +78,9 @@ class Explanation:
         series = alarm.series - self.layout.bounds[CLUSTERS]
         if not self.findings and series >= 0 and self.setup.numbers:
             dispersion = self._detector.dispersion(alarm.scale)
-            self.group = moved_group(self.before, self.after, series, alarm.sign, dispersion)
+            self.group = moved_group(
+                self.before, self.after, series, alarm.differences[alarm.series], dispersion
+            )
             self.findings = self._find_in(self.group) if self.group else []
         return bool(self.findings or self.group)
 
@@ -97,10 +100,14 @@ class Explanation:
         alarm, levels, values = self.alarm, self.layout.numbers[LEVEL], self.layout.values
         shown = self.scores * np.sign(alarm.scores)
         moved: Flags = alarm.excess > NAMING
+        # A level that has become noisier strays further than its history says.
+        steps = self.layout.numbers[STEP]
+        growth = np.exp(self.sizes[steps] * (moved[steps] & (self.scores[steps] > 0)) / math.sqrt(2))
+        moved[levels] &= (alarm.excess[levels] > NAMING * growth) | (self.sizes[levels] > 2)
         if self._detector.finest:  # the history is then full of changes
             moved[levels] |= self.sizes[levels] > 1
         if values.size:
-            share = self.old.values[values] + FEWEST_RECORDS / self.old.records
+            share = self.old.values[values] + FEWEST_RECORDS / self.before.size
             is_steady = self._detector.errors(alarm.scale)[values] ** 2 * alarm.window < 3 * share * abs(
                 1 - share
             )
@@ -117,7 +124,8 @@ class Explanation:
         spreads = sorted(np.flatnonzero(moved[relative[OF_STEPS]]).tolist(), key=self._against_spread)
         for of, j in [*((OF_STEPS, j) for j in spreads), *((OF_LEVELS, j) for j in self._suspects)]:
             partners, series = partners_of(self.baseline, j, of)[0].tolist(), relative[of, j]
-            if any(other in found or other in disturbed for other in [j, *partners]):
+            misleading = found if series in self._watched else [*found, *disturbed]
+            if any(other in misleading for other in [j, *partners]):
                 continue
             if of == OF_STEPS:
                 found[j] = self._link(j, partners)

@@ -21,12 +21,13 @@ LONE, GLITCHES = 3, 1 / 200  # records, and a share of them; more absurd reading
 FEW = 16  # records, which may agree by chance, so that their own spread says little
 FINEST = 0.01  # of a change: the least spread that it is measured in, since a constant has none
 LOG_SPREAD_NOISE = 0.75  # the variance that one step between independent normal values adds to that log
+_OF_READINGS = [STEP, STUCK, LEVEL, RESIDUAL, RESIDUAL_STEP]
 
 
 class Figures(NamedTuple):
     values: Floats  # by series: a mean, a spread or a share. NaN for clusters, and if no record has it.
     deviations: Floats  # by series: of a level or a residual, the standard deviation
-    records: int
+    records: Floats  # by series: those that its figure rests on
 
 
 def without_absurd(*sides: Sample) -> list[Sample]:
@@ -61,7 +62,9 @@ def figures(side: Sample, baseline: Baseline, layout: Layout, residuals: Collect
     if layout.values.size:
         for values, codes in zip(layout.values, side.codes, strict=True):
             out[values] = np.bincount(codes, minlength=VALUES) / side.size
-    return Figures(out, deviations, side.size)
+    records = np.full(len(out), float(side.size))
+    records[series[_OF_READINGS]] *= 1 - out[series[GAP]]
+    return Figures(out, deviations, records)
 
 
 def _spreads(side: Sample, values: Floats) -> tuple[Floats, Floats]:
@@ -82,9 +85,8 @@ def compare(before: Figures, after: Figures, layout: Layout) -> tuple[Floats, Fl
 
 @hot_kernel
 def _compare(before: Figures, after: Figures, kinds: Ints, sizes: Floats, scores: Floats) -> None:
-    m, n = before.records, after.records
     for s in range(len(kinds)):
-        old, new = before.values[s], after.values[s]
+        old, new, m, n = before.values[s], after.values[s], before.records[s], after.records[s]
         if not abs(new - old) > 0:
             continue
         if kinds[s] == LEVEL or kinds[s] == RESIDUAL:

@@ -1,6 +1,6 @@
 """Whether the records of a cluster have truly become more or less common, or only its id has.
 
-The cluster is replaced by the region that is nearest to its centre, which means the same on both sides.
+The cluster is replaced by the region around its records, which means the same on both sides.
 """
 
 from __future__ import annotations
@@ -12,9 +12,10 @@ import numpy as np
 
 from idestream_core.arrays import Floats, Ints
 from idestream_core.drift.figures import share_size
-from idestream_core.drift.robust import REACH, centred, filled, moments
+from idestream_core.drift.robust import POLLED, REACH, centred, filled, moments
 from idestream_core.drift.sample import Sample
 
+COVERED = 0.75  # of a cluster's records, that its region takes in
 SIGNIFICANT = 3.0  # standard errors by which the region's share must move
 
 
@@ -29,27 +30,40 @@ class Group(NamedTuple):
     rows: Ints  # of its records, on the side where it is common
 
 
-def moved_group(before: Sample, after: Sample, series: int, sign: float, dispersion: float) -> Group | None:
-    """`series` counts from the first of the clusters'. `dispersion` is how many records count as one."""
-    rich, poor = (after, before) if sign > 0 else (before, after)
-    both = rich._replace(columns=np.hstack([rich.columns, poor.columns]))
-    (ids, members), n = np.unique(both.clusters, return_inverse=True), rich.size
-    membership = members == np.arange(len(ids))[:, None]
-    gains = (membership[:, :n] & (rich.cluster_series == series)).mean(axis=1) - membership[:, n:].mean(
-        axis=1
-    )
-    chosen = int(gains.argmax())
-    if gains[chosen] <= 0:
+def moved_group(before: Sample, after: Sample, series: int, change: float, dispersion: float) -> Group | None:
+    """`series` counts from the first of the clusters', and `change` is that in its share of all the records.
+
+    `dispersion` is how many records count as one.
+    """
+    rich, poor = (after, before) if change > 0 else (before, after)
+    ids, counts = np.unique(rich.clusters[rich.cluster_series == series], return_counts=True)
+    gains = counts / rich.size - (poor.clusters == ids[:, None]).mean(axis=1)
+    if not len(ids) or gains.max() <= 0 or counts[gains.argmax()] < 2:
         return None
-    membership[chosen, n:] = False
-    points = filled(centred(both.numbers, 2 * REACH))
+    cluster, n = int(ids[gains.argmax()]), rich.size
+    members = np.flatnonzero(rich.clusters == cluster)
+    points = filled(centred(np.hstack([rich.numbers, poor.numbers]), 2 * REACH))
     points /= np.maximum(moments(points)[1, :, None], 1e-200)
-    centres = membership @ points.T / membership.sum(axis=1, keepdims=True)
-    inside = ((centres * centres).sum(axis=1, keepdims=True) - 2 * centres @ points).argmin(axis=0) == chosen
+    polled = members[:: -(-len(members) // POLLED)]
+    nearest = squares_to_nearest(points, polled)
+    inside = nearest <= np.sort(nearest[members])[int(COVERED * len(members))] + 1e-9
     common, rare = float(inside[:n].mean()), float(inside[n:].mean())
     size, error = share_size(rare, common), math.sqrt(dispersion * (1 / n + 1 / poor.size))
-    if common - rare < gains[chosen] / 2 or size < error:
+    if common - rare < gains.max() / 2 or size < error:
         return None
-    centre, deviation = moments(both.numbers[:, membership[chosen]])[:2]
-    offsets, rows = centres[chosen] - points[:, n:].mean(axis=1), both.rows[membership[chosen]]
-    return Group(int(ids[chosen]), sign, size, size > SIGNIFICANT * error, centre, deviation, offsets, rows)
+    # Few of a small cluster's records may be held, but the windows have counted them all.
+    counted = share_size(rare, min(rare + min(abs(change), 3 * (common - rare)), 1.0))
+    score = max(size / error, counted / math.sqrt(dispersion * (1 / rich.span + 1 / poor.size)))
+    centre, deviation = moments(rich.numbers[:, members])[:2]
+    offsets = points[:, members].mean(axis=1) - points[:, n:].mean(axis=1)
+    sign = math.copysign(1.0, change)
+    return Group(cluster, sign, size, score > SIGNIFICANT, centre, deviation, offsets, rich.rows[members])
+
+
+def squares_to_nearest(points: Floats, chosen: Ints) -> Floats:
+    """Each of the columns' squared distance to the nearest of the `chosen` columns, other than itself."""
+    lengths = (points * points).sum(axis=0)
+    squares = lengths[chosen, None] - 2 * points[:, chosen].T @ points
+    squares[np.arange(len(chosen)), chosen] = np.inf
+    nearest: Floats = squares.min(axis=0) + lengths
+    return nearest

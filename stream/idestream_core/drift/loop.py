@@ -25,6 +25,7 @@ CLOCK = np.dtype(
         ("review", "i8"),  # the number of records at which the loop returns, alarm or not
         ("alarm", "i8"),  # the scale that raised one, or -1
         ("has_residuals", "i8"),  # whether they are measured and tested
+        ("false_alarms", "f8"),  # that the limits were set for
         ("numbers", "i8"),
         ("bounds", "i8", GROUPS + 1),
     ]

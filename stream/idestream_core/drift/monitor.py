@@ -142,7 +142,7 @@ class Monitor:
         for episode in self._open:  # a noisier feature's level strays further than its history says
             alarm.excess[layout.numbers[LEVEL]] /= episode.widened
         change = self._explain_at(split.age, alarm, present)
-        if change and change.findings and (lead := change.findings[0].series) != alarm.series:
+        if change and not change.group and (lead := change.findings[0].series) != alarm.series:
             # The surest series need not have changed most, or at the same time as the one that did.
             again = Trace.of(recent, lead, detector.baseline, layout).split(np.sign(change.scores[lead]))
             if again and abs(again.age - split.age) > max(BLOCK, change.since.span / 8):
@@ -210,7 +210,7 @@ class Monitor:
             if not (is_back and old.is_undone(now, moved + self._leads(index), errors, layout)):
                 continue
             # A stream that wanders need not pass by the same records again.
-            if not sample.width or detector.dispersion(scale) > WANDERING or old.resembles(sample):
+            if not sample.width or detector.dispersion(0) > WANDERING or old.resembles(sample):
                 return index
         return None
 

@@ -7,6 +7,7 @@ import numpy as np
 from idestream_core.arrays import Floats
 from idestream_core.drift.detector import Detector
 from idestream_core.drift.explanation import Explanation
+from idestream_core.drift.figures import without_absurd
 from idestream_core.drift.robust import clipped, filled, means
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK, LEVEL, RESIDUALS
@@ -34,9 +35,9 @@ def is_routine(change: Explanation, detector: Detector, reported: list[int]) -> 
     # Over longer spans, these levels wander as far.
     if not change.group and all(abs(shift[one]) < detector.reach(one, change.alarm.scale) for one in moved):
         return True
-    if after.span > LONGEST_STAY or detector.finest or not after.width:
+    if after.span > LONGEST_STAY or 2 * BLOCK << detector.finest >= BRIEF or not after.width:
         return False
-    hops = _Hops(detector.sample())
+    hops = _Hops(*without_absurd(detector.sample()))
     # Partners mislead in a state that they were not fitted to.
     for finding in findings:
         if finding.series >= layout.bounds[RESIDUALS] and hops.confirm(
@@ -82,11 +83,11 @@ class _Hops:
     def explain(self, shift: Floats, reported: list[int], start: int) -> bool:
         """Whether hops are routine, and one went nearly as far as the levels did at `start`.
 
-        They are if one has passed without an event, or if the last state was brief.
+        They are if one has passed without an event, or if the last state or three were brief.
         """
         ages, lengths = self._ages[self._ages < start - RUN], self._lengths[self._ages < start - RUN]
         has_passed = (np.abs(ages[:, None] - np.array(reported)) > BLOCK).all(axis=1)
-        is_routine = (has_passed | (ages > start - BRIEF)).any()
+        is_routine = (has_passed | (ages > start - BRIEF)).any() or (ages > start - LONGEST_STAY).sum() > 2
         return bool(is_routine and (FURTHER * lengths > np.linalg.norm(filled(shift) * self._gains)).any())
 
 

@@ -20,7 +20,7 @@ from idestream_core.jit.simd import WIDTH, Pack, any_set, larger, load, store, w
 
 REFERENCE = 5  # blocks over which the reference fades; it is as steady as a plain mean of nine
 STEADY = 1 / 2 + 1 / (2 * REFERENCE - 1)  # the variance of a difference, in that of independent blocks
-MARGIN = 1.7  # times the largest earlier difference; for a normal series that is about Student's limit
+NORMAL_PEAK = 3.3  # standard errors: about the largest difference that a normal series has in its history
 FEWEST_RECORDS = 8  # that it takes to make a change, however far off they are
 FEWEST_TESTS = 10  # in the history of a scale that may raise an alarm
 BORROWED = 64  # tests that the next finer scale is worth, where it predicts this one's variance
