@@ -11,7 +11,7 @@ from idestream_core.arrays import Floats
 from idestream_core.data.state import State
 from idestream_core.drift.explanation import SHOWN, Explanation
 from idestream_core.drift.figures import Figures, compare
-from idestream_core.drift.groups import Group, squares_to_nearest
+from idestream_core.drift.groups import squares_to_nearest
 from idestream_core.drift.robust import REACH, centred, filled, moments
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import GAP, LEVELS, RESIDUALS, STEP, Layout
@@ -54,8 +54,10 @@ class Episode(NamedTuple):
         matters[[self.named[0], *watched]] = matters[layout.bounds[LEVELS] : layout.bounds[RESIDUALS]] = True
         return not (matters & differs & (left > min(BACK * self.size, 1.0))).any()
 
-    def resembles(self, sample: Sample) -> bool:
+    def resembles(self, sample: Sample, layout: Layout) -> bool:
         """Whether most records lie near those from before. Other clusters may have the same means."""
+        if not sample.width or self.old.wander(layout):  # then it need not pass by the same records again
+            return True
         n, points = self.earlier.shape[1], np.hstack([self.earlier, sample.numbers[:, -2 * EARLIER :]])
         points = filled(centred(points, 2 * REACH))
         points /= np.maximum(moments(points[:, :n])[1, :, None], NEAR * moments(points)[1, :, None] + 1e-200)
@@ -79,11 +81,13 @@ class Episode(NamedTuple):
         is_nearer = abs(after[own] - old[own]) < abs(after[own] - self.new.values[own])
         return bool(is_nearer and abs(after[lead] - old[lead]) < BACK * abs(before[lead] - old[lead]))
 
-    def is_undone_by(self, group: Group) -> bool:
+    def is_undone_by(self, change: Explanation) -> bool:
         """Whether the share of the same cluster has gone back."""
-        if self.group is None or self.group[0] == group.sign:
+        group = change.group
+        if group is None or self.group is None or self.group[0] == group.sign:
             return False
-        return not (np.abs(self.group[1:] - group.centre) > 2 * group.deviation).any()
+        is_same = not (np.abs(self.group[1:] - group.centre) > 2 * group.deviation).any()
+        return is_same and self.resembles(change.after, change.layout)
 
     @classmethod
     def of(cls, change: Explanation, row: int, age: int) -> Episode:

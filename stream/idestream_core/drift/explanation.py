@@ -77,7 +77,7 @@ class Explanation:
         self.findings, alarm = self._find(self._moved(), disturbed), self.alarm
         series = alarm.series - self.layout.bounds[CLUSTERS]
         if not self.findings and series >= 0 and self.setup.numbers:
-            dispersion = self._detector.dispersion(alarm.scale)
+            dispersion = self._detector.dispersion(alarm.scale) if self.old.wander(self.layout) else 1.0
             self.group = moved_group(
                 self.before, self.after, series, alarm.differences[alarm.series], dispersion
             )

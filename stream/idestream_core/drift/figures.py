@@ -18,6 +18,7 @@ from idestream_core.jit.kernels import helper, hot_kernel
 
 ABSURD = 20.0  # usual deviations from the median, beyond which a reading may be a glitch or a placeholder
 LONE, GLITCHES = 3, 1 / 200  # records, and a share of them; more absurd readings are part of the stream
+RANGING = 1.3  # a standard deviation over a spread, which is 1 for independent records
 FEW = 16  # records, which may agree by chance, so that their own spread says little
 FINEST = 0.01  # of a change: the least spread that it is measured in, since a constant has none
 LOG_SPREAD_NOISE = 0.75  # the variance that one step between independent normal values adds to that log
@@ -28,6 +29,12 @@ class Figures(NamedTuple):
     values: Floats  # by series: a mean, a spread or a share. NaN for clusters, and if no record has it.
     deviations: Floats  # by series: of a level or a residual, the standard deviation
     records: Floats  # by series: those that its figure rests on
+
+    def wander(self, layout: Layout) -> bool:
+        """Whether some level ranges further than its steps would take independent records."""
+        return bool(
+            (self.deviations[layout.numbers[LEVEL]] > RANGING * self.values[layout.numbers[STEP]]).any()
+        )
 
 
 def without_absurd(*sides: Sample) -> list[Sample]:

@@ -14,7 +14,6 @@ from idestream_core.drift.detector import FULL, LEAST_HISTORY, Alarm, Capacity, 
 from idestream_core.drift.episodes import Episode
 from idestream_core.drift.explanation import Explanation
 from idestream_core.drift.figures import Figures, figures, without_absurd
-from idestream_core.drift.partners import WANDERING
 from idestream_core.drift.routine import is_routine
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK, CLUSTERS, LEVEL, ROW
@@ -31,6 +30,7 @@ TALLY_MEMORY = 2**20  # records over which the count of drifts fades
 FEW, USUAL_FROM = 2.0, 128
 DATED_WINDOWS = 6  # within which a change is looked for: the last, and those that weigh in the reference
 BEFORE_WINDOWS, FEWEST_BEFORE = 8, 512  # from which the figures before a change are taken, and in records
+SMALL_SHARE = 0.04  # too few such records are held to be sure, so a longer window may ask again
 LINE_FITS = 0.9  # of what a step explains; a line explains 0.87 of a step, and 1.15 of a ramp
 
 
@@ -162,11 +162,11 @@ class Monitor:
     def _dismiss(self, alarm: Alarm) -> None:
         """The records show no change. Ids that keep changing all the same become routine."""
         detector = self._detector
-        if alarm.series >= detector.layout.bounds[CLUSTERS] and self._relabels < 4 * math.log2(detector.age):
+        if alarm.series < detector.layout.bounds[CLUSTERS] or self._relabels > 4 * math.log2(detector.age):
+            detector.accept(alarm)
+        elif abs(alarm.differences[alarm.series]) > SMALL_SHARE:
             self._relabels += 1
             detector.forget_clusters()
-        else:
-            detector.accept(alarm)
 
     def _is_news(self, change: Explanation) -> bool:
         return not is_routine(change, self._detector, self._starts)
@@ -194,7 +194,7 @@ class Monitor:
     def _ended_by(self, change: Explanation) -> int | None:
         """The earliest open drift that this change undoes."""
         if change.group:
-            return next((k for k, old in enumerate(self._open) if old.is_undone_by(change.group)), None)
+            return next((k for k, old in enumerate(self._open) if old.is_undone_by(change)), None)
         return self._ended(change.after, change.new, change.alarm.scale, change) if self._open else None
 
     def _ended(
@@ -207,10 +207,11 @@ class Monitor:
             is_back = old.named and (
                 old.has_come_back(now, errors, layout) or (change and old.is_reversed_by(change))
             )
-            if not (is_back and old.is_undone(now, moved + self._leads(index), errors, layout)):
-                continue
-            # A stream that wanders need not pass by the same records again.
-            if not sample.width or detector.dispersion(0) > WANDERING or old.resembles(sample):
+            if (
+                is_back
+                and old.is_undone(now, moved + self._leads(index), errors, layout)
+                and old.resembles(sample, layout)
+            ):
                 return index
         return None
 

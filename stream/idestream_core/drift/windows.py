@@ -79,6 +79,13 @@ def _flushed(values: Pack) -> Pack:
     return where(abs(values) > TINY, values, 0.0)
 
 
+@inlined
+def _write_verdict(out: Singles, s: int, difference: Pack, excess: Pack, score: Pack) -> None:
+    store(out, (DIFFERENCE, s), difference)
+    store(out, (EXCESS, s), excess)
+    store(out, (SCORE, s), score)
+
+
 @helper
 def _set_limits(scale: Any, k: int) -> None:
     z = min(scale.z, 10.0)
@@ -113,6 +120,11 @@ def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Single
     highest, margin = zeros(), scale.margin * scale.margin
     for s in range(start, stop, WIDTH):
         mean, last, before = load(out, (MEAN, s)), load(tables, (k, LAST, s)), load(tables, (k, BEFORE, s))
+        next_peak = load(tables, (k, NEXT_PEAK, s))
+        if not any_set(abs(mean) + abs(last) + abs(before) + next_peak):  # such as the gaps of most streams
+            if is_first:
+                _write_verdict(out, s, zeros(), zeros(), zeros())
+            continue
         window = 0.5 * (mean + last)
         difference = _flushed(discount * (window - before))
         square = difference * difference
@@ -129,13 +141,11 @@ def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Single
         excess = square / larger(student, larger(margin * peak, least * least))
         highest = larger(excess, highest)
         if is_first:
-            store(out, (DIFFERENCE, s), difference)
-            store(out, (EXCESS, s), excess)
-            store(out, (SCORE, s), square * precision)
+            _write_verdict(out, s, difference, excess, square * precision)
 
         next_variance = load(tables, (k, NEXT_VARIANCE, s))
         next_variance += rate * (square - next_variance)
-        next_peak = larger(kept * load(tables, (k, NEXT_PEAK, s)), square)
+        next_peak = larger(kept * next_peak, square)
         store(tables, (k, NEXT_VARIANCE, s), next_variance)
         store(tables, (k, NEXT_PEAK, s), next_peak)
         store(tables, (k, VARIANCE, s), where(excess < calm, next_variance, seen))
