@@ -88,7 +88,7 @@ const sheets = (() => {
   }
 
   function choose(changes) {
-    view = { ...view, ...changes };
+    view = { feature: stream?.features?.first, ...view, ...changes }; // else a new change could bring another feature
     draw();
   }
 
