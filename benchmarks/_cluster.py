@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -59,8 +59,10 @@ def cluster() -> Iterator[Cluster]:
                 admin.delete_topics([topic for topic in admin.list_topics() if topic.startswith(prefix)])
 
 
-def start(module: str, *arguments: object) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-m", module, *map(str, arguments)]
+def start(
+    module: str, *arguments: object, python: Sequence[str] = (sys.executable,)
+) -> subprocess.Popen[bytes]:
+    command = [*python, "-m", module, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 

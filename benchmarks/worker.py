@@ -6,10 +6,13 @@ Rates leave out the start of a process: what it takes on a short topic is subtra
 from __future__ import annotations
 
 import math
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -31,6 +34,9 @@ SHORT = 1_000  # records in a partition of the short topic
 SLOW_SIZE = 60_000  # records for the programs that take tens of microseconds for each
 PHASE = 50_000  # records between two changes of the generated stream
 QUIX, LOOP = "Quix Streams, KMeans", "Bare copy loop"
+# Quix Streams pins an older confluent-kafka than ours, so it gets an environment of its own.
+_UV = str(Path(sys.executable).with_name("uv"))
+QUIX_PYTHON = [_UV, "run", "--no-project", "--isolated", "--with", "quixstreams>=3,river", "python"]
 HEADROOM = 0.5  # the share of a core that a worker should need, so that it can catch up
 
 
@@ -84,12 +90,14 @@ def worker(kafka: Cluster, topic: str, _size: int, options: Sequence[str] = ()) 
 
 def peer(kafka: Cluster, name: str, topic: str, size: int) -> Usage:
     address = kafka.connection.bootstrap_servers
-    return finish(start("benchmarks._worker_peers", name, address, topic, kafka.name(), size))
+    python = QUIX_PYTHON if name == "quix" else [sys.executable]
+    return finish(start("benchmarks._worker_peers", name, address, topic, kafka.name(), size, python=python))
 
 
 def paces_beside_peers(
     kafka: Cluster, source: Callable[[int], Iterator[Batch]], frames: int
 ) -> dict[str, float]:
+    subprocess.run([*QUIX_PYTHON, "-c", "import quixstreams, river.cluster"], check=True)  # installs them
     few, many = (Load(kafka, source, size, "json") for size in (SLOW_SIZE, SIZES["json"]))
     with schema_registry() as registry:
         with_registry = ["--schema-registry", registry.url, "--schema-registry-login", LOGIN]

@@ -37,7 +37,14 @@ def as_text(records):
 def messages(values, headers=(), key=None):
     count = len(values)
     headers = [list(headers) for _ in values]
-    return Messages(count, list(range(count)), [key] * count, list(values), headers, [0] * count)
+    return Messages(
+        count,
+        list(range(count)),
+        [key] * count,
+        list(values),
+        headers,
+        [SimpleNamespace(timestamp=0)] * count,
+    )
 
 
 def feed(pipeline, records, cuts=(), form=as_json, learn=True):

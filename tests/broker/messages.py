@@ -77,7 +77,7 @@ def read_chunks(connection, topic, partition):
                     found.keys,
                     found.values,
                     headers,
-                    found.timestamps,
+                    map(found.timestamp, range(len(found))),
                 )
             )
 

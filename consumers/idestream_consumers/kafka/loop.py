@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-MOST_MESSAGES = 20_000  # in one turn; by then a commit's cost has vanished
+MOST_MESSAGES = 100_000  # in one turn; under --by, each of thousands of devices costs a call a turn
 FIRST_MESSAGES = 256  # until it is known how long a message takes
 TURN_SECONDS = 1  # of learning, so that a slow model still commits and polls in time
 TURN_BYTES = 8 << 20  # of decoded records; learning from them takes several times as much memory

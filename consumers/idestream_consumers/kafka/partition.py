@@ -62,7 +62,7 @@ class Work:
         """When the message that held a row was written, in seconds since 1970."""
         index = max(0, bisect_right(self.first_rows, row) - 1)
         offset = int(self.offsets[index][max(0, row - self.first_rows[index])])
-        timestamp = self.messages.timestamps[bisect_left(self.messages.offsets, offset)]
+        timestamp = self.messages.timestamp(bisect_left(self.messages.offsets, offset))
         return timestamp / 1000 if timestamp >= 0 else time.time()
 
 

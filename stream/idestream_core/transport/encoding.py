@@ -14,7 +14,7 @@ import pyarrow as pa
 from idestream_core.data.cells import as_text
 from idestream_core.data.columnar import Column, from_numpy, to_numpy, whole
 from idestream_core.transport.frames import write_frames
-from idestream_core.transport.wire import Format, Outgoing
+from idestream_core.transport.wire import Format, Message, Outgoing
 
 if TYPE_CHECKING:
     from idestream_core.pipeline.result import Result
@@ -30,8 +30,7 @@ def encode_records(table: pa.Table, format: Format, keys: Column | None = None) 
     if keys is not None and not pa.types.is_binary(keys.type):
         keys = as_text(keys).cast(pa.binary())
     if format != "arrow":
-        each_key = repeat(None) if keys is None or keys.null_count == len(keys) else keys.to_pylist()
-        return list(map(tuple.__new__, repeat(Outgoing), zip(each_key, _json_values(table), repeat([]))))
+        return list(map(tuple.__new__, repeat(Outgoing), _json_messages(table, keys)))
     if keys is None:
         return [Outgoing(None, frame, _ARROW_HEADERS) for frame in write_frames(table, packed=True)]
     coded = whole(keys).dictionary_encode(null_encoding="encode")
@@ -45,7 +44,7 @@ def encode_records(table: pa.Table, format: Format, keys: Column | None = None) 
     ]
 
 
-def encode_outputs(decoded: Decoded, result: Result, stamp: Mapping[str, int]) -> list[Outgoing]:
+def encode_outputs(decoded: Decoded, result: Result, stamp: Mapping[str, int]) -> list[Message]:
     """Outputs with their input's key, the `stamp` and `offset`: a frame for a frame, else JSON messages."""
     batch, outputs = decoded.batch, result.outputs
     assert batch.positions is not None
@@ -58,10 +57,10 @@ def encode_outputs(decoded: Decoded, result: Result, stamp: Mapping[str, int]) -
         outputs = outputs.append_column(name, from_numpy(np.full(len(source), value, np.int32)))
     outputs = outputs.append_column("offset", from_numpy(offsets))
     if decoded.format != "arrow":
-        return encode_records(outputs, "json", batch.keys.take(from_numpy(source)))
+        return list(_json_messages(outputs, batch.keys.take(from_numpy(source))))
     starts = np.flatnonzero(np.diff(offsets, prepend=-1)).tolist()
     return [
-        Outgoing(batch.keys[int(source[start])].as_py(), frame, _ARROW_HEADERS)
+        (batch.keys[int(source[start])].as_py(), frame, _ARROW_HEADERS)
         for start, stop in zip(starts, [*starts[1:], len(source)], strict=True)
         for frame in write_frames(outputs.slice(start, stop - start), stop - start)
     ]
@@ -76,16 +75,19 @@ def _record_maker(names: tuple[str, ...]) -> Callable[..., object]:
         return lambda *values: dict(zip(names, values, strict=True))
 
 
-def _json_values(table: pa.Table) -> Iterator[bytes]:
+def _json_messages(table: pa.Table, keys: Column | None) -> Iterator[Message]:
     if not table.num_columns:
         return iter(())
     records = map(_record_maker(tuple(table.column_names)), *map(_cells, table.columns))
-    return map(msgspec.json.Encoder(enc_hook=str).encode, records)
+    each_key = repeat(None) if keys is None or keys.null_count == len(keys) else keys.to_pylist()
+    return zip(each_key, map(msgspec.json.Encoder(enc_hook=str).encode, records), repeat([]))
 
 
 def _cells(column: Column) -> Iterable[object]:
     """Numbers become Python objects one at a time, which keeps them in the processor's cache."""
     if column.null_count == 0 and column.type in _VIEWED_TYPES:
         return to_numpy(column).data
+    if column.null_count == len(column):
+        return repeat(None, len(column))
     values: list[object] = (as_text(column) if pa.types.is_temporal(column.type) else column).to_pylist()
     return values

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 Format = Literal["json", "arrow", "avro", "protobuf", "json-schema"]
@@ -30,7 +31,8 @@ class Messages:
     keys: list[bytes | None] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
     headers: list[Headers | None] = field(default_factory=list)
-    timestamps: list[int] = field(default_factory=list)  # milliseconds since 1970; -1 for none
+    originals: list[Any] = field(default_factory=list)  # the client's own objects, for what is seldom asked
+    timestamp_of: Callable[[Any], int] = attrgetter("timestamp")
 
     @classmethod
     def of(cls, records: Sequence[Any], end: int) -> Messages:
@@ -41,7 +43,7 @@ class Messages:
             [record.key for record in records],
             [record.value for record in records],
             [record.headers for record in records],
-            [record.timestamp for record in records],
+            list(records),
         )
 
     def __len__(self) -> int:
@@ -52,11 +54,15 @@ class Messages:
         """Bytes of the keys and values."""
         return _bytes(self.keys) + _bytes(self.values)
 
+    def timestamp(self, index: int) -> int:
+        """In milliseconds since 1970, or -1 for none."""
+        return self.timestamp_of(self.originals[index])
+
     def slice(self, start: int, stop: int) -> Messages:
         if (start, stop) == (0, len(self)):
             return self
         end = self.offsets[stop] if stop < len(self) else self.end
-        return Messages(end, *(column[start:stop] for column in self._columns))
+        return self._part(start, stop, end)
 
     def before(self, offset: int) -> Messages:
         """
@@ -65,17 +71,20 @@ class Messages:
         """
         if offset >= self.end:
             return self
-        stop = bisect_left(self.offsets, offset)
-        return Messages(offset, *(column[:stop] for column in self._columns))
+        return self._part(0, bisect_left(self.offsets, offset), offset)
 
     def extend(self, later: Messages) -> None:
         self.end = later.end
         for column, more in zip(self._columns, later._columns, strict=True):
             column += more
 
+    def _part(self, start: int, stop: int, end: int) -> Messages:
+        offsets, keys, values, headers, originals = (column[start:stop] for column in self._columns)
+        return Messages(end, offsets, keys, values, headers, originals, self.timestamp_of)
+
     @property
     def _columns(self) -> tuple[list[Any], ...]:
-        return self.offsets, self.keys, self.values, self.headers, self.timestamps
+        return self.offsets, self.keys, self.values, self.headers, self.originals
 
 
 def _bytes(cells: Iterable[bytes | None]) -> int:

@@ -10,7 +10,7 @@ from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
 from idestream_core.transport.decoding import Decoder, UnsupportedFormat
 from idestream_core.transport.encoding import ARROW_TYPE, encode_outputs, encode_records
-from idestream_core.transport.wire import Messages
+from idestream_core.transport.wire import Messages, Outgoing
 from tests.feeding import blobs, messages, run
 
 ARROW = [("content-type", ARROW_TYPE)]
@@ -38,7 +38,7 @@ def through(sent, **settings):
     pipeline, written, rejects = Pipeline(Settings(**settings)), [], []
     for decoded in Decoder().decode(sent):
         result = pipeline.process(decoded.batch)
-        written += encode_outputs(decoded, result, {"partition": 3})
+        written += map(Outgoing._make, encode_outputs(decoded, result, {"partition": 3}))
         rejects += [(reject.row, reject.position, reject.fault.reason) for reject in result.rejects]
     return written, rejects
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import compress, count, groupby, pairwise
 from typing import Any
 
 import confluent_kafka as kafka
@@ -310,7 +310,7 @@ class Reader:
         with self._link.translated():  # `consume` waits for its full count
             polled = self._consumer.consume(most, 0) or self._consumer.consume(1, seconds)
         moved: dict[int, Messages] = {}
-        notices = [at for at, error in enumerate(map(kafka.Message.error, polled)) if error is not None]
+        notices = compress(count(), map(kafka.Message.error, polled))
         for before, at in pairwise([-1, *notices, len(polled)]):
             for partition, messages in groupby(polled[before + 1 : at], kafka.Message.partition):
                 self._add(moved, partition, _columns(list(messages)))
@@ -323,7 +323,7 @@ class Reader:
     def _heed(self, moved: dict[int, Messages], notice: Any) -> None:
         error = notice.error()
         if error.name() == "_PARTITION_EOF":
-            self._add(moved, notice.partition(), Messages(notice.offset()))
+            self._add(moved, notice.partition(), Messages(notice.offset(), timestamp_of=_timestamp))
         elif error.name() == "_BAD_COMPRESSION":
             self._failure = failures.Overpacked(self._topic, self._limit)
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # NO_GROUP needs no ACL
@@ -340,6 +340,10 @@ class Reader:
             self._consumer.close()
 
 
+def _timestamp(message: Any) -> int:
+    return int(message.timestamp()[1])
+
+
 def _columns(polled: list[Any]) -> Messages:
     of: Any = kafka.Message
     return Messages(
@@ -348,7 +352,8 @@ def _columns(polled: list[Any]) -> Messages:
         list(map(of.key, polled)),
         list(map(of.value, polled)),
         list(map(of.headers, polled)),
-        [timestamp for _, timestamp in map(of.timestamp, polled)],
+        polled,
+        _timestamp,
     )
 
 
