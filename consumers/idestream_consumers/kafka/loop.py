@@ -69,7 +69,8 @@ class Worker:
                     except (Setback, RegistryUnavailable) as setback:
                         self._back_off(setback)
             except Denied:
-                self._group.prepare()  # names the missing ACL
+                self._group.prepare()  # these name the missing ACL
+                self._group.members()
                 raise
             finally:
                 self._monitor.ready = False

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 from idestream_core.errors import UserError
 from idestream_core.transport.checkpoints import CheckpointLog, Note, Progress
 from idestream_core.transport.client import LARGEST_MESSAGE, RANGE_WAIT_MS, Connection, drop, patiently
-from idestream_core.transport.clients.failures import Denied, MissingAcl, Setback
+from idestream_core.transport.clients.failures import Denied, MissingAcl, OffsetsGone, Setback
 from idestream_core.transport.clients.interface import Admin, GroupMember, Offset, Place, Reader, Topic
 from idestream_core.transport.positions import Start, find_offsets
 from idestream_core.transport.reading import read_range
@@ -60,7 +60,7 @@ class Group:
         self.connection = connection
         self.layout = layout
         self.input = Topic(layout.topic, "", 0, 0)
-        self.checkpoints_id = ""
+        self._checkpoints_id = ""
         self.retention_seconds: float | None = None  # of the input
         self._largest = dict[str, int]()
         self._open_admin: Admin | None = None
@@ -92,17 +92,20 @@ class Group:
             )
         retention_ms = int(settings.get("retention.ms") or -1)
         self.retention_seconds = retention_ms / 1000 if retention_ms >= 0 else None
-        if not self.checkpoints_id:
+        if not self._checkpoints_id:
             self._refuse_strangers()
         for name in (layout.assignments, layout.events, layout.rejects):
             self._provide(name, _LOG, "Write")
-        self.checkpoints_id = self._provide(layout.checkpoints, COMPACTED, "Write", "Read").id
+        known = self._checkpoints_id
+        self._checkpoints_id = self._provide(layout.checkpoints, COMPACTED, "Write", "Read").id
+        if known not in ("", self._checkpoints_id):
+            raise OffsetsGone(f"the topic {layout.checkpoints} was replaced")
 
     def check_topics(self) -> None:
         """Call it between reading and committing: offsets mean nothing in another topic of the same name."""
         self._same_input()
         checkpoints = find_topic(self._admin, self.layout.checkpoints, "Read")
-        if checkpoints is None or checkpoints.id != self.checkpoints_id:
+        if checkpoints is None or checkpoints.id != self._checkpoints_id:
             raise Setback(f"the topic {self.layout.checkpoints} was deleted")
 
     def begin(self, start: Start) -> None:

@@ -50,7 +50,7 @@ def test_a_small_batch_that_unpacks_to_800_mb_is_refused_in_little_memory(site):
 
     assert "receive.message.max.bytes" in worker.log.splitlines()[-1]
     assert site.offsets() == {0: 251}
-    assert peak < 700_000  # kB
+    assert 0 < peak < 700_000  # kB
 
 
 def test_checkpoints_of_many_devices_stay_in_proportion_to_the_input(site, monkeypatch):

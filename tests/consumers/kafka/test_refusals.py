@@ -79,6 +79,19 @@ def test_a_deleted_checkpoint_topic_is_noticed(begun):
     assert_reset_starts_afresh(begun)
 
 
+def test_a_running_worker_writes_no_part_of_its_state_to_a_new_checkpoint_topic(site):
+    site.create(2)
+    site.feed(250)
+    worker = site.spawn()
+    wait_until(lambda: site.offsets() == {0: 250})
+
+    delete_topic(site, f"{site.group}.checkpoints")
+    site.feed(250, partition=1)
+
+    assert worker.wait(120) == 1
+    assert "that state is gone" in worker.log.splitlines()[-1]
+
+
 def test_a_checkpoint_made_for_other_devices_is_refused_by_name(begun):
     assert "--by was unset, not f0" in refusal(begun, "--by", "f0")
     assert_reset_starts_afresh(begun, "--features", "f0,f1")

@@ -93,6 +93,8 @@ def test_a_java_clients_kerberos_login_gets_librdkafkas_names(load):
     jaas = 'Krb5LoginModule required useKeyTab=true keyTab="/k.keytab" principal="ada@PLANT";'
     found = load(f"security.protocol=SASL_SSL\nsasl.mechanism=GSSAPI\nsasl.jaas.config={jaas}")
     assert (found["sasl.kerberos.keytab"], found["sasl.kerberos.principal"]) == ("/k.keytab", "ada@PLANT")
+    with pytest.raises(SettingError, match="lacks Kerberos"):  # the wheel is built without it
+        Connection("127.0.0.1:9", found, "confluent").clients.admin()
 
 
 def test_aws_iam_signs_for_the_region_of_the_brokers(load, monkeypatch, tmp_path):

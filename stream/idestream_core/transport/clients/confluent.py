@@ -82,6 +82,8 @@ class _Link:
         try:
             return client({**common, **settings, **self.chosen})
         except KafkaException as error:
+            if error.args[0].name() != "_INVALID_ARG":  # such as no first token
+                raise failures.Setback(f"cannot start a Kafka client: {error.args[0].str()}") from error
             raise _refused_settings(error.args[0].str()) from None
 
     def outsider(self, group: str) -> Any:
@@ -95,9 +97,13 @@ class _Link:
 
     @property
     def login_refused(self) -> bool:
-        """By a broker: a token endpoint that is away may come back."""
+        """By a broker. A token endpoint that is away, or a connection that broke meanwhile, may come back."""
         heard = self.complaint
-        return heard is not None and heard.name() == "_AUTHENTICATION" and "acquire" not in heard.str()
+        return (
+            heard is not None
+            and heard.name() == "_AUTHENTICATION"
+            and not re.search("acquire|Local: ", heard.str())
+        )
 
     @contextmanager
     def translated(self) -> Iterator[None]:
@@ -418,7 +424,7 @@ class Producer:
         self._producer = link.open(kafka.Producer, settings)
         if transactional_id:
             with link.translated():
-                self._producer.list_topics(timeout=interface.CONNECT_SECONDS)
+                self._producer.cluster_id(interface.CONNECT_SECONDS)  # else the next call idles first
                 self._producer.init_transactions(interface.REQUEST_SECONDS)
 
     def _delivered(self, error: KafkaError | None, message: Any) -> None:
