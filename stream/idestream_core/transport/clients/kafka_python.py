@@ -8,6 +8,7 @@ import ssl
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
 
 import kafka
@@ -33,6 +34,7 @@ from idestream_core.transport.wire import Message, Messages
 
 JOIN_SECONDS = 3  # the client discards a join that ends between two polls, so it is polled without a break
 LEAVE_MS = 2000
+POSITIONS_PER_POLL = 16
 CLOSE_SECONDS = 600  # with a short timeout the producer would raise, and leave its thread running
 
 _RENAMED = {"sasl.username": "sasl_plain_username", "sasl.password": "sasl_plain_password"}
@@ -328,16 +330,22 @@ class Reader:
                 if len(self._positions) > 1:  # only a compacted topic does this, and those are read singly
                     raise failures.Setback(f"cannot read {self._topic}: {error}") from error
                 polled = self._skip_empty_marker()
-            moved = {}
-            for where, before in self._positions.items():
-                records = polled.get(where, ())
-                end = max(
-                    self._consumer.position(where, 0) or before, records[-1].offset + 1 if records else 0
-                )
-                if end > before:
-                    self._positions[where] = end
-                    moved[where.partition] = Messages.of(records, end)
-            return moved
+            moved = {
+                where: Messages.of(found, found[-1].offset + 1) for where, found in polled.items() if found
+            }
+            moved = moved or self._moved_past_markers()
+        self._positions |= {where: messages.end for where, messages in moved.items()}
+        return {where.partition: messages for where, messages in moved.items()}
+
+    def _moved_past_markers(self) -> dict[Any, Messages]:
+        """Asking for one position costs a look at every partition, so those with lag take turns."""
+        behind = (at for at, known in self._positions.items() if self._consumer.highwater(at) != known)
+        moved = {}
+        for where in list(islice(behind, POSITIONS_PER_POLL)):
+            self._positions[where] = known = self._positions.pop(where)
+            if (position := self._consumer.position(where, 0) or known) > known:
+                moved[where] = Messages(position)
+        return moved
 
     def _skip_empty_marker(self) -> dict[Any, Any]:
         """Compaction leaves empty transaction markers, on which a read_committed poll raises.
