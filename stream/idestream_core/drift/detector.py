@@ -41,6 +41,7 @@ NAMING = 0.75  # of its limit, which a series must reach to be named once anothe
 PASSING = 4  # tests in which a step passes through a scale's window
 GAIN_WORTH_A_FIT = 0.7  # new partners must cut some residual's variance to this, as they cost its windows
 GAIN_WORTH_A_HISTORY = 0.2  # below this, the residuals' history would hide what they can now show
+HELD_BYTES = 2**20  # a stream of very wide records has fewer of them held
 MOST_PARTNERED = 512  # features; the fit takes time and memory in the square of their number
 
 
@@ -141,7 +142,9 @@ class Detector:
         self.memory.clock["review"] = min(review, 1 << now.bit_length())
 
     def _grow(self, age: int) -> None:
-        memory, blocks = self.memory, min(2 * age // BLOCK, self._capacity.blocks)
+        memory = self.memory
+        affordable = max(HELD_BYTES // memory.held[0].nbytes, 2 * OPENING // BLOCK)
+        blocks = min(2 * age // BLOCK, self._capacity.blocks, affordable)
         scales = min((age // BLOCK).bit_length() - 1, self._capacity.scales)
         if len(memory.held) < blocks or len(memory.tables) < scales:
             self.memory = memory._replace(

@@ -15,7 +15,7 @@ from idestream_core.drift.figures import compare, figures, without_absurd
 from idestream_core.drift.groups import Group, moved_group
 from idestream_core.drift.isolation import suspects
 from idestream_core.drift.measuring import OF_LEVELS, OF_STEPS
-from idestream_core.drift.robust import filled, means, moments
+from idestream_core.drift.robust import filled, moments
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import (
     CLUSTERS,
@@ -27,16 +27,17 @@ from idestream_core.drift.series import (
     STEP,
     STUCK,
 )
+from idestream_core.drift.vectors import EXAMPLES, vector_change
 from idestream_core.drift.windows import FEWEST_RECORDS
-from idestream_core.models.base import CODES, Setup, Vector
+from idestream_core.models.base import CODES, Setup
 from idestream_core.models.events import Aspect, Event, FeatureChange
 
 SHOWN = 2.5  # standard errors by which the held records must show a change that the windows have found
 EVIDENT = 5.0  # standard errors by which they must show one in a steady share, that the windows have not yet
+STEADY = 3.0  # times the variance of independent records, up to which a share counts as steady
 LINK = 0.3  # a smaller change in a correlation is told as one in the spread that the partners leave
 APART = 1.0  # standard deviations at which a cluster's centre sets it apart in a feature
 LEVEL_FIRST = 1.5  # a feature is told by its level, unless it changed this much more in another way
-EXAMPLES = 5
 ASPECTS: dict[int, Aspect] = {LEVEL: "level", STEP: "spread", STUCK: "stuck", GAP: "gaps"}
 
 
@@ -54,14 +55,12 @@ class Explanation:
         self, setup: Setup, detector: Detector, alarm: Alarm, sides: tuple[Sample, Sample], watched: list[int]
     ) -> None:
         self.setup, self.alarm, self.layout, self.baseline = setup, alarm, detector.layout, detector.baseline
-        self._detector, self._watched, self.since = detector, watched, sides[1]
-        if detector.finest:
+        self._detector, self._watched, self.all_after = detector, watched, sides[1]
+        if detector.finest:  # a long side has cycles, which its latest records would misrepresent
             sides = sides[0].evenly(), sides[1].evenly()
         self.before, self.after = without_absurd(*sides)
-        self._suspects, (levels, steps) = (
-            suspects(alarm, self.baseline, self.layout),
-            self.layout.numbers[PLAIN_KINDS:],
-        )
+        self._suspects = suspects(alarm, self.baseline, self.layout)
+        levels, steps = self.layout.numbers[PLAIN_KINDS:]
         asked = [*watched, *levels[self._suspects].tolist(), *steps[alarm.excess[steps] > NAMING].tolist()]
         self.old, self.new = (
             figures(side, self.baseline, self.layout, asked) for side in (self.before, self.after)
@@ -84,12 +83,15 @@ class Explanation:
             self.findings = self._find_in(self.group) if self.group else []
         return bool(self.findings or self.group)
 
+    @property
+    def size(self) -> float:
+        return max(self.findings[0].size if self.findings else 0.0, self.group.size if self.group else 0.0)
+
     def event(self, row: int, model: str) -> Event:
         old, new = (set(side.clusters.tolist()) - {-1} for side in (self.before, self.after))
         event = Event("drift", row, model, cause="levels", start_row=int(self.after.rows[0]))
         event.k_before, event.k_after, event.clusters = len(old), len(new), sorted(new - old)
-        event.features, size, event.examples = self._told(self.findings)
-        event.size = max(size, self.group.size if self.group else 0.0)
+        (event.features, event.examples), event.size = self._told(), self.size
         if self.group:
             event.cause, event.examples = "clusters", self.group.rows[:EXAMPLES].tolist()
             event.clusters = [self.group.cluster] if self.group.cluster >= 0 else []
@@ -108,10 +110,8 @@ class Explanation:
             moved[levels] |= self.sizes[levels] > 1
         if values.size:
             share = self.old.values[values] + FEWEST_RECORDS / self.before.size
-            is_steady = self._detector.errors(alarm.scale)[values] ** 2 * alarm.window < 3 * share * abs(
-                1 - share
-            )
-            moved[values] |= is_steady & (shown[values] > EVIDENT)
+            usual = self._detector.errors(alarm.scale)[values] ** 2 * alarm.window
+            moved[values] |= (usual < STEADY * share * abs(1 - share)) & (shown[values] > EVIDENT)
         return moved & (shown > SHOWN)
 
     def _find(self, moved: Flags, disturbed: Collection[int]) -> list[Finding]:
@@ -162,10 +162,8 @@ class Explanation:
 
     def _relative_level(self, j: int, partners: list[int]) -> Finding:
         """Where its plain means tell about the same, those; else what its partners would have made it."""
-        finding, plain = (
-            self._finding(j, self.layout.numbers[RESIDUAL, j], "level"),
-            self.plain(LEVEL, j).change,
-        )
+        finding = self._finding(j, self.layout.numbers[RESIDUAL, j], "level")
+        plain = self.plain(LEVEL, j).change
         shift = finding.change.after - finding.change.before
         if partners and not 2 / 3 < (plain.after - plain.before) / shift < 3 / 2:
             plain.before, plain.partner = plain.after - shift, self.setup.features[partners[0]]
@@ -186,39 +184,19 @@ class Explanation:
         finding.change.partner = self.setup.features[partners[0]]
         return finding
 
-    def _told(self, findings: list[Finding]) -> tuple[list[FeatureChange], float, list[int] | None]:
-        """The changes, with a vector's components as one; the largest size; and a vector's examples."""
-        sized, examples = [], None
-        for vector in self.setup.vectors:
-            inside = [finding for finding in findings if vector.start <= finding.feature < vector.stop]
-            if inside:
-                findings = [
-                    finding for finding in findings if not vector.start <= finding.feature < vector.stop
-                ]
-                change, rows = self._vector(vector, inside[0].change)
-                sized.append((inside[0].size, change))
+    def _told(self) -> tuple[list[FeatureChange], list[int] | None]:
+        """The changes, with a vector's components as one, and the first such vector's examples."""
+        changes, examples = {}, None
+        for feature, _, _, change in self.findings:
+            vector = next((one for one in self.setup.vectors if one.start <= feature < one.stop), None)
+            if vector is None:
+                changes[change.name] = change
+            elif vector.name not in changes and change.what in ("gaps", "stuck"):
+                changes[vector.name] = FeatureChange(vector.name, change.before, change.after, change.what)
+            elif vector.name not in changes:
+                changes[vector.name], rows = vector_change(vector, self.before, self.after)
                 examples = examples or rows
-        sized += [(finding.size, finding.change) for finding in findings]
-        sized.sort(key=lambda pair: -pair[0])
-        return [change for _, change in sized], sized[0][0] if sized else 0.0, examples
-
-    def _vector(self, vector: Vector, largest: FeatureChange) -> tuple[FeatureChange, list[int] | None]:
-        """Its records' mean distance from the earlier centre, and those that went furthest the new way."""
-        if largest.what in ("gaps", "stuck"):
-            return FeatureChange(vector.name, largest.before, largest.after, largest.what), None
-        part = slice(vector.start, vector.stop)
-        centre, moved = (
-            filled(side.values[self.layout.numbers[LEVEL, part]]) for side in (self.old, self.new)
-        )
-        old, new = (side.numbers[part] - centre[:, None] for side in (self.before, self.after))
-        # Each earlier record is measured from the centre of the others, as the later ones are.
-        unbiased = self.before.size / (self.before.size - 1)
-        before, after = (
-            float(filled(means(np.sqrt(means(side.T**2) * len(centre))[None]))[0]) for side in (old, new)
-        )
-        furthest = np.argsort(-((moved - centre) @ filled(new)), kind="stable")[:EXAMPLES]
-        rows: list[int] = np.sort(self.after.rows[furthest]).tolist()
-        return FeatureChange(vector.name, unbiased * before, after, "distance"), rows
+        return list(changes.values()), examples
 
 
 def _correlations(side: Sample, j: int, partners: list[int]) -> Floats:

@@ -25,8 +25,8 @@ FURTHER = 2.5  # times the longest earlier hop, beyond which a change is news af
 
 def is_routine(change: Explanation, detector: Detector, reported: list[int]) -> bool:
     """`reported` are the ages at which the latest changes began that had an event."""
-    findings, after = change.findings, change.since
-    if detector.finest and (findings[0].size if findings else 0.0) * after.span < BRIEFEST << detector.finest:
+    findings, after = change.findings, change.all_after
+    if detector.finest and change.size * after.span < BRIEFEST << detector.finest:
         return True
     if any(finding.change.what != "level" for finding in findings):
         return False
