@@ -38,6 +38,15 @@ class Blueprint:
     def build(self, setup: Setup) -> ModelSet:
         return ModelSet(self.classes, self.parameters, setup, self.settings.by is not None)
 
+    def keep_unchanged(self, models: ModelSet, earlier: ModelSet, made_by: Blueprint) -> None:
+        """A model that the new settings do not touch goes on exactly as it would have."""
+        known = {model.name: model for model in earlier.models}
+        for model in models.models:
+            old = known.get(model.name)
+            is_alike = made_by.settings.parameters.get(model.name) == self.settings.parameters[model.name]
+            if old and is_alike and old.setup._replace(false_alarms=model.setup.false_alarms) == model.setup:
+                model.set_state(old.get_state())
+
 
 def _check(settings: Settings, classes: list[type[Model]]) -> None:
     if not classes or len(set(classes)) < len(classes):

@@ -71,19 +71,19 @@ class Fleet:
             self._devices.promote(device := Device(_ONLY, row, holds_at=self._learn_first))
             self._trainer.equip(device, self._trainer.layouts.whole())
 
-    def follow(self, choice: Choice, rebuild: bool = False) -> None:
+    def follow(self, choice: Choice, made_by: Blueprint | None = None) -> None:
         """Go on with these columns. Models whose features differ are replaced, and their clusters last."""
         earlier, self._trainer.layouts = (
             self.choice,
             Layouts(choice, self.blueprint.setup, self._trainer.layouts.ids),
         )
-        if not rebuild and (earlier.measured, earlier.columns) == (choice.measured, choice.columns):
+        if not made_by and (earlier.measured, earlier.columns) == (choice.measured, choice.columns):
             return
         for device in self._devices.members.values():
             if device.layout:
                 own = self._trainer.layouts.of(device.layout.subset) if self._by_device else None
                 self._trainer.equip(
-                    device, own if own and own.choice.columns else self._trainer.layouts.whole(), rebuild
+                    device, own if own and own.choice.columns else self._trainer.layouts.whole(), made_by
                 )
                 device.review_at = min(device.review_at, device.learnt)
                 self._devices.changed.add(device.name)

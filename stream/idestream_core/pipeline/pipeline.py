@@ -344,7 +344,7 @@ class Pipeline:
         learn_anew = not changes.keys().isdisjoint(_LEARNT_ANEW)
         self._columns.restore(columns, learn_anew)
         if columns.choice:
-            self._fleet.follow(columns.choice, rebuild=not changes.keys() <= _SAME_MODELS)
+            self._fleet.follow(columns.choice, None if changes.keys() <= _SAME_MODELS else made_by)
         elif self._fleet.choice.columns:  # none of its features is left
             self._fleet.start(Choice(), self.rows)
         if learn_anew:

@@ -49,15 +49,20 @@ class Trainer:
         self._unasked.clear()
         return self._issued
 
-    def equip(self, device: Device, layout: Layout, rebuild: bool = False) -> None:
-        """Give it models for these columns. They take over the clusters of those that it has."""
+    def equip(self, device: Device, layout: Layout, made_by: Blueprint | None = None) -> None:
+        """Give it models for these columns. They take over the clusters of those that it has.
+
+        `made_by` says how those were made, if under other settings.
+        """
         self.collect([device])
         earlier, is_same = device.models, device.layout is not None and device.layout.setup == layout.setup
         device.layout = layout
-        if rebuild or not is_same:
+        if made_by or not is_same:
             device.models = self._blueprint.build(layout.setup)
             if earlier:
                 device.models.continue_from(earlier)
+            if earlier and made_by:
+                self._blueprint.keep_unchanged(device.models, earlier, made_by)
             device.models.skip_ids(self.floors)
 
     def retire(self, device: Device, row: int) -> None:

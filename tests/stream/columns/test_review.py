@@ -7,6 +7,7 @@ import pytest
 
 from idestream_core.columns.tables import choose_from
 from idestream_core.data.batch import Batch
+from idestream_core.data.state import loads
 from idestream_core.errors import SettingError
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
@@ -106,5 +107,5 @@ def test_ever_new_fields_fill_no_memory():
         records = [
             each | {f"extra{row}": 1} if row > 99 else each for row, each in enumerate(RECORDS[:count])
         ]
-        sizes.append(len(run(records, range(0, count, 50)).pipeline.checkpoint()["main"]))
+        sizes.append(len(loads(run(records, range(0, count, 50)).pipeline.checkpoint()["main"])["columns"]))
     assert sizes[1] < 1.1 * sizes[0]
