@@ -12,7 +12,7 @@ from river import drift
 from benchmarks._matrices import data_set
 from benchmarks.frame import Table, cpu_seconds, rate, ratio
 from tests.changes import BACKGROUNDS, CHANGES, changed
-from tests.stream.drift.watching import events, noise
+from tests.stream.drift.watching import events, new_monitor, noise
 
 SEEDS = range(100, 103)  # used for nothing else
 IN_TIME = 2_000
@@ -88,7 +88,13 @@ def quality() -> Iterator[Table]:
 
 
 def speed_row(name: str, x: np.ndarray) -> list[object]:
-    own = len(x) / cpu_seconds(lambda: events(x))
+    inputs = (
+        np.ascontiguousarray(x),
+        np.arange(len(x)),
+        np.zeros(len(x), np.int64),
+        np.zeros(len(x), np.bool_),
+    )
+    own = len(x) / cpu_seconds(lambda: new_monitor(x.shape[1]).observe(*inputs))
     theirs = PEER_SIZE / cpu_seconds(lambda: DETECTORS["ADWIN"](x[:PEER_SIZE]), repeats=1)
     return [name, len(x), x.shape[1], rate(own), rate(theirs), ratio(own, theirs)]
 

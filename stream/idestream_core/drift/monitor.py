@@ -144,6 +144,8 @@ class Monitor:
 
     def _explain_at(self, start: int, alarm: Alarm, present: Sample) -> Explanation | None:
         before = present.between(start - max(BEFORE_WINDOWS * alarm.window, FEWEST_BEFORE), start)
+        if before.size < BLOCK:  # it is the last change again
+            return None
         sides = before, present.between(start)
         change = Explanation(self._setup, self._detector, alarm, sides, self._open.leads())
         return change if change.find(self._open.disturbed) else None

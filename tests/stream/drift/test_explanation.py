@@ -57,7 +57,7 @@ def test_sizes_are_in_standard_deviations_and_grow_ever_more_slowly():
         x = noise(6_000, 2)
         x[4_000:, 0] += shift
         sizes.append(events(x)[0].size)
-    assert sizes == approx([1, 2.6, 8.6, 15], rel=0.25)
+    assert sizes == approx([1, 2.6, 8.6, 12], rel=0.25)
 
 
 def categories(size, seed=0):

@@ -164,3 +164,12 @@ def test_a_small_new_cluster_is_a_drift_with_examples():
 def test_new_ids_for_the_same_records_are_no_drift():
     x, ids = three_clusters(30_000)
     assert events(x, ids + 3 * (np.arange(30_000) // 1_700)) == []
+
+
+def test_ids_that_follow_a_step_late_do_not_tell_it_again():
+    x, rows = noise(6_000, 1), np.arange(6_000)
+    x[4_000:] += 20
+    for lag in range(0, 80, 5):
+        assert outline(events(x, np.select([rows < 4_000, rows < 4_000 + lag], [0, -1], 1))) == [
+            ("drift", 4_000)
+        ]
