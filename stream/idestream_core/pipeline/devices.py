@@ -36,9 +36,24 @@ class Device:
     sample: bytearray = field(default_factory=bytearray)
     sampled: int = 0
     layout: Layout | None = None
-    models: ModelSet | None = None
+    _models: ModelSet | None = None
+    _unpack: Callable[[], ModelSet] | None = None
     has_timer: bool = False
     is_saved: bool = False
+
+    @property
+    def models(self) -> ModelSet | None:
+        if self._unpack:
+            self.models = self._unpack()
+        return self._models
+
+    @models.setter
+    def models(self, models: ModelSet | None) -> None:
+        self._models, self._unpack = models, None
+
+    def put_away(self, unpack: Callable[[], ModelSet]) -> None:
+        """Drop the models until they are next needed, so that they and their checkpoint are not both held."""
+        self._models, self._unpack = None, unpack
 
     @property
     def deadline(self) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate, chain
 
 import numpy as np
@@ -226,10 +227,14 @@ class Fleet:
         parts: dict[str, bytes | None] = {}
         for name in sorted(changed if changed_only else changed.union(devices.members, devices.newcomers)):
             device = devices.members.get(name) or devices.newcomers.get(name)
-            parts[_PART + name] = dumps(_device_state(device)) if device else None
-            if device:
-                device.is_saved = True
+            parts[_PART + name] = self._saved(device) if device else None
         return state, parts
+
+    def _saved(self, device: Device) -> bytes:
+        data, device.is_saved = dumps(_device_state(device)), True
+        if device.layout:
+            device.put_away(partial(_unpacked, self.blueprint, device.layout.setup, data))
+        return data
 
     def restore(
         self, state: State, parts: Mapping[str, bytes | None], choice: Choice, made_by: Blueprint
@@ -262,6 +267,12 @@ class Fleet:
             device.models = made_by.build(device.layout.setup)
             device.models.set_state(state)
         return device
+
+
+def _unpacked(blueprint: Blueprint, setup: Setup, data: bytes) -> ModelSet:
+    models = blueprint.build(setup)
+    models.set_state(loads(data))
+    return models
 
 
 def _joined(pending: Mapping[Device, list[int]]) -> Ints:
