@@ -14,11 +14,11 @@ from idestream_core.drift.figures import Figures, compare
 from idestream_core.drift.groups import squares_to_nearest
 from idestream_core.drift.robust import REACH, centred, filled, moments
 from idestream_core.drift.sample import Sample
-from idestream_core.drift.series import GAP, LEVELS, RESIDUALS, STEP, Layout
+from idestream_core.drift.series import GAP, LEVEL, LEVELS, RESIDUALS, STEP, Layout
 
 EARLIER = 32  # records kept from before a drift
 MOST = 0.85  # of the records; the rest may be of clusters that those few do not show
-NEAR = 0.1  # standard deviations, within which a record is never strange
+NEAR = 0.1  # of a standard deviation, or of the way that the drift went: no record so near is strange
 STRANGE = 2.0  # times as far from those as they are from each other, at which records are of another kind
 BACK = 1 / 3  # of the way that a drift went, which may be left when the stream counts as back
 # Standard errors at which two figures differ: those of independent records, and those of the history.
@@ -60,10 +60,12 @@ class Episode(NamedTuple):
             return True
         n, points = self.earlier.shape[1], np.hstack([self.earlier, sample.numbers[:, -2 * EARLIER :]])
         points = filled(centred(points, 2 * REACH))
-        points /= np.maximum(moments(points[:, :n])[1, :, None], NEAR * moments(points)[1, :, None] + 1e-200)
+        units = np.maximum(moments(points[:, :n])[1], NEAR * moments(points)[1] + 1e-200)
+        points /= units[:, None]
+        went = filled(self.new.values - self.old.values)[layout.numbers[LEVEL]] / np.maximum(units, 1e-100)
         nearest = squares_to_nearest(points, np.arange(n))
         own, theirs = (np.sort(part)[int(MOST * len(part))] for part in (nearest[:n], nearest[n:]))
-        return bool(theirs <= STRANGE**2 * own + NEAR**2)
+        return bool(theirs <= STRANGE**2 * own + NEAR**2 * max(float(went @ went), 1.0))
 
     def has_come_back(self, now: Figures, errors: Floats, layout: Layout) -> bool:
         """Whether its lead has clearly gone most of the way back."""

@@ -143,7 +143,10 @@ class Monitor:
         return change
 
     def _explain_at(self, start: int, alarm: Alarm, present: Sample) -> Explanation | None:
-        before = present.between(start - max(BEFORE_WINDOWS * alarm.window, FEWEST_BEFORE), start)
+        first = start - max(BEFORE_WINDOWS * alarm.window, FEWEST_BEFORE)
+        # In a stream that changes all the time, the last state may have been a mere burst.
+        is_brief = self._detector.finest and start - self._since < 4 * BLOCK << self._detector.finest
+        before = (self._detector.sample(first) if is_brief else present).between(first, start)
         if before.size < BLOCK:  # it is the last change again
             return None
         sides = before, present.between(start)
