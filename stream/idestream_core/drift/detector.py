@@ -41,6 +41,7 @@ NAMING = 0.75  # of its limit, which a series must reach to be named once anothe
 PASSING = 4  # tests in which a step passes through a scale's window
 GAIN_WORTH_A_FIT = 0.7  # new partners must cut some residual's variance to this, as they cost its windows
 GAIN_WORTH_A_HISTORY = 0.2  # below this, the residuals' history would hide what they can now show
+HIGHEST = 1e24  # of the squares in a verdict, which are infinite when a constant moves
 HELD_BYTES = 2**20  # a stream of very wide records has fewer of them held
 MOST_PARTNERED = 512  # features; the fit takes time and memory in the square of their number
 
@@ -125,6 +126,7 @@ class Detector:
         if scale < 0:
             return None
         difference, excess, score = self.memory.latest[windows.DIFFERENCE : windows.SCORE + 1].astype(float)
+        excess, score = np.minimum(excess, HIGHEST), np.minimum(score, HIGHEST)
         return Alarm(
             int(excess.argmax()), scale, np.sign(difference) * np.sqrt(score), np.sqrt(excess), difference
         )

@@ -76,6 +76,13 @@ class Episode(NamedTuple):
         (_, scores), (left, _) = compare(self.new, now, layout), compare(self.old, now, layout)
         return bool(abs(scores[lead]) > CLEAR and left[lead] < self.size / 2)
 
+    def holds(self, now: Figures, earlier: Figures) -> bool:
+        """Whether its lead is still nearer to where it went than to an `earlier` figure elsewhere."""
+        if not self.named:
+            return False
+        old, new, present, other = (side.values[self.named[0]] for side in (self.old, self.new, now, earlier))
+        return bool(abs(present - new) < abs(present - other) and abs(new - other) > abs(new - old) / 2)
+
     def is_reversed_by(self, change: Explanation) -> bool:
         """Whether a change takes both its own lead and this one's back to where they were before."""
         lead, own, old = change.findings[0].series, self.named[0], self.old.values

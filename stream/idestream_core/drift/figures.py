@@ -94,20 +94,18 @@ def compare(before: Figures, after: Figures, layout: Layout) -> tuple[Floats, Fl
 def _compare(before: Figures, after: Figures, kinds: Ints, sizes: Floats, scores: Floats) -> None:
     for s in range(len(kinds)):
         old, new, m, n = before.values[s], after.values[s], before.records[s], after.records[s]
-        if not abs(new - old) > 0:
+        if not (abs(new - old) > 0 and m * n > 0):
             continue
         if kinds[s] == LEVEL or kinds[s] == RESIDUAL:
             a, b = before.deviations[s], after.deviations[s]
             unit = max(max(a, b), FINEST * abs(new - old))
             sizes[s] = math.sqrt(8) * math.asinh(abs(new - old) / unit / math.sqrt(8))
             b = b if n > FEW else unit
-            scores[s] = (new - old) / max(math.sqrt(a * a / m + b * b / n), FINEST * unit)
+            scores[s] = (new - old) / max(math.sqrt(a * a / m + b * b / n), FINEST * unit + 1e-300)
         elif kinds[s] != STEP and kinds[s] != RESIDUAL_STEP:
             pooled = (old * m + new * n) / (m + n)
-            sizes[s], scores[s] = (
-                _share_size(old, new),
-                (new - old) / math.sqrt(pooled * (1 - pooled) * (1 / m + 1 / n)),
-            )
+            error = math.sqrt(pooled * (1 - pooled) * (1 / m + 1 / n))
+            sizes[s], scores[s] = _share_size(old, new), (new - old) / max(error, 1e-9)
         elif old > 0 and new > 0:  # or else it is stuck, on one side
             growth = math.log(min(max(new / old, FINEST), 1 / FINEST))
             sizes[s], scores[s] = (

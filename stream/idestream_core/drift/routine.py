@@ -7,7 +7,7 @@ import numpy as np
 from idestream_core.arrays import Floats
 from idestream_core.drift.detector import Detector
 from idestream_core.drift.explanation import Explanation
-from idestream_core.drift.figures import without_absurd
+from idestream_core.drift.figures import figures, without_absurd
 from idestream_core.drift.robust import clipped, filled, means
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK, LEVEL, RESIDUALS
@@ -28,6 +28,8 @@ def is_routine(change: Explanation, detector: Detector, reported: list[int]) -> 
     findings, after = change.findings, change.all_after
     if detector.finest and change.size * after.span < BRIEFEST << detector.finest:
         return True
+    if detector.finest and findings and _is_towards_the_norm(change, detector):
+        return True
     if any(finding.change.what != "level" for finding in findings):
         return False
     shift, layout, start = change.new.values - change.old.values, detector.layout, int(after.ages[0])
@@ -45,6 +47,13 @@ def is_routine(change: Explanation, detector: Detector, reported: list[int]) -> 
         ):
             return False
     return hops.explain(shift[layout.numbers[LEVEL]], reported, start)
+
+
+def _is_towards_the_norm(change: Explanation, detector: Detector) -> bool:
+    """Where changes must last to be reported, one may be the end of a state that never was."""
+    lead, past = change.findings[0].series, detector.sample().between(0, int(change.after.ages[0]))
+    norm = figures(past.evenly(), detector.baseline, detector.layout, [lead]).values[lead]
+    return bool(abs(change.new.values[lead] - norm) < abs(change.old.values[lead] - norm))
 
 
 class _Hops:
