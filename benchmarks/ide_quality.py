@@ -15,8 +15,7 @@ from idestream_core.evaluation.labelled import figures
 from idestream_core.jit.kernels import inlined
 from idestream_core.models.base import Setup
 from idestream_core.models.clustering.base import Assignments
-from idestream_core.models.clustering.ide import IDEModel, IDEParameters, loop
-from idestream_core.models.clustering.ide.entropy import MISFIT
+from idestream_core.models.clustering.ide.model import IDEModel, IDEParameters
 from idestream_producers.generated import NOISE, generate
 from idestream_producers.sources import open_source
 from tests.shapes import SHAPES, shaped

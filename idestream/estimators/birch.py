@@ -1,4 +1,4 @@
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Birch(StreamClusterer):
     half_life : float
         Records after which a record's weight has halved: at least 500, or 0 for no fading.
     trim : bool
-        Whether leaves that are far from every cluster belong to none.
+        Whether records that are far from every cluster are kept from shaping one.
 
     Examples
     --------
@@ -58,7 +58,7 @@ class Birch(StreamClusterer):
     """
 
     __module__ = "idestream"  # the name under which it is pickled
-    model_type = BirchModel
+    model_type: ClassVar[type[BirchModel]] = BirchModel
     max_leaves: int
     n_clusters: int | None
     half_life: float

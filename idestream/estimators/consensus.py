@@ -30,7 +30,7 @@ class Consensus(Birch):
     half_life : float
         Records after which a record's weight has halved: at least 500, or 0 for no fading.
     trim : bool
-        Whether leaves that are far from every cluster belong to none.
+        Whether records that are far from every cluster are kept from shaping one.
     criterion : "silhouette", "calinski_harabasz" or "elbow"
         What picks the number of clusters, unless `n_clusters` fixes it.
     quantile : float

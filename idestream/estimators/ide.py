@@ -8,8 +8,8 @@ _DEFAULT = IDEParameters()
 class IDEStream(StreamClusterer):
     """IDE-Stream (Adepu, Gyani and Narsimha, 2019): finds the number of clusters, and reports drift.
 
-    Each record updates the faded summary of its nearest cluster. When the entropy of the memberships
-    rises, recent records are clustered again by differential evolution. A cluster keeps its id for life.
+    A cluster is one or more Gaussians with no valley of density between them. When the entropy of the
+    records' memberships rises, the recent ones are searched for new clusters. An id lasts for life.
 
     Parameters
     ----------
@@ -27,12 +27,14 @@ class IDEStream(StreamClusterer):
         How far the entropy must pile up above its usual level before a search. Less searches sooner.
     fade : float
         Records after which a record's weight has faded to 1/e: the paper's v.
-    window : int
-        Recent records that a search can see.
+    window : int, optional
+        Records that a search can see. By default 4,096, and up to 16,384 with few features.
     max_clusters : int
         The most clusters, live and dormant together.
     generations : int
         Rounds of differential evolution in each search.
+    n_clusters : int, optional
+        The number of clusters, if you know it or the data has no gaps. By default it is found.
 
     Examples
     --------
@@ -49,9 +51,10 @@ class IDEStream(StreamClusterer):
     model_type = IDEModel
     alarm: float
     fade: float
-    window: int
+    window: int | None
     max_clusters: int
     generations: int
+    n_clusters: int | None
 
     def __init__(
         self,
@@ -63,9 +66,10 @@ class IDEStream(StreamClusterer):
         ignore: Names = None,
         alarm: float = _DEFAULT.alarm,
         fade: float = _DEFAULT.fade,
-        window: int = _DEFAULT.window,
+        window: int | None = _DEFAULT.window,
         max_clusters: int = _DEFAULT.max_clusters,
         generations: int = _DEFAULT.generations,
+        n_clusters: int | None = _DEFAULT.n_clusters,
     ) -> None:
         super().__init__(
             seed=seed,
@@ -78,4 +82,5 @@ class IDEStream(StreamClusterer):
             window=window,
             max_clusters=max_clusters,
             generations=generations,
+            n_clusters=n_clusters,
         )

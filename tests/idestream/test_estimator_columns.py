@@ -89,7 +89,6 @@ def test_nested_fields_have_the_names_that_they_have_in_json(convert):
     assert by_table.features == by_dict.features == ("motor.heat", "r.load")
 
 
-@pytest.mark.xfail(reason="the clusterers do not hand their clusters on yet")
 def test_a_field_that_comes_late_is_taken_in_however_the_records_are_cut():
     dicts = LOG[["heat", "load"]].to_dict("records")
     dicts[400:] = [x | {"flow": flow} for x, flow in zip(dicts[400:], RANDOM.normal(size=SIZE), strict=False)]

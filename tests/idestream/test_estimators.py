@@ -125,8 +125,8 @@ def test_frames_with_gaps_text_and_times_give_the_ids_of_their_dicts(convert):
 def test_columns_of_different_types_keep_their_values(convert):
     columns = {
         "count": np.round(STREAM.x[:, 0] * 10).astype(np.int64) + 2**30,
-        "running": STREAM.x[:, 1] > 0,
         "level": STREAM.x[:, 2].astype(np.float32),
+        "running": STREAM.x[:, 1] > 0,
         "small": (STREAM.x[:, 3] * 4).astype(np.int8),
     }
     by_frame, by_array = IDEStream(), IDEStream()
@@ -278,7 +278,6 @@ def test_every_parameter_is_an_argument_and_is_documented(cls):
     assert ", ".join(documented).split(", ") == list(arguments)
 
 
-@pytest.mark.xfail(reason="the clusterers do not hand their clusters on yet")
 def test_a_parameter_that_is_set_takes_effect_and_the_clusters_keep_their_ids():
     model = IDEStream()
     model.learn_many(STREAM.x)

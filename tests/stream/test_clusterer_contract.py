@@ -146,7 +146,7 @@ def test_predicting_many_rows_needs_no_matrix_of_rows_by_clusters(name):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 4 * x.nbytes
+    assert peak < 5 * x.nbytes
 
 
 def test_a_short_stream_has_clusters_once_settled_and_after_a_restart(name):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from idestream_core.data.state import dumps, loads
 from idestream_core.errors import SettingError
@@ -25,9 +26,10 @@ def play(name, seed, stops=(), between=lambda model: model):
     inputs, model = inputs_for(name, seed), build(name, seed)
     outputs, events = {column: [] for column in model.outputs}, []
     for start, stop in pairwise(sorted({0, *stops, len(inputs.rows)})):
-        for column, values in model.step(part(inputs, start, stop)).items():
-            outputs[column] += values.tolist()
-        events += model.pop_events()
+        answers = model.step(part(inputs, start, stop))
+        for column, values in outputs.items():
+            values += answers[column].tolist()
+        events += [replace(event, snapshot=None) for event in model.pop_events()]
         model = between(model)
     return outputs, events, dumps(model.get_state())
 
@@ -101,7 +103,7 @@ def test_each_output_is_made_before_the_record_is_learnt(name):
     expected = unbroken(name, 1)[0]
     for row in range(min(len(inputs.rows), 2_000)):
         answer = model.step(part(inputs, row, row + 1), learn=False)
-        assert {column: values[0] for column, values in answer.items()} == {
+        assert {column: answer[column][0] for column in model.outputs} == {
             column: values[row] for column, values in expected.items()
         }
         model.step(part(inputs, row, row + 1))

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from idestream_core.models.base import Model
 
 MODELS = {
-    "ide": "idestream_core.models.clustering.ide:IDEModel",
+    "ide": "idestream_core.models.clustering.ide.model:IDEModel",
     "birch": "idestream_core.models.clustering.birch.model:BirchModel",
     "som": "idestream_core.models.clustering.som.model:SOMModel",
     "consensus": "idestream_core.models.clustering.consensus.model:ConsensusModel",

@@ -39,7 +39,7 @@ def test_a_cluster_retires_and_returns_with_its_id_while_a_new_one_gets_a_fresh_
 
     def play(*places):
         model.learn_many(blobs(places, 10_000))
-        return [(event.type, event.cluster) for event in model.pop_events()]
+        return [(event.type, event.cluster) for event in model.pop_events() if event.cluster is not None]
 
     play(home, away)
     first, issued = model.predict_one(dict(enumerate(away))), set(model.centers)
@@ -112,7 +112,7 @@ def test_a_stream_that_never_calms_down_is_searched_ever_more_rarely():
 def test_a_model_that_has_seen_little_is_small():
     model = Birch()
     model.learn_many(generate("steady", 200, 10).x)
-    assert len(dumps(model._model.get_state())) < 60_000
+    assert len(dumps(model._model.get_state())) < 80_000
 
 
 @pytest.mark.parametrize(

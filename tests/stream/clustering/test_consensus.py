@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score, davies_bouldin_score, silhouett
 
 from idestream import Consensus
 from idestream_core.evaluation.labelled import figures
-from idestream_core.models.clustering.birch.grouping import Leaves
+from idestream_core.models.clustering.consensus.cells import Cells
 from idestream_core.models.clustering.consensus.mean_shift import bandwidth, mean_shift
 from idestream_core.models.clustering.consensus.vote import vote
 from tests.needs import need_data
@@ -15,10 +15,9 @@ from tests.streams import generate
 CRITERIA = ["silhouette", "calinski_harabasz", "elbow"]
 
 
-def as_leaves(points, weights, variance=0.0):
-    points = np.array(points, np.float32).reshape(len(weights), -1)
-    moments = np.stack([points, np.full_like(points, variance)], axis=1)
-    return Leaves(np.array(weights, float), moments, np.full(len(points), -1))
+def as_cells(points, weights, variance=0.0):
+    means = np.array(points, float).reshape(len(weights), -1)
+    return Cells(np.array(weights, float), means, np.full(len(means), variance * means.shape[1], float))
 
 
 def final_clusters(x):
@@ -29,31 +28,31 @@ def final_clusters(x):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_mean_shift_on_weighted_leaves_is_scikit_learns_on_the_repeated_records(seed):
+def test_mean_shift_on_weighted_cells_is_scikit_learns_on_the_repeated_records(seed):
     points = generate("steady", 150, 2, seed).x
     weights = np.random.default_rng(seed).integers(1, 4, len(points))
-    leaves, records = as_leaves(points, weights), points.repeat(weights, axis=0)
-    width = bandwidth(leaves, 0.15)
+    cells, records = as_cells(points, weights), points.repeat(weights, axis=0)
+    width = bandwidth(cells, 0.15)
     assert width == pytest.approx(estimate_bandwidth(records, quantile=0.15), rel=0.15)
     theirs = MeanShift(bandwidth=width, bin_seeding=True).fit(records).predict(points)
-    assert adjusted_rand_score(theirs, mean_shift(leaves, 0.15)) == 1
+    assert adjusted_rand_score(theirs, mean_shift(cells, 0.15)) == 1
 
 
-def test_agreed_leaves_stay_together_and_a_disputed_one_joins_the_nearest_centre():
-    leaves = as_leaves([0, 9, 20, 21, 18], [100, 100, 100, 100, 20], variance=1)
+def test_agreed_cells_stay_together_and_a_disputed_one_joins_the_nearest_centre():
+    cells = as_cells([0, 9, 20, 21, 18], [100, 100, 100, 100, 20], variance=1)
     by_birch, by_mean_shift = np.array([0, 0, 1, 1, 0]), np.array([0, 0, 1, 1, 1])
-    assert vote(leaves, by_birch, by_mean_shift, None, "silhouette").tolist() == [0, 0, 1, 1, 1]
+    assert vote(cells, by_birch, by_mean_shift, None, "silhouette").tolist() == [0, 0, 1, 1, 1]
 
 
 def test_a_border_that_only_one_member_sees_can_win():
-    leaves = as_leaves([0, 20, 40], [100] * 3, variance=1)
-    assert vote(leaves, np.array([0, 0, 0]), np.array([0, 1, 2]), None, "silhouette").tolist() == [0, 1, 2]
+    cells = as_cells([0, 20, 40], [100] * 3, variance=1)
+    assert vote(cells, np.array([0, 0, 0]), np.array([0, 1, 2]), None, "silhouette").tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_each_criterion_joins_cores_that_are_one_cluster(criterion):
-    leaves = as_leaves([0, 0.3, 20, 20.3, 40, 40.3], [100] * 6, variance=1)
-    assert vote(leaves, np.arange(6), np.zeros(6, int), None, criterion).tolist() == [0, 0, 1, 1, 2, 2]
+    cells = as_cells([0, 0.3, 20, 20.3, 40, 40.3], [100] * 6, variance=1)
+    assert vote(cells, np.arange(6), np.zeros(6, int), None, criterion).tolist() == [0, 0, 1, 1, 2, 2]
 
 
 @pytest.mark.parametrize("parameters", [{"criterion": one} for one in CRITERIA] + [{"members": "birch"}])

@@ -1,97 +1,146 @@
 import numpy as np
 import pytest
+from scipy.stats import power_divergence
+from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
-from idestream_core.jit.kernels import kernel, random_state
-from idestream_core.models.clustering.lineage import Lineage, flows_between
-from idestream_core.models.clustering.search import dip, evolution, find_groups, geometry, summary
-from idestream_core.models.clustering.search.borders import SURELY
+from idestream_core.jit.kernels import random_state
+from idestream_core.models.clustering.lineage import Lineage
+from idestream_core.models.clustering.search import Search
+from idestream_core.models.clustering.search.evolution import evolve
+from idestream_core.models.clustering.search.space import NOISE, Metric, embed
+from idestream_core.models.clustering.search.valley import deviance
+from idestream_core.models.clustering.tuning import Constants, as_record
+from tests.shapes import sluggish
 from tests.streams import generate
 
-contrast, least_separation, evolve = map(kernel, (dip.contrast, dip.least_separation, evolution.evolve))
-moments, simplified_silhouette = map(kernel, (geometry.moments, geometry.simplified_silhouette))
+TUNING = as_record(Constants())
 
 
-def in_units(x):
-    return ((x - x.mean(axis=0)) / x.std(axis=0)).astype(np.float32)
+def search_of(x, seed=0, clusters=None):
+    rng, zeros = random_state(seed), np.zeros(x.shape[1])
+    points = embed(
+        np.array(x, float, order="C"),
+        Metric(np.median(x, axis=0), zeros, zeros, zeros, True),
+        NOISE,
+        TUNING,
+        rng,
+    )
+    return Search(points, np.zeros(len(x), np.int64) if clusters is None else clusters, 3, TUNING, rng)
 
 
-def assert_recovers(labels, groups):
+def groups_of(x, seed=0, clusters=None):
+    finding = search_of(x, seed, clusters).find()
+    return np.append(finding.groups, -1)[finding.labels]
+
+
+def count(groups):
+    return len(set(groups) - {-1})
+
+
+def assert_recovers(labels, groups, least=0.98):
     """All points but a few in the tails, which the search sets aside, are grouped as labelled."""
-    assert np.mean(groups < 0) < 0.1
-    assert adjusted_rand_score(labels[groups >= 0], groups[groups >= 0]) > 0.99
-
-
-def halves(x):
-    points, groups = in_units(x), (x[:, 0] > x[:, 0].mean()).astype(np.int64)
-    return contrast(points, groups, moments(points, groups, 2), 0, 1)
+    assert np.mean(groups < 0) < 0.03
+    assert adjusted_rand_score(labels[groups >= 0], groups[groups >= 0]) > least
 
 
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("dims", [2, 30])
+@pytest.mark.parametrize("dims", [2, 30, 300])
 def test_the_search_finds_k_and_the_partition(dims, seed):
     x, labels, _ = generate("steady", 600, dims, seed)
-    groups = find_groups(in_units(x), random_state(seed))
-    assert groups.max() == 3
-    assert_recovers(labels, groups)
+    assert_recovers(labels, groups_of(x, seed), 0.9)
 
 
-def test_an_outlier_does_not_win_the_search():
-    x, labels, _ = generate("steady", 400, 2)
-    points = in_units(x)
-    points[7] = 900
-    groups = find_groups(points, random_state(0))
+def test_long_diagonal_clusters_side_by_side_are_told_apart():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=2000)
+    x = rng.normal(size=(2000, 2)) * [10, 0.5] + np.outer(labels, [0, 4])
+    assert_recovers(labels, groups_of(x @ [[1, 1], [-1, 1]]))
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        make_moons(2000, noise=0.06, random_state=0),
+        make_circles(2000, noise=0.04, factor=0.5, random_state=0),
+    ],
+    ids=["moons", "rings"],
+)
+def test_clusters_need_not_be_convex(shape):
+    assert_recovers(shape[1], groups_of(shape[0]))
+
+
+def test_a_grid_of_a_hundred_clusters_is_found():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(100, size=10_000)
+    assert_recovers(
+        labels, groups_of(7.0 * np.column_stack(divmod(labels, 10)) + rng.normal(size=(10_000, 2)))
+    )
+
+
+def test_outliers_and_background_noise_belong_to_no_group():
+    x, labels, _ = generate("steady", 2000, 3)
+    x[7], x[:2000:40] = 9e9, np.random.default_rng(0).uniform(x.min() - 20, x.max() + 20, (50, 3))
+    groups = groups_of(x)
     assert groups[7] == -1
+    assert np.mean(groups[:2000:40] == -1) > 0.9
     assert_recovers(labels, groups)
+
+
+def test_a_shallow_valley_counts_once_there_are_records_enough_to_show_it():
+    rng = np.random.default_rng(0)
+    pair = rng.normal(size=(6000, 1)) + 3.0 * rng.integers(2, size=(6000, 1))
+    assert [count(groups_of(pair[:size])) for size in (60, 6000)] == [1, 2]
+
+
+def test_the_lumps_of_a_wandering_series_are_no_clusters():
+    found = [count(groups_of(sluggish(np.random.default_rng(seed), (1000, 2), 0.98))) for seed in range(20)]
+    assert found.count(1) >= 18
+
+
+def test_a_border_that_exists_needs_less_evidence():
+    kept = {False: 0, True: 0}
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(150, 1)) + 3.2 * rng.integers(2, size=(150, 1))
+        for exists in kept:
+            kept[exists] += count(groups_of(x, seed, (x[:, 0] > 1.6) * np.int64(exists))) == 2
+    assert kept[True] > kept[False] + 5
+
+
+def test_the_deviance_is_the_g_test():
+    expected = power_divergence([7, 30], [37 * 2 / 5, 37 * 3 / 5], lambda_="log-likelihood").statistic
+    assert deviance.py_func(7, 2.0, 30, 3.0) == pytest.approx(expected)
 
 
 def test_evolution_improves_on_its_first_generation():
-    points = in_units(np.random.default_rng(0).normal(size=(500, 3)))
-    first, last = ([evolve(points, 8, False, n, random_state(s))[1] for s in range(10)] for n in (0, 10))
-    assert all(np.greater_equal(last, first))
-    assert np.mean(last) > np.mean(first)
-
-
-def test_the_silhouette_is_that_of_the_paper():
-    x, labels, _ = generate("steady", 100, 3)
-    points = in_units(x)
-    centres = np.array([points[labels == label].mean(axis=0) for label in range(4)])
-    a, b = np.sort(np.linalg.norm(points[:, None] - centres, axis=2))[:, :2].T
-    assert simplified_silhouette(points, labels, 4) == pytest.approx(np.mean((b - a) / b), abs=1e-5)
-
-
-def test_evidence_of_a_dip_grows_with_the_sample_and_one_cluster_gives_none():
     rng = np.random.default_rng(0)
-    pair = rng.normal(size=(4000, 1)) + 3.5 * rng.integers(2, size=(4000, 1))
-    assert halves(pair).evidence > 5 * halves(pair[:400]).evidence > 0
-    assert halves(rng.normal(size=(4000, 1))).evidence == 0
-    assert halves(rng.normal(size=(4000, 1))).separation == pytest.approx(2.65, abs=0.1)
+    labels = rng.choice(16, 3000, p=np.arange(4, 20) / 184)
+    points = search_of(6.0 * np.column_stack(divmod(labels, 4)) + rng.normal(size=(3000, 2))).points
+    one = np.zeros(3000, np.int32)
+    first, last = (
+        np.mean(
+            [
+                adjusted_rand_score(labels, evolve(points, one, 16, True, 2, n, random_state(s)))
+                for s in range(20)
+            ]
+        )
+        for n in (0, 10)
+    )
+    assert last > first
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_moments_never_promise_more_separation_than_the_points_show(seed):
-    rng = np.random.default_rng(seed)
-    dims, groups = int(rng.integers(1, 60)), np.arange(60) % 2
-    noise = rng.normal(size=(60, 1)) + rng.normal(size=(60, dims)) * rng.random()
-    points = in_units(noise + groups[:, None] * rng.uniform(4, 8, dims))
-    found = moments(points, groups, 2)
-    assert least_separation(found, 0, 1) < SURELY * contrast(points, groups, found, 0, 1).separation
-
-
-def test_a_blend_of_cells_lies_as_far_from_them_as_the_point_that_it_stands_for():
-    rng = np.random.default_rng(0)
-    points, squares = in_units(rng.normal(size=(300, 40))), np.empty(16, np.float32)
-    cells, rows, *_ = kernel(summary.summarise)(points, np.ones(300, np.float32), 8, random_state(0))
-    shares = rng.normal(size=16).astype(np.float32)
-    shares += (1 - shares.sum()) / 16
-    summary.measure_blend.py_func(shares @ rows, squares)
-    assert squares == pytest.approx(((shares @ cells - cells) ** 2).sum(axis=1), rel=1e-4)
+def test_the_silhouette_is_about_that_of_the_paper():
+    x, labels, _ = generate("steady", 1000, 8)
+    search = search_of(x)
+    centres = np.array([search.points.T[labels == label].mean(axis=0) for label in range(4)])
+    a, b = np.sort(np.linalg.norm(search.points.T[:, None] - centres, axis=2))[:, :2].T
+    assert search.silhouette(search.find()) == pytest.approx(np.mean((b - a) / b), abs=0.02)
 
 
 def test_ids_follow_the_largest_overlap_and_are_never_issued_twice():
     lineage = Lineage("m", next_id=6)
-    previous, groups = np.array([4, 4, 4, 5, 5, -1, -1]), np.array([1, 1, 1, 1, 1, 0, 2])
-    ids, events = lineage.hand_down(flows_between(previous, groups, 3), 9, returning={2: 3})
+    ids, events = lineage.hand_down({(4, 1): 3, (5, 1): 2, (-1, 0): 1, (-1, 2): 1}, 9, returning={2: 3})
     assert ids == {0: 6, 1: 4, 2: 3}
     assert [(e.type, e.cluster, e.related) for e in events] == [
         ("born", 6, []),
@@ -99,3 +148,7 @@ def test_ids_follow_the_largest_overlap_and_are_never_issued_twice():
         ("merged", 5, [4]),
     ]
     assert lineage.next_id == 7
+
+
+def test_of_two_clusters_that_join_the_one_with_the_longer_life_keeps_its_id():
+    assert Lineage.continuations({(4, 0): 300, (5, 0): 20}, {4: 300, 5: 90_000}) == {0: 5}

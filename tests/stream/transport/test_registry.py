@@ -84,7 +84,7 @@ def test_framed_records_give_the_outputs_of_plain_json(server, client, decoder, 
 def test_versions_of_a_schema_may_alternate(client, decoder, sent):
     newer = AvroSerializer(client, avro(b="double", note="string", a="double"))
     sent.values[1::2] = written(newer, [record | {"note": "hi"} for record in RECORDS[1::2]]).values
-    assert through(decoder, sent).outputs == run(RECORDS).outputs
+    assert through(decoder, sent, ignore=("note",)).outputs == run(RECORDS).outputs
 
 
 def test_references_nesting_and_logical_types_are_read(client, decoder):

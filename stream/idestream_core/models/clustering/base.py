@@ -25,7 +25,7 @@ class Assignments(NamedTuple):
 
     @classmethod
     def empty(cls, size: int) -> Assignments:
-        evidence = np.full((size, REASONS, 2), -1.0)
+        evidence = np.empty((size, REASONS, 2))
         return cls(np.empty(size, np.int64), np.empty(size), np.empty(size, np.bool_), evidence)
 
     def part(self, span: slice) -> Assignments:

@@ -3,9 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-import numpy as np
-
-from idestream_core.arrays import Floats, Ints, indices
 from idestream_core.models.events import Event, EventType
 
 MAJORITY = 0.5  # share of a group, or of a cluster, that makes the other its parent or its successor
@@ -13,20 +10,23 @@ MAJORITY = 0.5  # share of a group, or of a cluster, that makes the other its pa
 Flows = Mapping[tuple[int, int], float]  # weight that went from a cluster to a group; -1 stands for none
 
 
-def flows_between(before: Ints, after: Ints, count: int, weights: Floats | None = None) -> Flows:
-    """From two numberings of the same points, the second of them below `count`."""
-    tally = np.bincount(before * (count + 1) + (after + (count + 2)), weights)
-    cells = indices(tally)
-    return {
-        (cell // (count + 1) - 1, cell % (count + 1) - 1): weight
-        for cell, weight in zip(cells.tolist(), tally[cells].tolist(), strict=True)
-    }
+def _totals(flows: Flows) -> tuple[dict[int, float], dict[int, float]]:
+    """What each group has received, and what each cluster has given."""
+    sizes, held = defaultdict[int, float](float), defaultdict[int, float](float)
+    for (old, group), weight in flows.items():
+        if group >= 0:
+            sizes[group] += weight
+            held[old] += weight
+    return sizes, held
 
 
-def by_id(flows: Flows, ids: Ints) -> Flows:
-    """The same flows, from each cluster's id instead of its index in `ids`."""
-    names = [*ids.tolist(), -1]
-    return {(names[index], group): weight for (index, group), weight in flows.items()}
+def _ranked(flows: Flows) -> list[tuple[int, int]]:
+    return sorted((pair for pair in flows if min(pair) >= 0), key=lambda pair: (-flows[pair], pair))
+
+
+def successors(flows: Flows) -> dict[int, int]:
+    """The group that has most of each cluster."""
+    return dict(reversed(_ranked(flows)))
 
 
 class Lineage:
@@ -45,43 +45,48 @@ class Lineage:
     def event(self, kind: EventType, row: int, cluster: int, *related: int) -> Event:
         return Event(kind, row, self.model, cluster=cluster, related=list(related))
 
+    @staticmethod
+    def continuations(flows: Flows, totals: Mapping[int, float] | None = None) -> dict[int, int]:
+        """The cluster that each group continues, if any: most of the one must be in the other.
+
+        With `totals`, the records that each cluster has had in its life, the senior cluster is served first.
+        """
+        (sizes, held), ids, taken = _totals(flows), {}, set()
+        ranked = _ranked(flows)
+        if totals:
+            ranked.sort(key=lambda pair: -flows[pair] / held[pair[0]] * totals[pair[0]])
+        for old, group in ranked:
+            is_related = flows[old, group] >= MAJORITY * min(sizes[group], held[old])
+            if is_related and group not in ids and old not in taken:
+                ids[group] = old
+                taken.add(old)
+        return ids
+
+    def issue(self, flows: Flows, group: int, row: int) -> Event:
+        """A new id for a group: `split` if most of it came from one cluster, and otherwise `born`."""
+        self.next_id += 1
+        sources = {old: weight for (old, target), weight in flows.items() if target == group}
+        parent = max((old for old in sorted(sources) if old >= 0), key=sources.__getitem__, default=None)
+        if parent is not None and sources[parent] >= MAJORITY * sum(sources.values()):
+            return self.event("split", row, self.next_id - 1, parent)
+        return self.event("born", row, self.next_id - 1)
+
     def hand_down(
-        self,
-        flows: Flows,
-        row: int,
-        returning: Mapping[int, int] | None = None,
-        kept: Mapping[int, int] | None = None,
+        self, flows: Flows, row: int, returning: Mapping[int, int] | None = None
     ) -> tuple[dict[int, int], list[Event]]:
         """Give each group an id. The clusters in `flows` go by their ids.
 
         `returning` maps a group to the retired cluster that it resembles, used if it inherits no id.
-        A caller that knows which group continues which cluster says so in `kept`.
         """
-        sizes, held = defaultdict[int, float](float), defaultdict[int, float](float)
-        for (old, group), weight in flows.items():
-            if group >= 0:
-                sizes[group] += weight
-                held[old] += weight
-        ranked = sorted((pair for pair in flows if min(pair) >= 0), key=lambda pair: (-flows[pair], pair))
-        ids = dict(kept or {})
-        for old, group in ranked if kept is None else ():
-            is_related = flows[old, group] >= MAJORITY * min(sizes[group], held[old])
-            if is_related and group not in ids and old not in ids.values():
-                ids[group] = old
-
-        events, parents = [], {group: old for old, group in reversed(ranked)}
-        for group in sorted(sizes.keys() - ids.keys()):
+        ids, events = self.continuations(flows), []
+        for group in sorted(_totals(flows)[0].keys() - ids.keys()):
             if returning and group in returning and returning[group] not in ids.values():
                 ids[group] = returning[group]
                 events.append(self.event("revived", row, ids[group]))
-                continue
-            ids[group] = self.next_id
-            self.next_id += 1
-            if group in parents and flows[parents[group], group] >= MAJORITY * sizes[group]:
-                events.append(self.event("split", row, ids[group], parents[group]))
             else:
-                events.append(self.event("born", row, ids[group]))
-        successors = dict(reversed(ranked))
-        for old in sorted(successors.keys() - ids.values()):
-            events.append(self.event("merged", row, old, ids[successors[old]]))
+                events.append(self.issue(flows, group, row))
+                ids[group] = self.next_id - 1
+        for old, group in sorted(successors(flows).items()):
+            if old not in ids.values():
+                events.append(self.event("merged", row, old, ids[group]))
         return dict(sorted(ids.items())), events

@@ -46,7 +46,7 @@ def _reinsert(tree: Tree, probes: Probes, threshold: float, start: int, stop: in
     """Insert the old leaves from `start`, which lie behind the new ones. Return where room ran out."""
     path = probes.paths[0]
     for old in range(start, stop):
-        weight, cluster, moments = tree.leaves[old].weight, tree.leaves[old].cluster, tree.moments[old]
+        weight, moments = tree.leaves[old].weight, tree.moments[old]
         if weight < FADED:
             continue
         if not has_room(tree):
@@ -58,12 +58,10 @@ def _reinsert(tree: Tree, probes: Probes, threshold: float, start: int, stop: in
             descend(tree, probes, 0, 1)
             leaf = tree.nodes[path.node].children[path.lane]
             if merge_cost(tree.leaves[leaf].weight, weight, path.square) <= threshold:
-                if weight > tree.leaves[leaf].weight:
-                    tree.leaves[leaf].cluster = cluster
                 absorb(tree, leaf, moments, weight)
                 post(tree, path.node, path.lane)
                 continue
-        tree.leaves[add_leaf(tree, path.node, moments, weight, cluster)].visited = tree.leaves[old].visited
+        tree.leaves[add_leaf(tree, path.node, moments, weight)].visited = tree.leaves[old].visited
     return stop
 
 

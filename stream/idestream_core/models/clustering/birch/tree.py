@@ -17,7 +17,7 @@ from idestream_core.jit.kernels import helper, inlined
 from idestream_core.models.clustering.birch.simd import LANES, STRIDE, VACANT
 
 NONE = -1
-MEAN, VARIANCE = 0, 1  # the rows of a leaf's or a cluster's moments
+MEAN, VARIANCE = 0, 1  # the rows of a leaf's moments
 LEAST_SIDE = 2  # entries on either side of a split, which bounds the height whatever the data
 FIRST_NODES, FIRST_LEAVES = 4, 16  # arrays start this small, and double
 
@@ -33,7 +33,7 @@ HEAD = np.dtype(
         ("in_run", "i8"),  # ... and whether the one before it did too
     ]
 )
-LEAF = np.dtype([("weight", "f8"), ("cluster", "i8"), ("visited", "i8")])
+LEAF = np.dtype([("weight", "f8"), ("visited", "i8")])
 # A child is the index of a node or, at height 0, of a leaf.
 NODE = np.dtype(
     [("weight", "f8"), ("size", "i8"), ("parent", "i8"), ("height", "i8"), ("children", "i8", (LANES,))]
@@ -236,7 +236,7 @@ def _split(tree: Tree, index: int) -> None:
 
 
 @helper
-def add_leaf(tree: Tree, node: int, moments: Singles, weight: float, cluster: int) -> int:
+def add_leaf(tree: Tree, node: int, moments: Singles, weight: float) -> int:
     """Start a leaf in `node`, which is NONE for the first, and split the nodes that this fills."""
     head = tree.head[0]
     if node == NONE:
@@ -244,7 +244,7 @@ def add_leaf(tree: Tree, node: int, moments: Singles, weight: float, cluster: in
         node = head.root = _new_node(tree, NONE, 0)
     index = int(head.leaves)
     head.leaves += 1
-    tree.leaves[index].weight, tree.leaves[index].cluster = weight, cluster
+    tree.leaves[index].weight = weight
     for j in range(moments.shape[1]):
         tree.moments[index, MEAN, j], tree.moments[index, VARIANCE, j] = (
             moments[MEAN, j],

@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from idestream_core.arrays import Flags, Ints
-from idestream_core.models.clustering.birch.grouping import Leaves, partition
+from idestream_core.models.base import Setup
 from idestream_core.models.clustering.birch.model import BirchModel, BirchParameters
+from idestream_core.models.clustering.consensus.cells import LEAST_SIZE, Cells
 from idestream_core.models.clustering.consensus.mean_shift import mean_shift
 from idestream_core.models.clustering.consensus.vote import Criterion, vote
+from idestream_core.models.clustering.ide.window import Sample
+from idestream_core.models.clustering.search import Finding, Search
 
 
 class ConsensusParameters(BirchParameters, frozen=True):
@@ -25,21 +27,32 @@ class ConsensusParameters(BirchParameters, frozen=True):
 
 
 class ConsensusModel(BirchModel):
-    """BIRCH's tree, ids and timing, with a vote in the place of each search."""
+    """BIRCH's tree, ids and schedule, with a vote at the end of each search."""
 
     name = "consensus"
     parameter_type = ConsensusParameters
     parameters: ConsensusParameters
 
-    def _group(self, leaves: Leaves, suspects: Flags) -> tuple[Ints, Flags]:
-        return self._vote(leaves), np.ones_like(suspects)
+    def __init__(self, parameters: ConsensusParameters, setup: Setup) -> None:
+        super().__init__(parameters, setup)
+        self.is_whole = True
 
-    def _vote(self, leaves: Leaves) -> Ints:
-        parameters = self.parameters
-        if parameters.members == "mean_shift":
-            return mean_shift(leaves, parameters.quantile)
-        by_birch = partition(leaves, parameters.n_clusters, self._rng, eager=True)
-        if parameters.members == "birch":
+    def _find(self, search: Search, sample: Sample) -> Finding:
+        parameters, by_birch, count = self.parameters, super()._find(search, sample), 2**16
+        if search.points.std(axis=1).max() < 2 * self.tuning.grain:  # identical records, and the blur
             return by_birch
-        by_mean_shift = mean_shift(leaves, parameters.quantile)
-        return vote(leaves, by_birch, by_mean_shift, parameters.n_clusters, parameters.criterion)
+        groups = np.append(by_birch.groups, -1)[by_birch.labels]
+        pairs, labels = np.unique(count * groups + search.cells(), return_inverse=True)
+        sizes, means, scatters, *_ = search.summarise(labels.astype(np.int32))
+        cells, votes = Cells(sizes, means, scatters.trace(axis1=1, axis2=2) / sizes), pairs // count
+        if parameters.members == "mean_shift":
+            votes = mean_shift(cells, parameters.quantile)
+        elif parameters.members == "both":
+            by_mean_shift = mean_shift(cells, parameters.quantile)
+            votes = vote(cells, votes, by_mean_shift, parameters.n_clusters, parameters.criterion)
+        # A cluster keeps BIRCH's components, as far as they are in it, so that its border keeps its shape.
+        pairs, labels, sizes = np.unique(
+            count * votes[labels] + by_birch.labels + 1, return_inverse=True, return_counts=True
+        )
+        is_large = sizes >= min(LEAST_SIZE, sizes.max())
+        return Finding(labels.astype(np.int32), np.where(is_large, pairs // count, -1))

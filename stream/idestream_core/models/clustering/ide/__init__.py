@@ -1,5 +1,1 @@
-"""IDE-Stream: entropy detects drift, and differential evolution picks k."""
-
-from idestream_core.models.clustering.ide.model import IDEModel, IDEParameters
-
-__all__ = ["IDEModel", "IDEParameters"]
+"""IDE-Stream (Adepu, Gyani and Narsimha, 2019). docs/ide-stream.md gives the model as equations."""

@@ -1,44 +1,37 @@
-"""The drift signal: the entropy of each record's memberships, summed while it is above its usual level."""
+"""The entropy of a record's memberships, and the sum over records that gives a warning and an alarm."""
 
-import math
 from typing import Any
+
+import numpy as np
 
 from idestream_core.jit.kernels import inlined
 
-DOUBTFUL, MISFIT = 2.5, 4.0  # scores between which "none of these" grows from 0 to the whole membership
-CLEAR_LEAD = 12.0  # in -2 log likelihood; beyond this the runner-up's membership is below 0.3%
 WARNING_SHARE = 0.5  # of the alarm level
-TOLERANCE = 1.5  # entropy counts above this multiple of its usual level ...
-SLACK = 0.005  # ... plus this, so that a cluster with 1% of the records still raises an alarm
-USUAL_RATE = 1 / 2048  # how fast the usual level follows
-PENDING_RATE = USUAL_RATE / 4  # ... before a warning, or a small cluster's trickle would become usual first
+STEPS = 8  # of the table, for each unit of log-odds
+_SHARES = 1.0 / (1.0 + np.exp(np.arange(8 * STEPS) / STEPS))
+_BITS = -_SHARES * np.log2(_SHARES) - (1.0 - _SHARES) * np.log2(1.0 - _SHARES)
+USUAL_RECORDS = 1024.0  # over which the usual entropy is averaged
+SLACK = 1.5  # times the usual entropy, which a record must exceed to add to the sum
+MOST_USUAL = 0.3  # bits; clusters that creep into each other must not become usual
+LEAST_SLACK = 0.01  # bits a record, so that the sum drains even if the usual entropy is 0
 
 
 @inlined
-def membership_entropy(lead: float, score: float) -> float:
-    """Shannon entropy, from 0 to 1, of belonging to the nearest cluster, the next, or none of these.
-
-    `lead` is how much better the nearest fits than the next. A record that fits no cluster says
-    nothing about where it belongs, so that part of its membership is spread over all three.
-    """
-    if score <= DOUBTFUL and lead >= CLEAR_LEAD:
-        return 0.0
-    if score >= MISFIT:
-        return 1.0
-    none = max(score - DOUBTFUL, 0.0) / (MISFIT - DOUBTFUL) / 3.0
-    runner_up = none + (1.0 - 3.0 * none) / (1.0 + math.exp(min(lead, CLEAR_LEAD) / 2.0))
-    nearest = 1.0 - runner_up - none
-    entropy = -nearest * math.log(nearest) - runner_up * math.log(runner_up)
-    if none > 0:
-        entropy -= none * math.log(none)
-    return entropy / math.log(3.0)
+def choice_entropy(log_odds: float) -> float:
+    """In bits, of a choice between two. Odds below even count as even."""
+    return float(_BITS[int(max(log_odds, 0.0) * STEPS)]) if log_odds * STEPS < len(_BITS) else 0.0
 
 
 @inlined
-def accumulate(clock: Any, entropy: float) -> None:
-    """Page's cumulative sum. The buffer opens when the sum leaves zero, which dates the change."""
-    if clock.entropy == 0.0:
-        clock.buffer_start, clock.warned = clock.seen, 0
-    clock.entropy = max(clock.entropy + entropy - TOLERANCE * clock.usual_entropy - SLACK, 0.0)
-    pending = clock.entropy > 0.0 and not (clock.warned or clock.wandering)
-    clock.usual_entropy += (PENDING_RATE if pending else USUAL_RATE) * (entropy - clock.usual_entropy)
+def accumulate(clock: Any, bits: float) -> None:
+    """Page's cumulative sum of the entropy above its usual level. The buffer begins where it leaves 0."""
+    clock.entropy += bits - SLACK * min(clock.usual_entropy, MOST_USUAL) - LEAST_SLACK
+    if clock.entropy < WARNING_SHARE * clock.lowest_alarm:  # or a lasting change would become usual
+        clock.usual_entropy += (bits - clock.usual_entropy) * (1.0 / USUAL_RECORDS)
+    if clock.entropy <= 0:
+        clock.entropy, clock.warned, clock.buffer_start, clock.buffer_written = (
+            0.0,
+            0,
+            clock.seen,
+            clock.written,
+        )

@@ -1,203 +1,207 @@
-"""The per-record loop: assign, learn, and stop when something needs a search or an event."""
+"""The work on each record. It stops for the caller when a search or an event is due."""
 
 import math
+from typing import Any, NamedTuple
 
-from idestream_core.arrays import Floats, Ints, Singles
+import numpy as np
+
+from idestream_core.arrays import Floats, Ints
 from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import helper, hot_kernel, inlined
 from idestream_core.models.clustering.base import Assignments
-from idestream_core.models.clustering.ide.entropy import (
-    DOUBTFUL,
-    MISFIT,
-    WARNING_SHARE,
-    accumulate,
-    membership_entropy,
-)
-from idestream_core.models.clustering.ide.levels import BLOCK, close_block
-from idestream_core.models.clustering.ide.memory import (
-    ALARM,
+from idestream_core.models.clustering.ide.assigning import Match, explain, match
+from idestream_core.models.clustering.ide.entropy import WARNING_SHARE, accumulate, choice_entropy
+from idestream_core.models.clustering.ide.mixture import (
     CENTRE,
-    CONFIRMATION,
     DORMANT,
     LIVE,
-    NO_OWNER,
-    RETIREMENT,
-    REUNION,
-    REVIEW,
-    REVIVAL,
-    SHIFT,
-    STRANGER,
-    VARIANCE,
-    WARNING,
-    WIDEST,
-    Memory,
+    PRECISION,
+    TRAVEL,
+    Mixture,
+    Records,
+    rank,
+    squared_distance,
+    standard_score,
 )
-from idestream_core.models.clustering.ide.shifts import is_news
-from idestream_core.models.clustering.ide.states import same_state
-from idestream_core.models.clustering.ide.summaries import (
-    absorb,
-    fade,
-    likeliest,
-    nearest_to_misfit,
-    sharpen,
-)
-from idestream_core.models.clustering.scaling import CHANGES, CLIP, LARGEST, MEAN, UNIT, is_sampled, observe
+from idestream_core.models.clustering.ide.window import Window, adapt_rate, lot, store
+from idestream_core.models.clustering.tuning import Tuning
 
-WARY = 1.5  # summed entropy; more than one stray record can raise
-TICK = 64  # records between two fadings
-REUNION_TICK = 512  # records between two looks at whether the current state has met another
-ASIDE, ASIDE_SAMPLE = 1.0, 8  # of the records with this score in a state, one in so many may be a return
-REVIVING_KNOCKS = 3.0  # records within a tick or two; stray noise does not wake a cluster
-RUN_EVIDENCE = 8000.0  # records over which it is judged whether clusters come in runs
+WARNING, ALARM, GROWN, REVIEW, STATUS = 1, 2, 4, 8, 16  # what is due
+UPKEEP = 128  # records between two fadings
+RETURN_VISITS = 3  # one record that fits a dormant component may be chance
+TRAVEL_BLOCK = 16  # records between two tests of whether a component has moved
+RECENT = 64  # records over which a component's travel is averaged, and that the window takes of a new one
+CALM = 8192  # records after which a raised alarm level has halved
+RESTED = 65_536  # records after which a component is as good as one that has never moved
+
+CLOCK = np.dtype(
+    [
+        ("seen", "i8"),
+        ("written", "i8"),  # to the window
+        ("read", "i8"),  # to its readings
+        ("previous", "i8"),  # the last record's component
+        ("due", "i8"),
+        ("log_stride", "f8"),  # of the records for each that is independent of those before
+        ("rate", "f8"),  # at which records are sampled
+        ("stickiness", "f8"),  # what the previous record's component has taken off its cost
+        ("fade", "f8"),
+        ("patience", "f8"),  # records of silence after which a component goes dormant
+        ("entropy", "f8"),  # summed
+        ("usual_entropy", "f8"),
+        ("lowest_alarm", "f8"),
+        ("alarm", "f8"),
+        ("warned", "i8"),
+        ("buffer_start", "i8"),  # `seen` when the entropy left 0
+        ("buffer_written", "i8"),  # ... and `written`
+        ("review_at", "i8"),
+        ("searches", "i8"),
+        ("alarms", "i8"),
+        ("silhouette", "f8"),
+    ]
+)
+
+
+class Memory(NamedTuple):
+    clock: Records  # one CLOCK
+    mixture: Mixture
+    window: Window
+    tuning: Tuning
+
+
+@helper
+def _travel(mixture: Mixture, k: int, seen: int, threshold: float) -> None:
+    """Move a centre to the mean of its recent records, if that is further off than chance allows."""
+    component, centre, total = mixture.table[k], mixture.vectors[k, CENTRE], mixture.vectors[k, TRAVEL]
+    for j in range(len(centre)):
+        total[j] = centre[j] + total[j] / component.summed
+    score = standard_score(component, math.sqrt(component.summed * squared_distance(mixture, k, total)))
+    # A false move would smear the window, so the longer a component has rested, the more it must show.
+    has_moved = score > threshold + 0.5 * math.log(min(seen - component.moved, RESTED) / RECENT)
+    component.summed = 0.0 if has_moved else min(component.summed, RECENT)
+    component.moved = seen if has_moved else component.moved
+    for j in range(len(centre)):
+        mean, total[j] = total[j], (total[j] - centre[j]) * component.summed
+        centre[j] = mean if has_moved else centre[j]
 
 
 @inlined
-def _is_plain(x: Floats, origin: Floats) -> bool:
-    """Whether a record has no gap, and nothing that the window must clip."""
-    plain = 0
-    for j in range(len(x)):
-        plain += abs(x[j] - origin[j]) < WIDEST
-    return plain == len(x)
-
-
-@helper
-def _survey(x: Floats, units: Floats) -> tuple[bool, float]:
-    """Whether a record is complete, and the share that it has of the features that have ever changed."""
-    gaps = missed = varying = 0
-    for j in range(len(x)):
-        is_gap, varies = not abs(x[j]) < LARGEST, units[j] > 0
-        gaps, missed, varying = gaps + is_gap, missed + (is_gap & varies), varying + varies
-    return gaps == 0, 1.0 - missed / max(varying, 1)
-
-
-@inlined
-def _keep(kept: Singles, x: Floats, origin: Floats, is_plain: bool) -> None:
-    for j in range(len(x)):
-        kept[j] = x[j] - origin[j]
-    for j in range(0 if is_plain else len(x)):
-        offset = x[j] - origin[j] if abs(x[j]) < LARGEST else math.nan
-        kept[j] = WIDEST if offset > WIDEST else -WIDEST if offset < -WIDEST else offset
-
-
-@helper
-def _follow_units(memory: Memory) -> None:
-    for j in range(len(memory.origin)):
-        if math.isnan(memory.origin[j]) and memory.scale[CHANGES, j] > 0:
-            # A late feature starts so wide that it decides nothing until it has been learnt.
-            memory.origin[j] = memory.scale[MEAN, j]
-            for slot in range(len(memory.clusters)):
-                memory.vectors[slot, CENTRE, j] = memory.scale[MEAN, j]
-                memory.vectors[slot, VARIANCE, j] = (CLIP * memory.scale[UNIT, j]) ** 2
-    for slot in range(len(memory.clusters)):
-        sharpen(memory, slot)
-
-
-@helper
-def _sample(memory: Memory, x: Floats, place: int) -> None:
-    """Let the units learn from a record, and save for longer the one whose `place` it is about to take."""
-    clock = memory.clock[0]
-    if observe(memory.scale, x, clock.scaled != 0):
-        _follow_units(memory)
-    if clock.seen >= len(memory.window):
-        saved = memory.past[clock.past_count % len(memory.past)]
-        for j in range(len(x)):
-            saved[j] = memory.window[place, j]
-        clock.past_count += 1
-
-
-@helper
-def _knock(memory: Memory, x: Floats, complete: bool, place: int, cost: float) -> None:
-    """Offer a record to the dormant clusters; it has this `cost` in the live one that it fits best."""
-    slot, reach, _ = likeliest(memory, x, complete, DORMANT)
-    if slot < 0 or reach * reach + memory.clusters[slot].volume >= cost:
+def _remember(memory: Memory, x: Floats, row: int, k: int, fits: bool) -> None:
+    """The window takes sampled records, misfits, and a new component's first. Only the sampled teach."""
+    clock, mixture, window, tuning = memory.clock[0], memory.mixture, memory.window, memory.tuning
+    component, drawn = mixture.table[k], lot(clock.seen)
+    if drawn >= clock.rate and fits and component.count >= RECENT:
         return
-    if (reach - memory.clusters[slot].reach) * memory.clusters[slot].strictness < MISFIT:
-        memory.clusters[slot].knocks += 1.0
-        memory.owners[place] = slot
-        if memory.clusters[slot].knocks >= REVIVING_KNOCKS:
-            memory.clock[0].signals |= REVIVAL
+    place = clock.written % len(window.entries)
+    entry, offsets = window.entries[place], window.offsets[place]
+    entry.row, entry.lot, entry.component, entry.fits = row, drawn, k, fits
+    store(offsets, x, mixture.vectors[k, CENTRE])
+    clock.written += 1
+    component.count += 1.0
+    if component.count >= component.due:
+        clock.due |= GROWN
+    if drawn >= clock.rate:
+        return
+    reading = window.readings[clock.read % len(window.readings)]
+    for j in range(len(x)):
+        reading[j] = x[j]
+    clock.read += 1
+    if clock.read % 4 == 0:
+        adapt_rate(clock, window.readings, mixture.vectors[k, PRECISION], tuning)
+    if fits:
+        total = mixture.vectors[k, TRAVEL]
+        for j in range(len(total)):
+            total[j] += offsets[j] if offsets[j] == offsets[j] else 0.0
+        component.summed += 1.0
+        if int(component.summed) % TRAVEL_BLOCK == 0:
+            _travel(mixture, k, clock.seen, tuning.travel)
 
 
 @inlined
-def _watch(memory: Memory, slot: int, entropy: float) -> None:
-    clock = memory.clock[0]
-    by_chance = memory.clusters[clock.previous].share
-    clock.stays += (slot == clock.previous) - by_chance
-    clock.chances += 1.0 - by_chance
-    clock.previous = slot
-    memory.clusters[slot].doubt += entropy
-    accumulate(clock, entropy)
-    if clock.entropy >= clock.alarm_level:
-        clock.signals |= ALARM
-    if clock.entropy >= WARNING_SHARE * clock.alarm_level and not clock.warned:
-        clock.signals |= WARNING
+def _blame(component: Any, bits: float, clock: Any) -> None:
+    component.blame = bits + (component.blame if component.blamed > clock.buffer_start else 0.0)
+    component.blamed = clock.seen
+
+
+@inlined
+def _watch(memory: Memory, found: Match) -> None:
+    """A record's entropy is that of two choices: whether it is in any cluster, and in which of two."""
+    clock, table = memory.clock[0], memory.mixture.table
+    strangeness = choice_entropy(2.0 * (memory.tuning.misfit - found.score))
+    doubt = choice_entropy(0.5 * found.lead)
+    accumulate(clock, strangeness + doubt)
+    if clock.entropy > 0:
+        _blame(table[found.component], strangeness + doubt, clock)
+        if found.rival >= 0:
+            _blame(table[found.rival], doubt, clock)
+        if clock.entropy >= WARNING_SHARE * clock.alarm and not clock.warned:
+            clock.due, clock.warned = clock.due | WARNING, 1
+        if clock.entropy >= clock.alarm:
+            clock.due |= ALARM
 
 
 @helper
-def _tick(memory: Memory) -> None:
-    clock = memory.clock[0]
-    if clock.chances > RUN_EVIDENCE:
-        clock.stays, clock.chances = clock.stays * RUN_EVIDENCE / clock.chances, RUN_EVIDENCE
-    faded = fade(memory, TICK)
-    if faded >= 0:
-        clock.retiring = faded
-        clock.signals |= RETIREMENT
-    if clock.wandering and clock.seen % REUNION_TICK == 0:
-        clock.signals |= REUNION * (same_state(memory, clock.previous) >= 0)
-    if clock.seen % BLOCK == 0:
-        clock.shifted_scale = close_block(memory)
-        clock.signals |= SHIFT * (clock.shifted_scale >= 0 and is_news(memory, clock.shifted_scale))
+def _upkeep(memory: Memory) -> None:
+    clock, table = memory.clock[0], memory.mixture.table
+    kept = math.exp(-UPKEEP / clock.fade)
+    for k in range(len(table)):
+        component = table[k]
+        component.weight *= kept
+        is_silent = clock.seen - component.last > clock.patience * component.patience
+        if is_silent and component.status == LIVE and k != clock.previous:
+            component.status, component.visits = DORMANT, 0
+            clock.due |= STATUS
+    clock.alarm = max(clock.lowest_alarm, clock.alarm * 0.5 ** (UPKEEP / CALM))
+    rank(memory.mixture, memory.tuning.rare)
+
+
+@inlined
+def _learn(memory: Memory, x: Floats, row: int, found: Match) -> None:
+    clock, component = memory.clock[0], memory.mixture.table[found.component]
+    fits = found.score < memory.tuning.misfit
+    clock.seen += 1
+    component.weight += 1.0
+    component.total += 1.0
+    if component.status == DORMANT:
+        component.visits = 1 + (component.visits if clock.seen - component.last < clock.patience else 0)
+        if component.visits == RETURN_VISITS:
+            component.status, component.patience = LIVE, 2.0 * component.patience
+            clock.due |= STATUS
+            rank(memory.mixture, memory.tuning.rare)
+    if fits:
+        component.last = clock.seen
+    if component.status == LIVE:
+        clock.previous = found.component
+    _remember(memory, x, row, found.component, fits)
+    _watch(memory, found)
+    if clock.seen % UPKEEP == 0:
+        _upkeep(memory)
+    if clock.seen >= clock.review_at:
+        clock.due |= REVIEW
 
 
 @direct
 @hot_kernel
 def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Assignments) -> int:
-    """Assign, and then learn, the records from `start`.
-
-    Returns 0 when all are done, or else how many are done when one of them has set a signal.
-    """
-    clock, (ids, scores, outliers, _) = memory.clock[0], out
-    place = clock.seen % len(memory.owners)
+    """Assign from `start` on. Return how many records are done if something is due, and otherwise 0."""
+    clock, mixture, misfit = memory.clock[0], memory.mixture, memory.tuning.misfit
     for i in range(start, len(x)):
-        record = x[i]
-        is_plain = _is_plain(record, memory.origin)
-        complete, share = (True, 1.0) if is_plain else _survey(record, memory.scale[UNIT])
-        slot, reach, lead = likeliest(memory, record, complete, LIVE)
-        ids[i], scores[i], score = -1, 0.0, 0.0
-        if slot >= 0:
-            cluster = memory.clusters[slot]
-            expected = cluster.reach if complete else cluster.reach * math.sqrt(share)
-            ids[i], score = cluster.id, (reach - expected) * cluster.strictness
-            if score >= MISFIT:
-                ids[i], scores[i] = memory.clusters[nearest_to_misfit(memory, record)].id, score
-            else:  # the records of a rare cluster are unusual too, though never outliers for that alone
-                scores[i] = MISFIT - (MISFIT - score) * cluster.commonness
-        outliers[i] = score >= MISFIT
-        if not learn:
-            continue
-
-        if is_sampled(clock.seen):
-            _sample(memory, record, place)
-        _keep(memory.window[place], record, memory.origin, is_plain)
-        memory.rows[place] = rows[i]
-        # While something is up, doubtful records go to the buffer too: they would drag their cluster along.
-        fits = score < (DOUBTFUL if clock.entropy > WARY and not clock.wandering else MISFIT)
-        memory.owners[place] = slot if fits else NO_OWNER if score < 2 * MISFIT else STRANGER
-        if slot >= 0:
-            if fits:
-                absorb(memory, slot, record, complete, reach if share == 1 else math.nan)
-            if score >= MISFIT:
-                _knock(memory, record, complete, place, math.inf)
-            elif clock.wandering and score > ASIDE and clock.seen % ASIDE_SAMPLE == 0:
-                # States are wide: a returning one may fit its neighbour, and would drag it along.
-                _knock(memory, record, complete, place, reach * reach + memory.clusters[slot].volume)
-            _watch(memory, slot, membership_entropy(lead, score))
-        clock.seen += 1
-        place = place + 1 if place + 1 < len(memory.owners) else 0
-        if clock.seen % TICK == 0:
-            _tick(memory)
-        clock.signals |= REVIEW * (clock.seen >= clock.review_at)
-        clock.signals |= CONFIRMATION * (clock.seen >= clock.confirm_at)
-        if clock.signals:
-            return i + 1
+        found = match(mixture, x[i], clock.previous, clock.stickiness, misfit)
+        component = mixture.table[found.component]
+        out.cluster[i], out.outlier[i] = component.cluster, found.score >= misfit
+        out.score[i] = found.score + component.rarity * max(misfit - found.score, 0.0)
+        if found.score >= misfit:
+            explain(mixture, found.component, x[i], out.evidence[i])
+        if learn:
+            _learn(memory, x[i], rows[i], found)
+            if clock.due:
+                return i + 1
     return 0
+
+
+@hot_kernel
+def refresh(memory: Memory) -> None:
+    """For after a change to the components."""
+    rank(memory.mixture, memory.tuning.rare)
+    clock = memory.clock[0]
+    if memory.mixture.table[clock.previous].status != LIVE:
+        clock.previous = memory.mixture.order[0]

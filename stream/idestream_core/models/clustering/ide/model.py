@@ -1,98 +1,72 @@
-"""IDE-Stream's control: which signal from the loop leads to which search or event."""
+"""IDE-Stream's control: from what the loop signals to a search, and from its finding to events."""
 
+from __future__ import annotations
+
+import math
 import time
-import warnings
 from collections import deque
-from typing import Annotated
+from collections.abc import Collection
+from typing import Annotated, ClassVar, Self
 
-import msgspec
 import numpy as np
+from msgspec import Meta
 
-from idestream_core.arrays import Floats, Ints, indices
+from idestream_core.arrays import Floats, Ints
 from idestream_core.data.state import State
-from idestream_core.jit.direct import direct
-from idestream_core.jit.kernels import kernel, random_state
+from idestream_core.jit.kernels import random_state
 from idestream_core.models.base import Parameters, Setup
 from idestream_core.models.clustering.base import WARM_UP, Assignments, Clusterer
-from idestream_core.models.clustering.ide import loop, schedule
-from idestream_core.models.clustering.ide.drift import DriftWatch
+from idestream_core.models.clustering.ide import loop, revision, suspects
 from idestream_core.models.clustering.ide.entropy import WARNING_SHARE
-from idestream_core.models.clustering.ide.levels import BLOCK
-from idestream_core.models.clustering.ide.memory import (
-    ALARM,
-    CENTRE,
-    CONFIRMATION,
-    DORMANT,
-    JOLT,
-    LIVE,
-    NEVER,
-    RETIREMENT,
-    REUNION,
-    REVIEW,
-    REVIVAL,
-    SHIFT,
-    SWELLING,
-    VARIANCE,
-    WARNING,
-    WIDEST,
-    Memory,
-    count_live,
-    divisors,
-    link_live,
-    new_memory,
-    relink,
-    row_of,
-)
-from idestream_core.models.clustering.ide.recent import recall
-from idestream_core.models.clustering.ide.regrouping import regroup
-from idestream_core.models.clustering.ide.revision import Revision
-from idestream_core.models.clustering.ide.states import take_stock
-from idestream_core.models.clustering.lineage import Lineage
-from idestream_core.models.clustering.scaling import LARGEST, UNIT
-from idestream_core.models.clustering.search import Search, find_groups
-from idestream_core.models.clustering.search.geometry import Points, simplified_silhouette
+from idestream_core.models.clustering.ide.features import searchable
+from idestream_core.models.clustering.ide.fitting import fit
+from idestream_core.models.clustering.ide.lifecycle import Naming
+from idestream_core.models.clustering.ide.loop import ALARM, GROWN, REVIEW, STATUS, WARNING, Memory
+from idestream_core.models.clustering.ide.mixture import LARGEST, LIVE, Mixture
+from idestream_core.models.clustering.ide.resolution import FINEST, measure, read_steps
+from idestream_core.models.clustering.ide.shaping import reshape
+from idestream_core.models.clustering.ide.takeover import Columns
+from idestream_core.models.clustering.ide.views import cluster_views
+from idestream_core.models.clustering.ide.window import Sample, Window, hand_over
+from idestream_core.models.clustering.lineage import Flows, Lineage
+from idestream_core.models.clustering.search import Finding, Search
+from idestream_core.models.clustering.search.space import NOISE, Metric, embed
+from idestream_core.models.clustering.tuning import Constants, as_record
 from idestream_core.models.events import Event
 from idestream_core.models.snapshot import ClusterView, Snapshot
 
-# Rings are saved only as far as these counts have filled them.
-RINGS = {"window": "seen", "owners": "seen", "rows": "seen", "past": "past_count"}
+SILENCE = math.log(10)  # times `fade`: the paper removes a cluster when its weight has faded to 0.1
+WINDOW_VALUES = 32_768  # by default the window holds so many values, in 4,096 to 16,384 records
+FATIGUE = 1.15  # of the alarm level after a find, so that endless news is searched ever more rarely
+EXAMPLES = 3  # rows that come with a birth
 TRACE_LENGTH = 256  # signals remembered for the page's entropy chart
 
 
 class IDEParameters(Parameters, frozen=True):
-    alarm: Annotated[float, msgspec.Meta(ge=1, le=1e9)] = 12.0  # excess entropy; a misfit adds about 1
-    fade: Annotated[float, msgspec.Meta(ge=10, le=1e12)] = 1000.0  # the paper's v, in records
-    window: Annotated[int, msgspec.Meta(ge=BLOCK, le=100_000)] = 1024  # records that a search can see
-    max_clusters: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100  # live and dormant together
-    generations: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 3  # of each evolution
-
-
-@direct
-@kernel
-def _conclude(memory: Memory, points: Points, groups: Ints, count: int, alarm: bool, changed: bool) -> None:
-    take_stock(memory)
-    link_live(memory)
-    if not alarm:
-        memory.clock[0].silhouette = simplified_silhouette(points, groups, count)
-    schedule.plan_next(memory.clock[0], alarm, changed)
+    alarm: Annotated[float, Meta(ge=1, le=1e9)] = 12.0  # excess entropy in bits; a misfit adds 1
+    fade: Annotated[float, Meta(ge=10, le=1e18)] = 1000.0  # the paper's v, in records
+    window: Annotated[int, Meta(ge=256, le=100_000)] | None = None  # records that a search can see
+    max_clusters: Annotated[int, Meta(ge=1, le=1000)] = 256  # live and dormant together
+    generations: Annotated[int, Meta(ge=0, le=1000)] = 3  # of each evolution
+    n_clusters: Annotated[int, Meta(ge=1, le=256)] | None = None  # fixes k
 
 
 class IDEModel(Clusterer):
     name = "ide"
-    parameter_type = IDEParameters
+    parameter_type: ClassVar[type[Parameters]] = IDEParameters
+    tuning = as_record(Constants())
 
     def __init__(self, parameters: IDEParameters, setup: Setup) -> None:
         super().__init__(parameters, setup)
-        self.parameters = parameters
-        self.memory = new_memory(len(setup.features), parameters.window)
-        clock = self.memory.clock[0]
-        clock["scaled"], clock["fade"] = setup.scale, parameters.fade
-        clock["lowest_alarm"] = clock["alarm_level"] = parameters.alarm
-        clock["review_at"], clock["review_gap"], clock["confirm_at"] = WARM_UP, WARM_UP, NEVER
-        self.opening: Floats | None = np.zeros((WARM_UP, len(setup.features)))  # until there is an origin
+        self.options = parameters
+        self.is_whole = parameters.n_clusters is not None  # whether each search looks at all the clusters
+        self.opening, self.opening_rows = np.empty((0, len(setup.features))), np.empty(0, np.int64)
+        self.memory: Memory | None = None  # until the warm-up ends
+        self.steps = np.zeros((2, setup.numbers))
+        self.steps[FINEST] = np.inf
         self.rng = random_state(setup.seed)
         self.lineage = Lineage(self.name)
-        self.watch = DriftWatch(self.name, setup.features)
+        self.live: set[int] = set()
         self.search_seconds = 0.0
         self.trace: deque[tuple[float, float, float, float]] = deque(maxlen=TRACE_LENGTH)
 
@@ -104,104 +78,219 @@ class IDEModel(Clusterer):
         self.lineage.next_id = max(self.lineage.next_id, next_id)
 
     def assign(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
-        if self.opening is not None and learn:
-            free = self.opening[self.memory.clock[0]["seen"] :]
-            free[: len(x)] = x[: len(free)]
-        done = 0
-        while done := loop.run(self.memory, x, rows, done, learn, out):
-            self._answer(int(rows[done - 1]))
+        done = self._warm_up(x, rows, learn, out) if self.memory is None else 0
+        while self.memory is not None and (done := self._run(self.memory, x, rows, done, learn, out)):
+            self._attend(self.memory, rows.item(done - 1))
+
+    _run = staticmethod(loop.run)
 
     def settle(self) -> None:
-        clock = self.memory.clock[0]
-        if clock["seen"]:
-            self.memory.clusters["searched"] = 0.0
-            clock["review_gap"] = max(clock["review_gap"], self.parameters.window)
-            self._search(row_of(self.memory, clock["seen"] - 1), alarm=False)
+        if self.memory is not None:
+            entries, clock = self.memory.window.entries, self.memory.clock[0]
+            clock["due"] = REVIEW
+            self._attend(self.memory, int(entries["row"][(clock["written"] - 1) % len(entries)]))
+        elif len(self.opening):
+            self._open()
 
-    def _answer(self, row: int) -> None:
-        memory, clock = self.memory, self.memory.clock[0]
-        signals, clock["signals"] = int(clock["signals"]), 0
-        if signals & (WARNING | ALARM | REVIEW):
-            level = float(clock["alarm_level"])
+    def _warm_up(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> int:
+        count = min(len(x), WARM_UP - len(self.opening)) if learn else len(x)
+        out.cluster[:count], out.score[:count], out.outlier[:count] = -1, 0.0, False
+        if learn:
+            self.opening = np.vstack([self.opening, x[:count]])
+            self.opening_rows = np.append(self.opening_rows, rows[:count])
+            if len(self.opening) == WARM_UP:
+                self._open()
+        return count
+
+    def _open(self) -> None:
+        """Put the warm-up's records in one component of no cluster, and search them."""
+        values, rows = np.where(np.abs(self.opening) < LARGEST, self.opening, np.nan), self.opening_rows
+        self.opening, self.opening_rows, size = (
+            np.empty((0, values.shape[1])),
+            np.empty(0, np.int64),
+            len(rows),
+        )
+        readings = np.vstack([values, np.full((WARM_UP - size, values.shape[1]), np.nan)])
+        mixture = Mixture.empty(self.setup.numbers, self.setup.categories).resized(1)
+        memory = self.begin(mixture, Window.empty(self.window_size, readings), size, size)
+        entries, first = memory.window.entries[:size], np.zeros(size, np.int64)
+        entries["component"], entries["row"], entries["lot"] = 0, rows, np.arange(size) / size
+        fit(
+            mixture,
+            first[:1],
+            values,
+            first.astype(np.int32),
+            np.zeros(self.setup.numbers),
+            self.tuning,
+            self.rng,
+        )
+        mixture.table["status"], mixture.table["cluster"] = LIVE, -1
+        self._search(memory, Sample(values, first, first > 0, np.arange(size)), int(rows[-1]), REVIEW)
+
+    @property
+    def window_size(self) -> int:
+        return self.options.window or WINDOW_VALUES // min(max(len(self.setup.features), 2), 8)
+
+    def begin(self, mixture: Mixture, window: Window, seen: int, written: int) -> Memory:
+        clock = np.zeros(1, loop.CLOCK)
+        clock["seen"], clock["written"], clock["read"], clock["rate"] = seen, written, written, 1.0
+        clock["buffer_start"], clock["review_at"] = seen, seen + self.tuning.buffer
+        self.memory = Memory(clock, mixture, window, self.tuning)
+        self._configure(self.memory)
+        return self.memory
+
+    def _configure(self, memory: Memory) -> None:
+        clock, options = memory.clock[0], self.options
+        clock["fade"], clock["patience"] = (
+            options.fade,
+            np.inf if options.n_clusters else SILENCE * options.fade,
+        )
+        if clock["lowest_alarm"] != options.alarm:
+            clock["lowest_alarm"] = clock["alarm"] = options.alarm
+
+    def _attend(self, memory: Memory, row: int) -> None:
+        clock = memory.clock[0]
+        due, clock["due"] = int(clock["due"]), 0
+        if due & (WARNING | ALARM | REVIEW):
+            level = float(clock["alarm"])
             self.trace.append((row, float(clock["entropy"]), WARNING_SHARE * level, level))
-        if signals & WARNING:
-            clock["warned"] = 1
+        if due & WARNING:
             self.events.append(Event("warning", row, self.name))
-        if signals & (WARNING | SWELLING):
-            schedule.hasten_review(memory, clock["previous"])
-        if signals & SWELLING:
-            self.watch.note_swelling(memory, clock["previous"])
-        at_rest = memory.clusters[clock["previous"]]["rested"] if signals & WARNING else False
-        if signals & JOLT or (at_rest and not clock["wandering"]):
-            self.watch.note_jolt(memory, clock["previous"])
-        if signals & (REVIVAL | RETIREMENT | REUNION):
-            revision = Revision(memory, self.lineage, row)
-            if signals & REVIVAL:
-                revision.wake(
-                    int((memory.clusters["knocks"] * (memory.clusters["status"] == DORMANT)).argmax())
-                )
-            if signals & RETIREMENT:
-                revision.retire(int(clock["retiring"]))
-            if signals & REUNION:
-                revision.rejoin_states()
-            self.events.extend(revision.events)
-            relink(memory)
-        if signals & SHIFT and (drift := self.watch.confirm_shift(memory, row)):
-            self.events.append(drift)
-        if signals & (ALARM | REVIEW):
+        if due & STATUS:
+            self._note_status(memory, row)
+        if due & (REVIEW | ALARM | GROWN):
             started = time.perf_counter()
-            self._search(row, alarm=bool(signals & ALARM))
+            self._search(memory, self._sample(memory, due), row, due)
             self.search_seconds += time.perf_counter() - started
-        if signals & CONFIRMATION and (drift := self.watch.confirm(self.memory, row)):
-            self.events.append(drift)
 
-    def _search(self, row: int, alarm: bool) -> None:
-        clock, slots, k_before = self.memory.clock[0], len(self.memory.clusters), count_live(self.memory)
-        if self.opening is not None:
-            self._fix_origin(self.opening[: clock["seen"]])
-        recent, suspects = recall(self.memory, alarm)
-        if slots:
-            search = Search(recent.points, recent.owner, slots, self.rng, self.parameters.generations)
-            since = max(len(recent.owner) - int(clock["seen"] - clock["buffer_start"]), 0) if alarm else 0
-            regroup(self.memory, recent, search, suspects, since)
-            groups, count = search.groups, search.count
-        else:
-            groups = find_groups(recent.points, self.rng, self.parameters.generations)
-            count = int(groups.max()) + 1
+    def _sample(self, memory: Memory, due: int) -> Sample:
+        if self.is_whole:
+            most = int(self.tuning.buffer * max(len(self.live), 4) / 2) * (1 + (due & REVIEW > 0))
+            return suspects.everything(memory, most, bool(due & ALARM))
+        if due & REVIEW:
+            return suspects.everything(memory, len(memory.window.entries), False)
+        return suspects.suspects(memory, bool(due & ALARM))
 
-        revision = Revision(self.memory, self.lineage, row)
-        if groups.tobytes() != recent.owner.tobytes():
-            revision.adopt(recent, groups, count, self.parameters.max_clusters)
-            self.memory = revision.memory
-        if revision.wandering:
-            revision.rejoin_states()
-        _conclude(self.memory, recent.points, groups, count, alarm, bool(revision.events))
-        if revision.events and slots:
-            self.watch.note_clusters(self.memory, revision.events, k_before)
-        self.events.extend(revision.events)
+    def _find(self, search: Search, sample: Sample) -> Finding:
+        if not self.options.n_clusters:
+            return search.find()
+        sums = np.nansum(sample.values * np.resize(NOISE, sample.values.shape[1]), axis=1)
+        sums -= sums[0]
+        distinct = len(np.unique(np.round(sums / (1e-4 * np.quantile(np.abs(sums), 0.9) or 1.0))))
+        return search.find_at_least(min(self.options.n_clusters, distinct))
 
-    def _fix_origin(self, opening: Floats) -> None:
-        """The median of the first records: unlike the very first, it cannot be a glitch."""
-        opening[~(np.abs(opening) < LARGEST)] = np.nan
-        with warnings.catch_warnings(action="ignore"):  # a feature may have no value yet
-            self.memory.origin[:] = (np.nanmedian if np.isnan(opening).any() else np.median)(opening, axis=0)
-            self.memory.window[: len(opening)] = (opening - self.memory.origin).clip(-WIDEST, WIDEST)
-        self.opening = None
+    def _search(self, memory: Memory, sample: Sample, row: int, due: int) -> None:
+        clock, tuning, size, events = memory.clock[0], self.tuning, len(sample.values), []
+        if size >= tuning.least_size or not self.live:
+            read_steps(np.sort(memory.window.readings[:, : self.setup.numbers].T.copy()), self.steps)
+            metric, _ = self._measure(memory)
+            points = embed(*searchable(sample, memory.mixture, metric, tuning), NOISE, tuning, self.rng)
+            clusters = memory.mixture.table["cluster"][sample.components]
+            search = Search(points, clusters, self.options.generations, tuning, self.rng)
+            finding = self._find(search, sample)
+            if due & REVIEW:
+                clock["silhouette"] = search.silhouette(finding)
+            events = self._adopt(memory, sample, finding, metric, row, due)
+        clock["searches"] += 1
+        if due & REVIEW:
+            gap = min((tuning.growth - 1) * clock["seen"], tuning.thrift * max(size, tuning.buffer))
+            clock["review_at"] = clock["seen"] + max(gap, WARM_UP)
+        if due & ALARM:
+            clock["alarms"] += 1
+            clock["alarm"] *= FATIGUE if events else 2.0
+        if due & (ALARM | REVIEW):
+            clock["entropy"], clock["buffer_start"], clock["warned"] = 0.0, clock["seen"], 0
+            clock["buffer_written"] = clock["written"]
+
+    def _measure(self, memory: Memory) -> tuple[Metric, Floats]:
+        """The fewer records are independent, the coarser the detail that they can show."""
+        grain = self.tuning.grain / memory.clock[0]["rate"] ** self.tuning.a
+        return measure(memory.mixture, self.steps, grain, self.tuning.span, self.setup.scale)
+
+    def _adopt(
+        self, memory: Memory, sample: Sample, finding: Finding, metric: Metric, row: int, due: int
+    ) -> list[Event]:
+        tuning, is_whole = self.tuning, bool(self.options.n_clusters) or not self.live
+        plan = revision.plan(memory.mixture, sample, finding, bool(due & REVIEW), is_whole, tuning)
+        if not len(plan.groups):
+            return []
+        mixture, slots = revision.with_room(memory.mixture, len(plan.groups))
+        self.memory = memory = memory._replace(mixture=mixture)
+        fit(mixture, slots, sample.values, plan.labels, metric.floor, tuning, self.rng)
+        heirs = revision.inherit(mixture, slots, plan.replaced, plan.moved, int(memory.clock[0]["seen"]))
+        revision.schedule(mixture.table, slots, plan, bool(due & ALARM), tuning)
+        hand_over(memory.window, sample, np.append(slots, -1)[plan.labels], heirs, mixture)
+        naming = Naming(mixture)
+        naming.continue_clusters(slots, plan.groups, plan.flows, plan.replaced.nonzero()[0], tuning.overlap)
+        return self.conclude(memory, naming, plan.flows, row)
+
+    def conclude(self, memory: Memory, naming: Naming, flows: Flows, row: int) -> list[Event]:
+        """End a change to the components, and tell of it."""
+        naming.limit(self.options.n_clusters or self.options.max_clusters, memory.window)
+        events = naming.conclude(self.lineage, flows, row)
+        reshape(memory.mixture, memory.window, *self._measure(memory), self.tuning.ridge)
+        loop.refresh(memory)
+        if births := [event for event in events if event.type != "merged"]:
+            snapshot, entries = self.snapshot(), memory.window.entries
+            clusters = np.append(memory.mixture.table["cluster"], -1)[entries["component"]]
+            for event in births:
+                rows = entries["row"][(clusters == event.cluster) & entries["fits"]]
+                event.examples, event.snapshot = np.sort(rows)[-EXAMPLES:].tolist(), snapshot
+        self.events.extend(events)
+        self._note_status(memory, row, {event.cluster for event in events})
+        return events
+
+    def _note_status(self, memory: Memory, row: int, told: Collection[int | None] = ()) -> None:
+        before, self.live = self.live, _live_ids(memory)
+        self.events.extend(
+            self.lineage.event("revived", row, one) for one in sorted(self.live - before) if one not in told
+        )
+        self.events.extend(
+            self.lineage.event("retired", row, one) for one in sorted(before - self.live) if one not in told
+        )
+
+    def continue_from(self, earlier: Self) -> None:
+        super().continue_from(earlier)
+        columns = Columns(earlier.setup, self.setup)
+        if not (columns.sources >= 0).any():
+            return
+        self.rng, self.steps = earlier.rng.copy(), columns.steps(earlier.steps, self.steps)
+        self.opening, self.opening_rows = columns.records(earlier.opening), earlier.opening_rows
+        if earlier.memory is None:
+            return
+        clock = earlier.memory.clock.copy()
+        window, clock["written"] = columns.window(
+            earlier.memory.window, int(clock["written"][0]), self.window_size
+        )
+        self.memory = Memory(clock, columns.mixture(earlier.memory.mixture), window, self.tuning)
+        self.live = set(earlier.live)
+        self._configure(self.memory)
+        if (
+            self.setup.features != earlier.setup.features
+            or self.options.n_clusters != earlier.options.n_clusters
+        ):
+            clock["review_at"] = clock["seen"] + self.tuning.buffer
+            self.memory.window.entries["lot"] = 1.0 if (columns.sources < 0).any() else window.entries["lot"]
+        self.conclude(self.memory, Naming(self.memory.mixture), {}, int(window.entries["row"].max()))
 
     def snapshot(self) -> Snapshot:
-        clock, clusters, vectors = self.memory.clock[0], self.memory.clusters, self.memory.vectors
-        live, unit = indices(clusters["status"] == LIVE), self.memory.scale[UNIT].copy()
-        live = live[np.argsort(clusters["id"][live])]
-        weights, spreads = clusters["weight"][live], np.sqrt(vectors[live, VARIANCE])
-        radii = np.sqrt(((spreads / divisors(self.memory)) ** 2).sum(axis=1))
-        figures = (clusters["id"][live], weights, weights / (weights.sum() or 1.0), radii)
-        views = map(ClusterView, *(column.tolist() for column in figures), vectors[live, CENTRE], spreads)
+        views: tuple[ClusterView, ...] = ()
+        if self.memory is None:
+            clock, units = np.zeros(1, loop.CLOCK)[0], np.zeros(self.setup.numbers)
+            clock["alarm"] = self.options.alarm
+        else:
+            clock, variances = self.memory.clock[0], self._measure(self.memory)[1]
+            variances[np.isinf(variances)] = 0.0
+            units = np.sqrt(
+                variances if self.setup.scale else variances * 0 + variances.sum() / max(len(variances), 1)
+            )
+            views = cluster_views(self.memory.mixture, units)
         buffered = (clock["seen"] - clock["buffer_start"]) * clock["warned"]
         gauges = {
             "entropy": float(clock["entropy"]),
-            "entropy_warning": float(WARNING_SHARE * clock["alarm_level"]),
-            "entropy_alarm": float(clock["alarm_level"]),
-            "buffer_fill": float(min(buffered / self.parameters.window, 1.0)),
+            "entropy_warning": float(WARNING_SHARE * clock["alarm"]),
+            "entropy_alarm": float(clock["alarm"]),
+            "buffer_fill": float(min(buffered / self.window_size, 1.0)),
             "silhouette": float(clock["silhouette"]),
         }
         counters = {
@@ -209,24 +298,31 @@ class IDEModel(Clusterer):
             "alarms": float(clock["alarms"]),
             "search_seconds": self.search_seconds,
         }
-        return Snapshot(self.setup.features, unit, tuple(views), gauges, counters, trace=tuple(self.trace))
+        units = np.append(units, np.ones(self.setup.categories))
+        return Snapshot(self.setup.features, units, views, gauges, counters, trace=tuple(self.trace))
 
     def get_state(self) -> State:
-        clock = self.memory.clock[0]
-        rings = {name: getattr(self.memory, name)[: clock[count]] for name, count in RINGS.items()}
-        return {
-            "memory": self.memory._asdict() | rings,
-            "opening": self.opening,
-            "rng": self.rng,
-            "next_id": self.next_id,
-            "watch": msgspec.to_builtins(self.watch),
-        }
+        state: State = {"opening": self.opening, "opening_rows": self.opening_rows, "memory": None}
+        if self.memory is not None:
+            clock, mixture, window, _ = self.memory
+            filled = {name: getattr(window, name)[: clock["written"][0]] for name in ("entries", "offsets")}
+            state["memory"] = {
+                "clock": clock,
+                "mixture": mixture.get_state(),
+                "readings": window.readings,
+            } | filled
+        return state | {"steps": self.steps, "rng": self.rng, "next_id": self.next_id}
 
     def set_state(self, state: State) -> None:
-        rings = {name: getattr(self.memory, name) for name in RINGS}
-        for name, ring in rings.items():
-            ring[: len(state["memory"][name])] = state["memory"][name]
-        self.memory = Memory(**state["memory"] | rings)
-        self.opening, self.rng = state["opening"], state["rng"]
-        self.lineage.next_id = state["next_id"]
-        self.watch = msgspec.convert(state["watch"], DriftWatch)
+        self.opening, self.opening_rows = state["opening"], state["opening_rows"]
+        self.steps, self.rng, self.lineage.next_id = state["steps"], state["rng"], state["next_id"]
+        if saved := state["memory"]:
+            window, count = Window.empty(self.window_size, saved["readings"]), len(saved["entries"])
+            window.entries[:count], window.offsets[:count] = saved["entries"], saved["offsets"]
+            self.memory = Memory(saved["clock"], Mixture.of_state(saved["mixture"]), window, self.tuning)
+            self.live = _live_ids(self.memory)
+
+
+def _live_ids(memory: Memory) -> set[int]:
+    table = memory.mixture.table
+    return set(table["cluster"][table["status"] == LIVE].tolist())

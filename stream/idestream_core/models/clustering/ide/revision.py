@@ -1,108 +1,122 @@
-"""The life of the summaries: made to match a search's groups, retired, woken and merged."""
+"""Put a search's components in the place of the old ones that it has seen enough of."""
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
-from idestream_core.arrays import Ints
-from idestream_core.models.clustering.ide.memory import (
-    DORMANT,
-    FREE,
-    LIVE,
-    NO_OWNER,
-    VELOCITY,
-    Memory,
-    with_free_slots,
-)
-from idestream_core.models.clustering.ide.recent import Recent
-from idestream_core.models.clustering.ide.remaking import release, remake
-from idestream_core.models.clustering.ide.states import next_reunion
-from idestream_core.models.clustering.lineage import Flows, Lineage, by_id, flows_between
-from idestream_core.models.events import Event
+from idestream_core.arrays import Flags, Floats, Ints, indices
+from idestream_core.jit.kernels import kernel
+from idestream_core.models.clustering.ide.mixture import DORMANT, FREE, LIVE, Mixture, Records
+from idestream_core.models.clustering.ide.window import Sample
+from idestream_core.models.clustering.lineage import Flows
+from idestream_core.models.clustering.search import Finding
+from idestream_core.models.clustering.search.points import Labels
+from idestream_core.models.clustering.tuning import Tuning
 
-LONGEST_PATIENCE = 64.0  # in fading times; a state that keeps returning stops retiring in between
+QUORUM = 96  # records from which any component may be fitted again; a smaller one needs half of its own
+LATE = 0.7  # a component whose records lie this far towards a review's end, on average, is too new for it
+LONGEST_WATCH = 16  # buffers
+NEVER = -(2**62)
 
 
-class Revision:
-    """Changes to the clusters at one record, and the events that tell of them."""
+class Plan(NamedTuple):
+    labels: Labels  # each record's new component, or -1
+    groups: Ints  # of each new component
+    replaced: Flags  # of each old component
+    moved: Floats  # old component x new: the records that fitted the first, if it is replaced
+    flows: Flows  # from clusters to groups
 
-    def __init__(self, memory: Memory, lineage: Lineage, row: int) -> None:
-        self.memory, self.lineage, self.row = memory, lineage, row
-        self.seen, self.wandering = int(memory.clock[0]["seen"]), bool(memory.clock[0]["wandering"])
-        self.events: list[Event] = []
 
-    def retire(self, slot: int) -> None:
-        cluster = self.memory.clusters[slot]
-        cluster["status"], cluster["weight"], cluster["share"] = DORMANT, 0.0, 0.0
-        self.memory.owners[self.memory.owners == slot] = NO_OWNER
-        self.memory.vectors[slot, VELOCITY] = 0.0
-        self.events.append(self.lineage.event("retired", self.row, int(cluster["id"])))
+def plan(
+    mixture: Mixture, sample: Sample, finding: Finding, is_review: bool, is_whole: bool, tuning: Tuning
+) -> Plan:
+    """An old component with few records in the sample stays as it is: they only show whom the others touch.
 
-    def wake(self, slot: int) -> None:
-        cluster = self.memory.clusters[slot]
-        clock = self.memory.clock[0]
-        clock["entropy"] = max(clock["entropy"] - cluster["knocks"], 0.0)  # those misfits are explained
-        cluster["status"], cluster["knocks"], cluster["last"] = LIVE, 0.0, self.seen
-        cluster["patience"] = min(2 * cluster["patience"], LONGEST_PATIENCE)
-        self.events.append(self.lineage.event("revived", self.row, int(cluster["id"])))
+    If the search `is_whole`, every old component is replaced.
+    """
+    table, size, count = mixture.table, len(finding.labels), len(finding.groups)
+    groups = np.append(finding.groups, -1)
+    labels = np.where(groups[finding.labels] >= 0, finding.labels, count)
+    olds = np.where(sample.fits, sample.components, len(table))
+    moved = np.bincount(olds * (count + 1) + labels, minlength=(len(table) + 1) * (count + 1))
+    moved = moved.reshape(len(table) + 1, count + 1)[:, :count]
+    fitting = moved[:-1].sum(axis=1)
+    replaced = fitting >= (table["fitted"] / 2).clip(tuning.least_size / 2, QUORUM)
+    if is_review:
+        places = np.bincount(olds, np.arange(size) * (labels < count), len(table) + 1)[:-1]
+        replaced &= (fitting < QUORUM / 3) | (places < LATE * size * fitting)
+    if is_whole:
+        replaced = table["status"] != FREE
+    is_kept = 2 * moved[:-1][~replaced].sum(axis=0) < moved.sum(axis=0)
+    if not is_whole:
+        replaced &= 2 * moved[:-1, is_kept].sum(axis=1) > fitting
 
-    def rejoin_states(self) -> None:
-        """Merge the states whose long runs have come to cover the same ground."""
-        memory, clusters = self.memory, self.memory.clusters
-        slot, other = next_reunion(memory, 0)
-        while slot >= 0:
-            gone, heir = sorted((slot, other), key=clusters["count"].__getitem__)
-            if clusters[heir]["status"] == DORMANT:
-                self.wake(heir)
-            release(memory, gone, heir, True)
-            ids = clusters["id"][[gone, heir]].tolist()
-            self.events.append(self.lineage.event("merged", self.row, *ids))
-            slot, other = next_reunion(memory, slot + 1)
+    flows = Counter[tuple[int, int]]()
+    clusters = np.append(np.where(fitting >= tuning.least_size / 2, table["cluster"], -1), -1)
+    sources, targets = moved.nonzero()
+    for pair, flow in zip(
+        zip(clusters[sources].tolist(), groups[targets].tolist(), strict=True),
+        moved[sources, targets].tolist(),
+        strict=True,
+    ):
+        flows[pair] += flow
+    renumbered = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1).astype(np.int32)
+    inherited = np.ascontiguousarray(moved[:-1, is_kept] * replaced[:, None], np.float64)
+    return Plan(renumbered[labels], finding.groups[is_kept], replaced, inherited, flows)
 
-    def adopt(self, recent: Recent, groups: Ints, count: int, most: int) -> None:
-        """Make the summaries those of `groups`, which lie below `count`, in at most `most` slots."""
-        known = len(self.memory.clusters)
-        flows = self._make_room(recent, groups, count, most)
-        slots = self._hand_down(flows, count, known)
-        for group in sorted({group for owner, group in flows if owner != group and 0 <= group < known}):
-            if self.memory.clusters[group]["status"] == DORMANT:
-                self.wake(group)
-        remake(self.memory, recent, groups, slots, known)
 
-    def _make_room(self, recent: Recent, groups: Ints, count: int, most: int) -> Flows:
-        """Free a slot for each new group. The smallest ones, if too many, stay where they were."""
-        known, flows = len(self.memory.clusters), flows_between(recent.owner, groups, count)
-        sizes = Counter[int]()
-        for (_, group), size in flows.items():
-            sizes[group] += int(size)
-        new = [group for group, _ in sizes.most_common() if group >= known]
-        if not new:
-            return flows
-        self.memory, free = with_free_slots(self.memory, len(new), most, sizes)
-        for group in new[free:]:
-            np.copyto(groups, recent.owner, where=groups == group)
-        return flows_between(recent.owner, groups, count) if new[free:] else flows
+def with_room(mixture: Mixture, count: int) -> tuple[Mixture, Ints]:
+    """The mixture, perhaps in larger arrays, and `count` free slots of it."""
+    free = indices(mixture.table["status"] == FREE)
+    if len(free) < count:
+        return with_room(mixture.resized(len(mixture.table) + count - len(free)), count)
+    return mixture, free[:count]
 
-    def _hand_down(self, flows: Flows, count: int, known: int) -> Ints:
-        """Give each new group an id and a slot, and free those that were joined. Returns slots by group."""
-        ids, slots = self.memory.clusters["id"], np.arange(count)
-        kept = {group: int(ids[group]) for _, group in flows if 0 <= group < known}
-        given, events = self.lineage.hand_down(by_id(flows, ids), self.row, kept=kept)
-        self.events += events
-        heirs = {owner: group for owner, group in sorted(flows) if min(owner, group) >= 0}
-        for slot in sorted(heirs.keys() - kept.keys()):
-            release(self.memory, slot, heirs[slot] if heirs[slot] < known else NO_OWNER, False)
-        for group in sorted(given.keys() - kept.keys()):
-            slots[group] = self._found(given[group])
-        return slots
 
-    def _found(self, cluster_id: int) -> int:
-        clusters = self.memory.clusters
-        slot: int = clusters["status"].tolist().index(FREE)
-        clusters[slot] = 0
-        self.memory.levels[:, :, len(self.memory.origin) + slot] = 0.0
-        cluster = clusters[slot]
-        cluster["id"], cluster["status"], cluster["born"] = cluster_id, LIVE, self.seen
-        cluster["commonness"] = cluster["patience"] = 1.0
-        cluster["independence"] = not self.wandering
-        return slot
+@kernel
+def inherit(mixture: Mixture, slots: Ints, replaced: Flags, moved: Floats, seen: int) -> Ints:
+    """Share what the old components have earned among the new ones in `slots`, as their records went.
+
+    Returns the slot that is to take each component's other records.
+    """
+    table, heirs, given = mixture.table, np.empty(len(mixture.table), np.int64), np.zeros(len(moved))
+    for k in range(len(table)):
+        heirs[k] = k
+    for k in range(len(moved)):
+        heir = 0
+        for label in range(len(slots)):
+            given[k], heir = given[k] + moved[k, label], label if moved[k, label] > moved[k, heir] else heir
+        heirs[k] = slots[heir] if replaced[k] else k
+    for label in range(len(slots)):
+        new, strangers = table[slots[label]], table[slots[label]].fitted
+        new.status, new.last, new.moved, new.patience, new.visits = DORMANT, 0, NEVER, 1.0, 0
+        new.weight = new.total = new.wait = new.summed = new.blame = 0.0
+        for k in range(len(moved)):
+            old, records = table[k], moved[k, label]
+            if records:
+                new.weight += old.weight * records / given[k]
+                new.total += old.total * records / given[k]
+                new.last, new.moved = max(new.last, old.last), max(new.moved, old.moved)
+                new.patience, new.wait = max(new.patience, old.patience), max(new.wait, old.wait)
+                new.status = LIVE if old.status == LIVE else new.status
+                strangers -= records
+        if 2 * strangers > new.fitted:
+            new.status, new.last = LIVE, seen
+            new.weight, new.total = new.weight + strangers, new.total + strangers
+    return heirs
+
+
+def schedule(table: Records, slots: Ints, plan: Plan, is_alarm: bool, tuning: Tuning) -> None:
+    """Set when each new component is searched again.
+
+    A small one is when it has grown. One that caused an alarm may be changing slowly, so it is watched
+    at growing intervals.
+    """
+    fitted, waits = table["fitted"][slots], tuning.growth * table["wait"][slots]
+    if is_alarm:
+        waits = tuning.buffer * (2 * plan.moved.sum(axis=0) > fitted)
+    table["wait"][slots] = waits = waits * (waits <= LONGEST_WATCH * tuning.buffer)
+    grown = tuning.growth * fitted
+    due = np.where(waits > 0, fitted + waits, np.inf)
+    table["due"][slots] = np.where(grown < tuning.buffer * (1 + is_alarm), np.minimum(grown, due), due)

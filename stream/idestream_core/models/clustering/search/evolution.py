@@ -1,7 +1,7 @@
-"""Differential evolution over cluster centres, scored by the simplified silhouette.
+"""Differential evolution of cluster centres, scored by the simplified silhouette.
 
 An individual is a set of centres, each with an on/off gene (Das, Abraham and Konar, 2008), so the
-search picks k. It works on a weighted summary of the points; k-means steps then refine the winner.
+search picks k. Every trial takes one k-means step before it is scored.
 """
 
 import math
@@ -9,50 +9,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from idestream_core.arrays import Floats, Ints, Singles
-from idestream_core.jit.kernels import RandomState, helper, inlined, routine, uniform
-from idestream_core.models.clustering.search.geometry import (
+from idestream_core.arrays import Floats, Singles
+from idestream_core.jit.kernels import RandomState, helper, kernel, routine, uniform
+from idestream_core.models.clustering.search.cells import recentre, seed
+from idestream_core.models.clustering.search.points import (
     Contest,
+    Labels,
     Points,
-    compete,
-    k_means,
+    by_label,
     new_contest,
-    open_contest,
-    recentre,
+    offer,
+    reopen,
+    squared_distances,
 )
-from idestream_core.models.clustering.search.summary import Summary, draw, measure_blend, summarise
 
 POPULATION = 6
-CROSSOVER = 0.3  # a trial takes few centres from the mutant: good centres are found one at a time
-ON = 0.5  # a centre is in use when its gene is above this
-REFINING_STEPS = 5
 TRIAL = POPULATION  # the place behind the population
+CROSSOVER = 1.0  # centres that a trial takes from the mutant besides one: good ones are found one at a time
+ON = 0.5  # a centre is in use when its gene is above this
+SCORED = 32  # points that score an individual, for each of its centres
+SMALLEST = 0.02  # a centre with less than this share of its even part of the points scores 0
 
 
 class Population(NamedTuple):
-    centres: Points  # individual x centre x its row, as `summary` describes it
+    centres: Singles  # individual x centre x dimension
     genes: Floats
-    mass: Singles  # that each of the trial's centres has won
-    contest: Contest  # for the cells
-
-
-@inlined
-def _copy(source: Singles, target: Singles) -> None:
-    for j in range(len(source)):
-        target[j] = source[j]
-
-
-@helper
-def _seed(people: Population, summary: Summary, in_use: int, rng: RandomState) -> None:
-    """Make a trial of cells that lie far apart, with the first `in_use` switched on."""
-    trial, contest = people.centres[TRIAL], people.contest
-    open_contest(contest)
-    for k in range(len(trial)):
-        _copy(summary.rows[draw(summary.weight, contest, k == 0, rng)], trial[k])
-        measure_blend(trial[k], contest.square)
-        compete(contest, k)
-    for k in range(len(trial)):
-        people.genes[TRIAL, k] = ON + (0.5 if k < in_use else -0.5) * (0.01 + 0.99 * uniform(rng))
+    fitness: Floats
+    sizes: Singles  # points that each of the trial's centres has won
+    squares: Singles  # scratch
 
 
 @helper
@@ -63,105 +47,107 @@ def _breed(people: Population, target: int, fixed: bool, rng: RandomState) -> No
     a = (target + 1 + first) % POPULATION
     b = (target + 1 + (first + 1) % (POPULATION - 1)) % POPULATION
     c = (target + 1 + (first + 2) % (POPULATION - 1)) % POPULATION
-    factor = 0.5 + 0.5 * uniform(rng)
-    forced = int(uniform(rng) * genes.shape[1])
+    factor, forced = 0.5 + 0.5 * uniform(rng), int(uniform(rng) * genes.shape[1])
     for k in range(genes.shape[1]):
-        mutates = k == forced or uniform(rng) < CROSSOVER
-        base, pull = target + (a - target) * mutates, np.float32(factor * mutates)
+        mutates = k == forced or uniform(rng) * genes.shape[1] < CROSSOVER
+        base, pull = (a, factor) if mutates else (target, 0.0)
         gene = genes[base, k] + pull * (genes[b, k] - genes[c, k])
-        genes[TRIAL, k] = 1.0 if fixed else min(max(gene, 0.0), 1.0)
+        genes[TRIAL, k] = 1.0 if fixed or k < 2 else min(max(gene, 0.0), 1.0)
         for j in range(centres.shape[2]):
             centres[TRIAL, k, j] = centres[base, k, j] + pull * (centres[b, k, j] - centres[c, k, j])
 
 
 @helper
-def _assign(people: Population) -> None:
-    open_contest(people.contest)
-    for k in range(len(people.mass)):
-        if people.genes[TRIAL, k] > ON:
-            measure_blend(people.centres[TRIAL, k], people.contest.square)
-            compete(people.contest, k)
+def _assign(people: Population, one: int, points: Points, contest: Contest, squares: Singles) -> None:
+    reopen(contest)
+    for k in range(len(people.sizes)):
+        if people.genes[one, k] > ON:
+            squared_distances(points, people.centres[one, k], squares)
+            offer(contest, k, squares)
 
 
 @helper
-def _step(people: Population, summary: Summary) -> None:
-    """One k-means step. A centre that has won no point is switched off."""
-    recentre(people.centres[TRIAL], summary.rows, summary.weight, people.contest, people.mass)
-    genes = people.genes[TRIAL]
-    for k in range(len(genes)):
-        if people.mass[k] == 0 and genes[k] > ON:
-            genes[k] = 1.0 - genes[k]
+def _silhouette(contest: Contest, sizes: Singles, fixed: bool) -> float:
+    """The mean of (b - a) / b, with a and b the distances to the nearest centre and to the next.
 
-
-@helper
-def _score(people: Population, summary: Summary) -> float:
-    """The mean simplified silhouette. A centre that wins too few points scores 0, or strays would win."""
-    (_, nearest, second, winner), mass = people.contest, people.mass
-    for k in range(len(mass)):
-        mass[k] = 0.0
-    for i in range(len(winner)):
-        mass[winner[i]] += summary.weight[i]
-    total = weight = 0.0
-    for i in range(len(winner)):
-        weight += summary.weight[i]
-        if 0 < second[i] < np.inf:
-            ratio = (nearest[i] + summary.scatter[i]) / (second[i] + summary.scatter[i])
-            total += summary.weight[i] * (1.0 - math.sqrt(ratio)) * (mass[winner[i]] >= summary.least)
-    return total / weight
-
-
-@helper
-def _fittest(
-    people: Population, summary: Summary, fitness: Floats, fixed: bool, generations: int, rng: RandomState
-) -> int:
-    most, best = len(people.mass), 0
-    for generation in range(generations + 1):
-        for one in range(POPULATION):
-            if generation:
-                _breed(people, one, fixed, rng)
-            else:
-                in_use = most if fixed else int(2.0 * (most / 2.0) ** (one / (POPULATION - 1)) + 0.5)
-                _seed(people, summary, in_use, rng)
-            _assign(people)
-            _step(people, summary)
-            _assign(people)
-            score = _score(people, summary)
-            if generation == 0 or score > fitness[one]:
-                fitness[one] = score
-                _step(people, summary)
-                for k in range(most):
-                    people.genes[one, k] = people.genes[TRIAL, k]
-                    _copy(people.centres[TRIAL, k], people.centres[one, k])
-    for one in range(POPULATION):
-        best = one if fitness[one] > fitness[best] else best
-    return best
+    If k is `fixed`, each centre that is wasted on a stray or two costs all that there is to gain.
+    """
+    total, least = 0.0, SMALLEST * len(contest.cost) / len(sizes) + 1.0
+    for size in sizes:
+        total -= len(contest.cost) if fixed and size <= least else 0.0
+    for i in range(len(contest.cost)):
+        if contest.next_cost[i] > 0 and sizes[contest.winner[i]] > least:
+            total += 1.0 - math.sqrt(contest.cost[i] / contest.next_cost[i])
+    return total / len(contest.cost)
 
 
 @routine
-def evolve(points: Points, most: int, fixed: bool, generations: int, rng: RandomState) -> tuple[Ints, float]:
-    """Split the points into 2 to `most` groups (`most`, if `fixed`). Returns them and the silhouette.
-
-    Some group numbers may stay unused.
-    """
-    ones = np.empty(len(points), np.float32)
-    for i in range(len(ones)):
-        ones[i] = 1.0
-    summary, fitness = summarise(points, ones, most, rng), np.empty(POPULATION)
+def _fittest(
+    points: Points, most: int, fixed: bool, generations: int, rng: RandomState
+) -> tuple[Population, int]:
+    (dims, size), best = points.shape, 0
     people = Population(
-        np.empty((POPULATION + 1, most, summary.rows.shape[1]), np.float32),
+        np.empty((POPULATION + 1, most, dims), np.float32),
         np.empty((POPULATION + 1, most)),
+        np.empty(POPULATION),
         np.empty(most, np.float32),
-        new_contest(len(summary.cells)),
+        np.empty((2, size), np.float32),
     )
-    best = _fittest(people, summary, fitness, fixed, generations, rng)
+    contest, trial = new_contest(size), people.centres[TRIAL]
+    for turn in range(POPULATION * (generations + 1)):
+        one = turn % POPULATION
+        if turn < POPULATION:
+            seed(points, trial, people.squares, contest.winner, rng)
+            for k in range(most):
+                is_on = fixed or k < 2 + one * (most - 1) // POPULATION
+                people.genes[TRIAL, k] = ON * (is_on + 0.01 + 0.99 * uniform(rng)) - 0.01 * (not is_on)
+        else:
+            _breed(people, one, fixed, rng)
+        _assign(people, TRIAL, points, contest, people.squares[0])
+        recentre(points, contest.winner, trial, people.sizes)
+        _assign(people, TRIAL, points, contest, people.squares[0])
+        recentre(points, contest.winner, trial, people.sizes)
+        fitness = _silhouette(contest, people.sizes, fixed)
+        if turn < POPULATION or fitness > people.fitness[one]:
+            people.fitness[one] = fitness
+            best = one if fitness > people.fitness[best] else best
+            for k in range(most):
+                people.genes[one, k] = people.genes[TRIAL, k]
+                for j in range(dims):
+                    people.centres[one, k, j] = trial[k, j]
+    return people, best
 
-    centres, used = np.empty((most, points.shape[1]), np.float32), 0
-    for k in range(most):
-        for j in range(points.shape[1]):
-            centres[used, j] = 0.0
-        for i in range(len(summary.cells)):
-            share = people.centres[best, k, i]
-            for j in range(points.shape[1] if share else 0):
-                centres[used, j] += share * summary.cells[i, j]
-        used += fixed or people.genes[best, k] > ON
-    return k_means(centres[: max(used, 1)], points, ones, REFINING_STEPS), fitness[best]
+
+@kernel
+def evolve(
+    points: Points, labels: Labels, most: int, fixed: bool, least: int, generations: int, rng: RandomState
+) -> Labels:
+    """Cut the points of each label into 2 to `most` parts, or `most` if `fixed`, and label the parts.
+
+    A label with under `least` points stays whole. Some of the new labels may have no points.
+    """
+    count, parts, used = 0, np.empty(len(labels), np.int32), 0
+    for i in range(len(labels)):
+        count, parts[i] = max(count, labels[i] + 1), -1
+    order, starts = by_label(labels, count)
+    for label in range(count):
+        members = order[starts[label] : starts[label + 1]]
+        if len(members) < least:
+            for i in members:
+                parts[i] = used
+            used += len(members) > 0
+            continue
+        own = np.empty((len(points), len(members)), np.float32)
+        few = np.empty((len(points), min(len(members), SCORED * most)), np.float32)
+        for j in range(len(points)):
+            for i in range(own.shape[1]):
+                own[j, i] = points[j, members[i]]
+            for i in range(few.shape[1]):
+                few[j, i] = own[j, i * own.shape[1] // few.shape[1]]
+        people, best = _fittest(few, most, fixed, generations, rng)
+        contest = new_contest(len(members))
+        _assign(people, best, own, contest, np.empty(len(members), np.float32))
+        for i in range(len(members)):
+            parts[members[i]] = used + contest.winner[i]
+        used += most
+    return parts

@@ -1,0 +1,175 @@
+"""The paper's faded summaries: Gaussian components in the user's units, each with the id of its cluster."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from idestream_core.arrays import Floats, Ints, Singles, resized
+from idestream_core.data.state import State
+from idestream_core.jit.kernels import helper, inlined
+from idestream_core.models.base import CODES
+
+Records = NDArray[Any]
+
+FREE, LIVE, DORMANT = 0, 1, 2
+COMPONENT = np.dtype(
+    [
+        ("status", "i8"),
+        ("cluster", "i8"),
+        ("factors", "i8"),  # in use
+        ("base", "f8"),  # the cost of a record at its centre; infinite unless it is live
+        ("usual", "f8"),  # mean distance of its records
+        ("deviation", "f8"),  # ... and their standard deviation
+        ("rarity", "f8"),  # from 0 to 1
+        ("volume", "f8"),  # half the log determinant of its covariance
+        ("weight", "f8"),  # faded count of its records
+        ("total", "f8"),  # ... and the plain count
+        ("fitted", "f8"),  # records that gave it its shape
+        ("count", "f8"),  # ... and with those that have entered the window since
+        ("due", "f8"),  # the count at which it is searched again
+        ("wait", "f8"),  # the records until then, if an alarm has put it under watch
+        ("last", "i8"),  # when a record last fitted it
+        ("patience", "f8"),  # doubles each time it returns
+        ("visits", "i8"),  # records that have fitted it while it was dormant
+        ("blame", "f8"),  # entropy of its records in the buffer
+        ("blamed", "i8"),  # when that last rose
+        ("summed", "f8"),  # records in TRAVEL
+        ("moved", "i8"),  # when it last travelled
+    ]
+)
+# The rows of a component's vectors. What it has measured:
+CENTRE, SCATTER, LOADING = 0, 1, 2  # SCATTER is infinite for a feature that it has never seen
+MOST_FACTORS = 3
+TRAVEL = 5  # the sum of its recent records' offsets
+# ... and what follows from that and the resolution. The inverse of its covariance is diag(PRECISION), less
+# the outer product of each factor.
+VARIANCE, LOG_VARIANCE, PRECISION, FACTOR = 6, 7, 8, 9
+ROWS = FACTOR + MOST_FACTORS
+TAILS = 8.0  # degrees of freedom of the Student's t that places misfits and records with gaps
+LARGEST = 1e150  # beyond this a square overflows, so the value counts as missing
+
+
+class Mixture(NamedTuple):
+    table: Records  # of COMPONENT
+    vectors: Floats  # component x row x number
+    surprises: Singles  # component x category x code: twice the negative log of the value's share
+    order: Ints  # the components by their base cost
+
+    @classmethod
+    def empty(cls, numbers: int, categories: int) -> Mixture:
+        return cls(
+            np.zeros(0, COMPONENT),
+            np.zeros((0, ROWS, numbers)),
+            np.zeros((0, categories, CODES), np.float32),
+            np.zeros(0, np.int64),
+        )
+
+    def get_state(self) -> State:
+        """Without the vectors of free slots."""
+        used = self.table["status"] != FREE
+        return self._asdict() | {"vectors": self.vectors[used], "surprises": self.surprises[used]}
+
+    @classmethod
+    def of_state(cls, state: State) -> Mixture:
+        used = state["table"]["status"] != FREE
+        mixture = cls.empty(state["vectors"].shape[2], state["surprises"].shape[1]).resized(len(used))
+        mixture.table[:], mixture.order[:] = state["table"], state["order"]
+        mixture.vectors[used], mixture.surprises[used] = state["vectors"], state["surprises"]
+        return mixture
+
+    def resized(self, size: int) -> Mixture:
+        table, vectors, surprises = (resized(array, size) for array in self[:3])
+        return Mixture(table, vectors, surprises, np.arange(size))
+
+
+@inlined
+def surprise(mixture: Mixture, k: int, x: Floats) -> float:
+    """The cost of a record's categories, which follow its numbers."""
+    total, numbers = 0.0, mixture.vectors.shape[2]
+    for j in range(mixture.surprises.shape[1]):
+        if 0 <= x[numbers + j] < CODES:
+            total += mixture.surprises[k, j, int(x[numbers + j])]
+    return total
+
+
+@inlined
+def squared_distance(mixture: Mixture, k: int, x: Floats) -> float:
+    """Mahalanobis's. It is not finite if the record has a gap."""
+    rows, total = mixture.vectors[k], 0.0
+    if mixture.table[k].factors == 0:
+        for j in range(rows.shape[1]):
+            offset = x[j] - rows[CENTRE, j]
+            total += offset * offset * rows[PRECISION, j]
+        return total
+    first = second = third = 0.0
+    for j in range(rows.shape[1]):
+        offset = x[j] - rows[CENTRE, j]
+        total += offset * offset * rows[PRECISION, j]
+        first += offset * rows[FACTOR, j]
+        second += offset * rows[FACTOR + 1, j]
+        third += offset * rows[FACTOR + 2, j]
+    return abs(total - first * first - second * second - third * third)
+
+
+@inlined
+def squared_offset(rows: Floats, j: int, value: float) -> float:
+    """In standard deviations of one feature; 0 for a gap."""
+    offset = value - rows[CENTRE, j]
+    return float(offset * offset / rows[VARIANCE, j]) if abs(value) < LARGEST else 0.0
+
+
+@inlined
+def _rough_log(value: float) -> float:
+    """Read off the bits of the number, to within 0.06. Unlike the true logarithm, it vectorises."""
+    return float(np.float32(value).view(np.int32) - np.int32(127 << 23)) * (math.log(2.0) / 2**23)
+
+
+@helper
+def tolerant_cost(mixture: Mixture, k: int, x: Floats) -> float:
+    """Feature by feature and with heavy tails, so that neither a gap nor one wild value decides."""
+    rows, total = mixture.vectors[k], 0.0
+    for j in range(rows.shape[1]):
+        tail = (TAILS + 1.0) * _rough_log(1.0 + squared_offset(rows, j, x[j]) * (1.0 / TAILS))
+        total += tail + rows[LOG_VARIANCE, j] if abs(x[j]) < LARGEST else 0.0
+    return total + surprise(mixture, k, x) - 2.0 * math.log(mixture.table[k].weight + 1.0)
+
+
+@helper
+def distance(mixture: Mixture, k: int, x: Floats) -> float:
+    """How far a record lies from a component. With gaps, the features that it has stand for all."""
+    square = squared_distance(mixture, k, x)
+    if not square < np.inf:
+        rows, square, present = mixture.vectors[k], 0.0, 0
+        for j in range(rows.shape[1]):
+            square += squared_offset(rows, j, x[j])
+            present += abs(x[j]) < LARGEST
+        square = min(square * rows.shape[1] / max(present, 1), LARGEST)
+    return math.sqrt(square + surprise(mixture, k, x))
+
+
+@inlined
+def standard_score(component: Any, length: float) -> float:
+    return float((length - component.usual) / component.deviation)
+
+
+@helper
+def rank(mixture: Mixture, rare: float) -> None:
+    """Bring what follows from the weights up to date: each base cost, each rarity, and the order."""
+    table, order, total, squares = mixture.table, mixture.order, 1.0, 1.0
+    for component in table:
+        total, squares = total + component.weight, squares + component.weight**2
+    for component in table:
+        component.base = np.inf
+        if component.status == LIVE:
+            component.base = 2.0 * (component.volume - math.log((component.weight + 1.0) / total))
+        component.rarity = rare / (rare + component.weight * total / squares)
+    for place in range(1, len(order)):  # insertion sort: little has moved
+        k = order[place]
+        while place and table[order[place - 1]].base > table[k].base:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = k

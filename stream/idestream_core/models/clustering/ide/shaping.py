@@ -1,0 +1,70 @@
+"""From what a component has measured to the covariance that it uses: no finer than the resolution."""
+
+import math
+
+import numpy as np
+
+from idestream_core.arrays import Floats
+from idestream_core.jit.kernels import helper, hot_kernel
+from idestream_core.models.clustering.ide.mixture import (
+    CENTRE,
+    FACTOR,
+    FREE,
+    LOADING,
+    LOG_VARIANCE,
+    MOST_FACTORS,
+    PRECISION,
+    SCATTER,
+    VARIANCE,
+    Mixture,
+)
+from idestream_core.models.clustering.ide.window import Window
+from idestream_core.models.clustering.search.space import Metric
+
+
+@helper
+def shape(mixture: Mixture, k: int, resolution: Floats, ridge: float) -> None:
+    """Invert diagonal plus low rank by Woodbury's identity, one loading at a time."""
+    component, rows = mixture.table[k], mixture.vectors[k]
+    component.volume = 0.0
+    for j in range(len(resolution)):
+        floor = resolution[j] ** 2 + (1e-12 * rows[CENTRE, j]) ** 2 + 1e-60  # a constant needs a variance too
+        own = rows[SCATTER, j]
+        for factor in range(component.factors):
+            own -= rows[LOADING + factor, j] ** 2
+        own = max(own, ridge * rows[SCATTER, j]) + floor
+        rows[VARIANCE, j], rows[PRECISION, j] = rows[SCATTER, j] + floor, 1.0 / own
+        rows[LOG_VARIANCE, j] = math.log(rows[VARIANCE, j]) if own < np.inf else 0.0
+        component.volume += 0.5 * math.log(own) if own < np.inf else 0.0
+    for factor in range(MOST_FACTORS):
+        pulled, loading, stretch = rows[FACTOR + factor], rows[LOADING + factor], 1.0
+        for j in range(len(pulled)):
+            loading[j] = loading[j] if factor < component.factors else 0.0
+            pulled[j] = loading[j] * rows[PRECISION, j]
+        for earlier in range(FACTOR, FACTOR + factor):
+            along = 0.0
+            for j in range(len(pulled)):
+                along += rows[earlier, j] * loading[j]
+            for j in range(len(pulled)):
+                pulled[j] -= along * rows[earlier, j]
+        for j in range(len(pulled)):
+            stretch += pulled[j] * loading[j]
+        for j in range(len(pulled)):
+            pulled[j] *= 1.0 / math.sqrt(stretch)
+        component.volume += 0.5 * math.log(stretch)
+
+
+@hot_kernel
+def reshape(mixture: Mixture, window: Window, metric: Metric, variances: Floats, ridge: float) -> None:
+    """Give every component today's resolution, and the stream's mean and variance where it has none."""
+    for k in range(len(mixture.table)):
+        if mixture.table[k].status == FREE:
+            continue
+        rows = mixture.vectors[k]
+        for j in range(len(variances)):
+            if rows[SCATTER, j] == np.inf and variances[j] < np.inf:
+                for place in range(len(window.entries)):
+                    if window.entries[place].component == k:
+                        window.offsets[place, j] += rows[CENTRE, j] - metric.centre[j]
+                rows[CENTRE, j], rows[SCATTER, j] = metric.centre[j], variances[j]
+        shape(mixture, k, metric.floor, ridge)

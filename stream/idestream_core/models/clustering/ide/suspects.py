@@ -1,0 +1,52 @@
+"""Which records a search looks at."""
+
+import numpy as np
+
+from idestream_core.arrays import indices
+from idestream_core.models.clustering.ide.lifecycle import nearest
+from idestream_core.models.clustering.ide.loop import RECENT, Memory
+from idestream_core.models.clustering.ide.mixture import FREE, LIVE
+from idestream_core.models.clustering.ide.window import Sample, recall
+
+ACCOMPLICE = 0.2  # of the worst component's blame, from which another of its cluster is searched with it
+
+
+def everything(memory: Memory, most: int, with_buffer: bool) -> Sample:
+    """The latest sampled records of the live components."""
+    clock, table = memory.clock[0], memory.mixture.table
+    chosen = table["status"] == LIVE
+    buffer = int(clock["written"] - clock["buffer_written"]) if with_buffer else 0
+    return recall(
+        memory.window, int(clock["written"]), memory.mixture, chosen, float(clock["rate"]), buffer, most
+    )
+
+
+def suspects(memory: Memory, is_alarm: bool) -> Sample:
+    """The records of the component that caused an alarm or has grown, and of its cluster's next one.
+
+    In an alarm, the buffer's misfits are added, whichever component they went to.
+    """
+    clock, table, entries = memory.clock[0], memory.mixture.table, memory.window.entries
+    in_use = table["status"] != FREE
+    if is_alarm:
+        need = table["blame"] * (in_use & (table["blamed"] > clock["buffer_start"]))
+    else:
+        need = in_use & (table["count"] >= table["due"])
+    worst = need.argmax(keepdims=True)
+    table["due"][worst] = memory.tuning.growth * table["count"][worst]  # unless it is replaced
+    is_kin = in_use & (table["cluster"] == table["cluster"][worst])
+    chosen = is_kin & (need >= ACCOMPLICE * need[worst])
+    if len(others := indices(is_kin & ~chosen)):
+        chosen[nearest(memory.mixture, worst, others)[0]] = True
+
+    most, rate = int(memory.tuning.buffer * (1 + np.count_nonzero(chosen)) / 2), float(clock["rate"])
+    if rate < 1:
+        # Where records come in runs, the latest say little about a component. So the sample reaches back
+        # further, or for a new component takes all that there is.
+        lots = entries["lot"][np.append(chosen, False)[entries["component"]]]
+        sampled = np.count_nonzero(lots < rate)
+        rate = (
+            1.0 if len(lots) <= most and sampled < RECENT else rate * max(rate, min(most / (sampled + 1), 1))
+        )
+    buffer = int(clock["written"] - clock["buffer_written"]) if is_alarm else 0
+    return recall(memory.window, int(clock["written"]), memory.mixture, chosen, rate, buffer, most)

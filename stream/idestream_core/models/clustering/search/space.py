@@ -1,0 +1,141 @@
+"""From records in the user's units to the points that a search works on."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from idestream_core.arrays import Floats, Singles
+from idestream_core.jit.kernels import RandomState, helper, kernel, routine, uniform
+from idestream_core.models.clustering.search.points import Points, add_scaled, dot, fill
+from idestream_core.models.clustering.tuning import Tuning
+
+PROBED = 256  # records from which a range is taken; the third from each end is near the 1% quantile
+NOISE = np.random.RandomState(0).standard_normal(8192).astype(np.float32)  # its stream never changes
+UNSCALED_REACH = 100.0  # ranges within which unscaled values keep their distances
+POWER_STEPS = 3  # of the subspace iteration; the directions need not be exact
+
+
+class Metric(NamedTuple):
+    """What the stream so far says about each feature, in the user's units."""
+
+    centre: Floats
+    resolution: Floats  # differences below this standard deviation mean nothing
+    widest: Floats  # a range counts as no more than this; 0 if there is no limit yet
+    floor: Floats  # the least standard deviation of a component
+    separately: bool  # whether each feature has a unit of its own
+
+
+@routine
+def robust_range(values: Floats) -> Floats:
+    """Each column's third lowest and third highest value among evenly spread rows. Gaps are passed over."""
+    ends = np.empty((2, 3, values.shape[1]))
+    for j in range(values.shape[1]):
+        for rank in range(3):
+            ends[0, rank, j] = ends[1, rank, j] = np.inf
+    for i in range(0, len(values), 1 + (len(values) - 1) // PROBED):
+        row = values[i]
+        for side in range(2):
+            first, second, third, sign = ends[side, 0], ends[side, 1], ends[side, 2], 1.0 - 2.0 * side
+            for j in range(len(row)):
+                value = sign * row[j] if row[j] == row[j] else np.inf
+                third[j] = min(third[j], max(second[j], value))
+                second[j] = min(second[j], max(first[j], value))
+                first[j] = min(first[j], value)
+    bounds = np.empty((2, values.shape[1]))
+    for j in range(values.shape[1]):
+        rank = 2 if ends[0, 2, j] <= -ends[1, 2, j] else 0
+        bounds[0, j], bounds[1, j] = ends[0, rank, j], -ends[1, rank, j]
+    return bounds
+
+
+@routine
+def _scaled(values: Floats, metric: Metric, grain: float, noise: Singles, rng: RandomState) -> Singles:
+    """Each feature in units of its range, blurred to its resolution. Far values are drawn in."""
+    size, width = values.shape
+    bounds, middle, gain = robust_range(values), np.empty(width), np.empty(width)
+    blur, scaled = np.empty(width, np.float32), np.empty((size, width), np.float32)
+    shared, near = 0.0, 1.0 if metric.separately else UNSCALED_REACH
+    for j in range(width):
+        shared = max(shared, bounds[1, j] - bounds[0, j])
+    for j in range(width):
+        extent = max(0.0, bounds[1, j] - bounds[0, j])
+        extent = min(extent, metric.widest[j]) if metric.widest[j] > 0 else extent
+        extent = extent if metric.separately else shared
+        resolution = max(metric.resolution[j], grain * extent)
+        middle[j] = min(max(metric.centre[j], bounds[0, j]), bounds[1, j]) if extent > 0 else 0.0
+        gain[j] = 1.0 / (extent + 4.0 * resolution) if extent > 0 else 0.0
+        blur[j] = resolution * gain[j] if extent > 0 else grain
+    for i in range(size):
+        row, far = scaled[i], 0
+        for j in range(width):
+            value = (values[i, j] - middle[j]) * gain[j]
+            row[j] = value
+            far += abs(value) > near
+        if far:
+            for j in range(width):
+                value = (values[i, j] - middle[j]) * gain[j]
+                if abs(value) > near:
+                    row[j] = math.copysign(near + math.log(abs(value) / near), value)
+        for start in range(0, width, len(noise) // 2):
+            part, drawn = row[start : start + len(noise) // 2], noise[int(uniform(rng) * len(noise) / 2) :]
+            for j in range(len(part)):
+                part[j] += blur[start + j] * drawn[j]
+    return scaled
+
+
+@helper
+def orthonormalise(basis: Singles) -> None:
+    for k in range(len(basis)):
+        for earlier in range(k):
+            add_scaled(basis[k], basis[earlier], -dot(basis[k], basis[earlier]))
+        length = math.sqrt(dot(basis[k], basis[k]))
+        add_scaled(basis[k], basis[k], 1.0 / length - 1.0 if length > 1e-15 else -1.0)
+
+
+@routine
+def principal_axes(centred: Singles, count: int, steps: int, rng: RandomState) -> Singles:
+    """Orthonormal rows that span the directions of most variance, by subspace iteration."""
+    axes = np.empty((count, centred.shape[1]), np.float32)
+    pulled = np.empty((count, centred.shape[1]), np.float32)
+    for k in range(count):
+        for j in range(centred.shape[1]):
+            axes[k, j] = uniform(rng) - 0.5
+    for _ in range(steps):
+        for k in range(count):
+            fill(pulled[k], 0.0)
+        for row in centred:
+            for k in range(count):
+                add_scaled(pulled[k], row, dot(row, axes[k]))
+        for k in range(count):
+            length = math.sqrt(dot(pulled[k], pulled[k]))
+            fill(axes[k], 0.0)
+            add_scaled(axes[k], pulled[k], 1.0 / length if length > 0 else 0.0)
+        orthonormalise(axes)
+    return axes
+
+
+@kernel
+def embed(values: Floats, metric: Metric, noise: Singles, tuning: Tuning, rng: RandomState) -> Points:
+    """`values` has no gaps. With many features, the points are its leading principal components."""
+    scaled = _scaled(values, metric, tuning.grain, noise, rng)
+    size, width = scaled.shape
+    count = min(width, int(tuning.dimensions), max(4, int(math.sqrt(size) / 2)))
+    points, mean = np.empty((count, size), np.float32), np.zeros(width, np.float32)
+    for row in scaled:
+        add_scaled(mean, row, 1.0 / size)
+    for row in scaled:
+        add_scaled(row, mean, -1.0)
+    if count == width:
+        for i in range(size):
+            for j in range(width):
+                points[j, i] = scaled[i, j]
+        return points
+    axes = principal_axes(scaled[max(size - 4 * PROBED, 0) :], count, POWER_STEPS, rng)
+    for i in range(size):
+        for k in range(count):
+            points[k, i] = dot(scaled[i], axes[k])
+    return points
+
+
+robust_ranges = kernel(robust_range)  # for Python
