@@ -51,8 +51,8 @@ class ConsensusModel(BirchModel):
             by_mean_shift = mean_shift(cells, parameters.quantile)
             votes = vote(cells, votes, by_mean_shift, parameters.n_clusters, parameters.criterion)
         # A cluster keeps BIRCH's components, as far as they are in it, so that its border keeps its shape.
-        pairs, labels, sizes = np.unique(
+        pairs, labels, members = np.unique(
             count * votes[labels] + by_birch.labels + 1, return_inverse=True, return_counts=True
         )
-        is_large = sizes >= min(LEAST_SIZE, sizes.max())
+        is_large = members >= min(LEAST_SIZE, members.max())
         return Finding(labels.astype(np.int32), np.where(is_large, pairs // count, -1))
