@@ -29,6 +29,8 @@ class Round:
         self.outs: list[Assignments] = []  # the same answers, if they are clusterers'
         if "outlier" in answers[0]:
             self.outs = [Assignments.empty(len(inputs.rows))._replace(**each) for each in answers]
+        for out in self.outs:
+            out.evidence.fill(-1)  # a model need not give any
         self.has_gaps = False  # some record may lack all the features of its device
         self.blank: list[int] = []  # those that do
         self.missing = 0
