@@ -18,6 +18,7 @@ from idestream_core.drift.series import GAP, LEVEL, LEVELS, RESIDUALS, STEP, Lay
 
 EARLIER = 32  # records kept from before a drift
 MOST = 0.85  # of the records; the rest may be of clusters that those few do not show
+FAINT = 0.6  # a size that the held records show only roughly
 NEAR = 0.1  # of a standard deviation, or of the way that the drift went: no record so near is strange
 STRANGE = 2.0  # times as far from those as they are from each other, at which records are of another kind
 BACK = 1 / 3  # of the way that a drift went, which may be left when the stream counts as back
@@ -39,6 +40,11 @@ class Episode(NamedTuple):
 
     def direction(self, series: int) -> float:
         return float(np.sign(self.new.values[series] - self.old.values[series]))
+
+    @property
+    def shows_in_lead(self) -> bool:
+        """Whether its end will show in its lead. A small cluster moves a level too little for that."""
+        return bool(self.named) and (self.group is None or self.size > FAINT)
 
     def rests_on_partners(self, layout: Layout) -> bool:
         return bool(self.named) and self.named[0] >= layout.bounds[RESIDUALS]

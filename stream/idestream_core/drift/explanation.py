@@ -73,13 +73,14 @@ class Explanation:
 
     def find(self, disturbed: Collection[int]) -> bool:
         """Say whether the records show any change. The `disturbed` features mislead as partners."""
-        self.findings, alarm = self._find(self._moved(), disturbed), self.alarm
-        series = alarm.series - self.layout.bounds[CLUSTERS]
-        if not self.findings and series >= 0 and self.setup.numbers:
-            dispersion = self._detector.dispersion(alarm.scale) if self.old.wander(self.layout) else 1.0
-            self.group = moved_group(
-                self.before, self.after, series, alarm.differences[alarm.series], dispersion
-            )
+        alarm, first, wanders = self.alarm, self.layout.bounds[CLUSTERS], self.old.wander(self.layout)
+        # A stream that wanders goes from cluster to cluster all the time.
+        if not wanders or alarm.series < first:
+            self.findings = self._find(self._moved(), disturbed)
+        if not self.findings and alarm.series >= first and self.setup.numbers:
+            dispersion = self._detector.dispersion(alarm.scale) if wanders else None
+            change = alarm.differences[alarm.series]
+            self.group = moved_group(self.before, self.after, alarm.series - first, change, dispersion)
             self.findings = self._find_in(self.group) if self.group else []
         return bool(self.findings or self.group)
 

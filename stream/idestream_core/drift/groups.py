@@ -15,6 +15,7 @@ from idestream_core.drift.figures import share_size
 from idestream_core.drift.robust import POLLED, REACH, centred, filled, moments
 from idestream_core.drift.sample import Sample
 
+SMALL = 0.2  # of the records, or of a cluster's that follow one another
 COVERED = 0.75  # of a cluster's records, that its region takes in
 SIGNIFICANT = 3.0  # standard errors by which the region's share must move
 
@@ -30,10 +31,13 @@ class Group(NamedTuple):
     rows: Ints  # of its records, on the side where it is common
 
 
-def moved_group(before: Sample, after: Sample, series: int, change: float, dispersion: float) -> Group | None:
+def moved_group(
+    before: Sample, after: Sample, series: int, change: float, dispersion: float | None
+) -> Group | None:
     """`series` counts from the first of the clusters', and `change` is that in its share of all the records.
 
-    `dispersion` is how many records count as one.
+    In a stream that wanders, `dispersion` is how many records count as one. There a cluster that is large, or
+    whose records come in runs, is only where the stream has been, which its levels tell.
     """
     rich, poor = (after, before) if change > 0 else (before, after)
     ids, counts = np.unique(rich.clusters[rich.cluster_series == series], return_counts=True)
@@ -42,6 +46,9 @@ def moved_group(before: Sample, after: Sample, series: int, change: float, dispe
         return None
     cluster, n = int(ids[gains.argmax()]), rich.size
     members = np.flatnonzero(rich.clusters == cluster)
+    if dispersion and max(len(members) / n, np.mean(np.diff(rich.ages[members]) == 1)) > SMALL:
+        return None
+    dispersion = dispersion or 1.0
     points = filled(centred(np.hstack([rich.numbers, poor.numbers]), 2 * REACH))
     points /= np.maximum(moments(points)[1, :, None], 1e-200)
     polled = members[:: -(-len(members) // POLLED)]

@@ -79,7 +79,9 @@ class OpenDrifts:
         errors, layout = self._detector.errors(scale), self._detector.layout
         moved = [finding.series for finding in change.findings] if change else []
         for index, old in enumerate(self.episodes):
-            if not old.named or any(later.holds(now, old.old) for later in self.episodes[index + 1 :]):
+            if not old.shows_in_lead or any(
+                later.holds(now, old.old) for later in self.episodes[index + 1 :]
+            ):
                 continue
             is_back = old.has_come_back(now, errors, layout) or (change and old.is_reversed_by(change))
             watched = moved + self.leads(index)

@@ -173,3 +173,9 @@ def test_ids_that_follow_a_step_late_do_not_tell_it_again():
         assert outline(events(x, np.select([rows < 4_000, rows < 4_000 + lag], [0, -1], 1))) == [
             ("drift", 4_000)
         ]
+
+
+def test_a_cluster_that_is_found_late_along_a_cycle_is_no_drift():
+    x = changed("daily cycle").x
+    phase = np.arange(len(x)) % 288
+    assert events(x, np.where((np.arange(len(x)) > 6_000) & (phase < 100), 5, 0)) == []
