@@ -71,16 +71,22 @@ class Explanation:
         self.findings: list[Finding] = []  # one for each feature that changed, the largest first
         self.group: Group | None = None  # if only a cluster's share shows the change
 
-    def find(self, disturbed: Collection[int]) -> bool:
-        """Say whether the records show any change. The `disturbed` features mislead as partners."""
-        alarm, first, wanders = self.alarm, self.layout.bounds[CLUSTERS], self.old.wander(self.layout)
-        # A stream that wanders goes from cluster to cluster all the time.
-        if not wanders or alarm.series < first:
+    def find(self, disturbed: Collection[int], present: Sample) -> bool:
+        """Say whether the records show any change. The `disturbed` features mislead as partners.
+
+        `present` are all the held records since the last event.
+        """
+        alarm, wanders = self.alarm, False
+        series = alarm.series - self.layout.bounds[CLUSTERS]
+        if series >= 0:  # a stream that wanders goes from cluster to cluster all the time
+            past = present.between(0, int(self.after.ages[0]))
+            wanders = past.size > 0 and figures(past, self.baseline, self.layout, ()).wander(self.layout)
+        if not wanders:
             self.findings = self._find(self._moved(), disturbed)
-        if not self.findings and alarm.series >= first and self.setup.numbers:
+        if not self.findings and series >= 0 and self.setup.numbers:
             dispersion = self._detector.dispersion(alarm.scale) if wanders else None
             change = alarm.differences[alarm.series]
-            self.group = moved_group(self.before, self.after, alarm.series - first, change, dispersion)
+            self.group = moved_group(self.before, self.after, series, change, dispersion)
             self.findings = self._find_in(self.group) if self.group else []
         return bool(self.findings or self.group)
 

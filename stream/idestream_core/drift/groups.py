@@ -17,7 +17,7 @@ from idestream_core.drift.sample import Sample
 
 SMALL = 0.2  # of the records, or of a cluster's that follow one another
 COVERED = 0.75  # of a cluster's records, that its region takes in
-SIGNIFICANT = 3.0  # standard errors by which the region's share must move
+LIKELY, SIGNIFICANT = 2.0, 3.0  # standard errors by which the region's share must move: held, and counted
 
 
 class Group(NamedTuple):
@@ -56,7 +56,7 @@ def moved_group(
     inside = nearest <= np.sort(nearest[members])[int(COVERED * len(members))] + 1e-9
     common, rare = float(inside[:n].mean()), float(inside[n:].mean())
     size, error = share_size(rare, common), math.sqrt(dispersion * (1 / n + 1 / poor.size))
-    if common - rare < gains.max() / 2 or size < error:
+    if common - rare < gains.max() / 2 or size < LIKELY * error:
         return None
     # Few of a small cluster's records may be held, but the windows have counted them all.
     counted = share_size(rare, min(rare + min(abs(change), 3 * (common - rare)), 1.0))

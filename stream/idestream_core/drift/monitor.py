@@ -143,15 +143,12 @@ class Monitor:
         return change
 
     def _explain_at(self, start: int, alarm: Alarm, present: Sample) -> Explanation | None:
-        first = start - max(BEFORE_WINDOWS * alarm.window, FEWEST_BEFORE)
-        # In a stream that changes all the time, the last state may have been a mere burst.
-        is_brief = self._detector.finest and start - self._since < 4 * BLOCK << self._detector.finest
-        before = (self._detector.sample(first) if is_brief else present).between(first, start)
+        before = present.between(start - max(BEFORE_WINDOWS * alarm.window, FEWEST_BEFORE), start)
         if before.size < BLOCK:  # it is the last change again
             return None
         sides = before, present.between(start)
         change = Explanation(self._setup, self._detector, alarm, sides, self._open.leads())
-        return change if change.find(self._open.disturbed) else None
+        return change if change.find(self._open.disturbed, present) else None
 
     def _dismiss(self, alarm: Alarm) -> None:
         """The records show no change. Ids that keep changing all the same become routine."""
