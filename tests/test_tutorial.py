@@ -74,7 +74,9 @@ def test_the_tutorial_runs_and_prints_what_it_shows(broker, unique, tmp_path):
         "--topic pump": f"--topic {unique('pump')}",
         "pump-watch": unique("pump-watch"),
     }
-    page = re.sub("|".join(own), lambda found: own[found[0]], (ROOT / "docs/tutorial.md").read_text())
+    page = re.sub(
+        rf"({'|'.join(own)})\b", lambda found: own[found[0]], (ROOT / "docs/tutorial.md").read_text()
+    )
     with Terminals(tmp_path) as terminals:
         for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
             if language == "text":

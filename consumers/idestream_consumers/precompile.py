@@ -11,7 +11,7 @@ import pyarrow as pa
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_core.arrays import Floats
 from idestream_core.data.batch import Batch
-from idestream_core.data.columnar import from_numpy
+from idestream_core.data.columnar import from_numpy, from_texts
 from idestream_core.jit.kernel_cache import NotCompiled, loading_only
 from idestream_core.models.registry import model_class
 from idestream_core.pipeline.pipeline import Pipeline
@@ -20,7 +20,7 @@ from idestream_core.transport.scanning.avro import scan_avro
 from idestream_core.transport.scanning.json import scan_json
 from idestream_core.transport.scanning.template import FEWEST
 
-PHASE, RUN = 4_000, 200  # records; long enough for a level to be known, and for a state to wander
+PHASE, RUN = 4_000, 200  # records; long enough for a drift to be noticed, and for a run to count as one
 
 
 def eventful_records() -> Floats:
@@ -35,9 +35,11 @@ def eventful_records() -> Floats:
 
 def _run_models(settings: Settings) -> None:
     a, b = eventful_records().T.copy()
-    pipeline = Pipeline(settings)
-    result = pipeline.process(Batch.of(pa.table({"a": from_numpy(a), "b": from_numpy(b)})))
-    Monitor("precompile").observe(pipeline, result)
+    numbers = pa.table({"a": from_numpy(a), "b": from_numpy(b)})
+    with_category = numbers[:PHASE].append_column("kind", from_texts(["on", "off"] * (PHASE // 2)))
+    for table in (numbers, with_category):
+        pipeline = Pipeline(settings)
+        Monitor("precompile").observe(pipeline, pipeline.process(Batch.of(table)))
 
 
 def _run_scanners() -> None:

@@ -19,4 +19,4 @@ print("compiled here:", "numba.np.linalg" in sys.modules)
 @pytest.mark.slow
 def test_precompiling_loads_every_kernel_and_compiles_none_in_the_workers_process():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, check=True)
-    assert done.stdout.splitlines() == ["zoom", "compiled here: False"]  # `zoom` is for a fixed k only
+    assert done.stdout.splitlines() == ["compiled here: False"]

@@ -63,11 +63,13 @@ def test_a_group_goes_on_at_its_offset_with_its_rows_and_ids(name, connection, u
     ]
 
     # The first worker hears of one device only. The second must find the others in what the first wrote.
-    for part in (further[:1], further[1:]):
+    # If the release was killed, the first replays, and finds that today's answers are not those of 0.1.0.
+    was_killed = stored.facts["checkpoint_offset"] < stored.facts["offset"]
+    for part, replays in ((further[:1], was_killed), (further[1:], False)):
         send(connection, topic, part)
         finished = cli(*worker, *stored.facts["options"], "--until-idle", 0.01)
         assert finished.code == 0, finished.err
-        assert "another state" not in finished.err
+        assert ("another state" in finished.err) == replays
 
     ours, released = read_json(connection, f"{group}.assignments"), stored.table("learning").to_pylist()
     places = [name for name in ("row", "offset", "device") if name in released[0]]
