@@ -227,14 +227,14 @@ def test_topics_made_beforehand_are_used_and_a_large_checkpoint_is_split_to_fit(
 
 
 def test_a_checkpoint_holds_only_the_devices_that_changed(site):
-    def feed(*devices):
-        messages = site.messages(500 * len(devices))
+    def feed(*devices, each=500):
+        messages = site.messages(500 * len(devices))[: each * len(devices)]
         site.send([(devices[i % len(devices)], m.value, []) for i, m in enumerate(messages)])
         site.drain("--by", "@key")
         return read_all(site.connection, f"{site.group}.checkpoints")
 
     before = feed(b"pump", b"fan", b"lift")
-    after = feed(b"fan")[len(before) :]
+    after = feed(b"fan", each=3)[len(before) :]  # too few for the others to count as silent
     feed(b"pump", b"lift")
 
     def parts(messages):
