@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from idestream_core.errors import SettingError, StateError, UserError
+from idestream_core.migration import is_old
 from idestream_core.pipeline.blueprint import Blueprint
 from idestream_core.pipeline.pipeline import Pipeline, stored_settings
 from idestream_core.transport.checkpoints import CheckpointLog, Progress
@@ -57,7 +58,7 @@ def restore(group: Group, job: Job, standing: Standing, breathe: Callable[[], No
             pipeline.process(decoded.batch, progress.learn)
         breathe()
     exact = pipeline.fingerprint() == progress.fingerprint
-    is_saved, changes = exact and progress.learn == job.learn, []
+    is_saved, changes = exact and progress.learn == job.learn and not is_old(parts), []
     if parts and not _are_alike(pipeline.settings, job.settings):
         with _refusing(group, number):
             earlier, pipeline = pipeline, Pipeline(job.settings)

@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import compress, count, groupby, pairwise
 from typing import Any
@@ -30,6 +30,7 @@ from idestream_core.transport.clients.interface import (
 from idestream_core.transport.wire import Message, Messages
 
 FETCH_BYTES = 1 << 20  # librdkafka unpacks all of a fetch at once
+ASK_SECONDS = 2
 NO_GROUP = "idestream-reader"  # the library demands a name, though such a consumer never joins
 
 # librdkafka's own errors, beside those of the protocol. It documents these names, underscores and all.
@@ -248,9 +249,16 @@ class Admin:
 
     def committed(self, group: str, topic: str, partitions: Collection[int]) -> dict[int, Offset]:
         wanted = [TopicPartition(topic, number) for number in partitions]
-        with self._link.translated():
-            found = self._sound(self._outsider(group).committed(wanted, interface.REQUEST_SECONDS))
-        return {at.partition: Offset(at.offset, _metadata(at)) for at in found if at.offset >= 0}
+        consumer, deadline = self._outsider(group), time.monotonic() + interface.REQUEST_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(failures.Unreachable), self._link.translated():
+                found = self._sound(consumer.committed(wanted, ASK_SECONDS))
+                return {at.partition: Offset(at.offset, _metadata(at)) for at in found if at.offset >= 0}
+            if (
+                notice := consumer.poll(0)
+            ) is not None:  # a missing ACL is told here, and the call just waits
+                raise self._link.failure(notice.error())
+        raise self._link.unanswered()
 
     def commit(self, group: str, topic: str, offsets: Mapping[int, Offset]) -> None:
         with self._link.translated():
