@@ -58,9 +58,10 @@ def moved_group(
     size, error = share_size(rare, common), math.sqrt(dispersion * (1 / n + 1 / poor.size))
     if common - rare < gains.max() / 2 or size < LIKELY * error:
         return None
-    # Few of a small cluster's records may be held, but the windows have counted them all.
-    counted = share_size(rare, min(rare + min(abs(change), 3 * (common - rare)), 1.0))
-    score = max(size / error, counted / math.sqrt(dispersion * (1 / rich.span + 1 / poor.size)))
+    score = size / error
+    if rare == 0:  # few of a small new cluster's records may be held, but the windows have counted them all
+        counted = share_size(0.0, min(abs(change), 3 * common, 1.0))
+        score = max(score, counted / math.sqrt(dispersion * (1 / rich.span + 1 / poor.size)))
     centre, deviation = moments(rich.numbers[:, members])[:2]
     offsets = points[:, members].mean(axis=1) - points[:, n:].mean(axis=1)
     sign = math.copysign(1.0, change)

@@ -103,7 +103,6 @@ class ModelSet:
     def pop_events(self) -> list[Event]:
         """In the order of their rows."""
         events = [event for model in self.models if model.events for event in model.pop_events()]
-        events = [event for event in events if event.type != "drift"]
         if self.monitor.events:
             events = sorted(events + self.monitor.events, key=lambda event: event.row)
             self.monitor.events.clear()
