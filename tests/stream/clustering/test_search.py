@@ -6,15 +6,14 @@ from sklearn.metrics import adjusted_rand_score
 
 from idestream_core.jit.kernels import random_state
 from idestream_core.models.clustering.lineage import Lineage
-from idestream_core.models.clustering.search import Search
-from idestream_core.models.clustering.search.evolution import evolve
+from idestream_core.models.clustering.search import Search, find, partition
 from idestream_core.models.clustering.search.space import NOISE, Metric, embed
 from idestream_core.models.clustering.search.valley import deviance
-from idestream_core.models.clustering.tuning import Constants, as_record
+from idestream_core.models.clustering.tuning import Tuning
 from tests.shapes import sluggish
 from tests.streams import generate
 
-TUNING = as_record(Constants())
+TUNING = Tuning()
 
 
 def search_of(x, seed=0, clusters=None):
@@ -30,8 +29,7 @@ def search_of(x, seed=0, clusters=None):
 
 
 def groups_of(x, seed=0, clusters=None):
-    finding = search_of(x, seed, clusters).find()
-    return np.append(finding.groups, -1)[finding.labels]
+    return find(search_of(x, seed, clusters)).point_groups()
 
 
 def count(groups):
@@ -116,12 +114,12 @@ def test_the_deviance_is_the_g_test():
 def test_evolution_improves_on_its_first_generation():
     rng = np.random.default_rng(0)
     labels = rng.choice(16, 3000, p=np.arange(4, 20) / 184)
-    points = search_of(6.0 * np.column_stack(divmod(labels, 4)) + rng.normal(size=(3000, 2))).points
+    search = search_of(6.0 * np.column_stack(divmod(labels, 4)) + rng.normal(size=(3000, 2)))
     one = np.zeros(3000, np.int32)
     first, last = (
         np.mean(
             [
-                adjusted_rand_score(labels, evolve(points, one, 16, True, 2, n, random_state(s)))
+                adjusted_rand_score(labels, partition(search._replace(generations=n, rng=random_state(s)), one, 16).labels)
                 for s in range(20)
             ]
         )
@@ -135,7 +133,7 @@ def test_the_silhouette_is_about_that_of_the_paper():
     search = search_of(x)
     centres = np.array([search.points.T[labels == label].mean(axis=0) for label in range(4)])
     a, b = np.sort(np.linalg.norm(search.points.T[:, None] - centres, axis=2))[:, :2].T
-    assert search.silhouette(search.find()) == pytest.approx(np.mean((b - a) / b), abs=0.02)
+    assert find(search).silhouette == pytest.approx(np.mean((b - a) / b), abs=0.02)
 
 
 def test_ids_follow_the_largest_overlap_and_are_never_issued_twice():

@@ -56,8 +56,7 @@ class BirchModel(IDEModel):
         )
         self.parameters = parameters
         if not parameters.trim:
-            self.tuning = self.tuning.copy()
-            self.tuning.trim = self.tuning.faint = FOR_EVER
+            self.tuning = self.tuning._replace(trim=FOR_EVER, faint=FOR_EVER)
         self._leaves = Leaves(max(setup.numbers, 1), parameters.max_leaves, parameters.half_life, setup.scale)
 
     @property

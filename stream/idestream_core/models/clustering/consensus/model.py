@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
+from idestream_core.jit.kernels import kernel
 from idestream_core.models.base import Setup
 from idestream_core.models.clustering.birch.model import BirchModel, BirchParameters
 from idestream_core.models.clustering.consensus.cells import LEAST_SIZE, Cells
@@ -12,6 +13,10 @@ from idestream_core.models.clustering.consensus.mean_shift import mean_shift
 from idestream_core.models.clustering.consensus.vote import Criterion, vote
 from idestream_core.models.clustering.ide.window import Sample
 from idestream_core.models.clustering.search import Finding, Search
+from idestream_core.models.clustering.search.cells import k_means
+from idestream_core.models.clustering.search.gaussians import summarise
+
+_k_means, _summarise = kernel(k_means), kernel(summarise)
 
 
 class ConsensusParameters(BirchParameters, frozen=True):
@@ -39,11 +44,14 @@ class ConsensusModel(BirchModel):
 
     def _find(self, search: Search, sample: Sample) -> Finding:
         parameters, by_birch, count = self.parameters, super()._find(search, sample), 2**16
-        if search.points.std(axis=1).max() < 2 * self.tuning.grain:  # identical records, and the blur
+        blur = self.tuning.grain + self.tuning.sparseness / len(sample.values)
+        if search.points.std(axis=1).max() < 2 * blur:  # identical records, and the blur
             return by_birch
-        groups = np.append(by_birch.groups, -1)[by_birch.labels]
-        pairs, labels = np.unique(count * groups + search.cells(), return_inverse=True)
-        sizes, means, scatters, *_ = search.summarise(labels.astype(np.int32))
+        groups = by_birch.point_groups()
+        pairs, labels = np.unique(
+            count * groups + _k_means(search.points, self.tuning, self.rng), return_inverse=True
+        )
+        sizes, means, scatters, *_ = _summarise(search.points, labels.astype(np.int32), search.clusters)
         cells, votes = Cells(sizes, means, scatters.trace(axis1=1, axis2=2) / sizes), pairs // count
         if parameters.members == "mean_shift":
             votes = mean_shift(cells, parameters.quantile)
@@ -55,4 +63,4 @@ class ConsensusModel(BirchModel):
             count * votes[labels] + by_birch.labels + 1, return_inverse=True, return_counts=True
         )
         is_large = members >= min(LEAST_SIZE, members.max())
-        return Finding(labels.astype(np.int32), np.where(is_large, pairs // count, -1))
+        return Finding(labels.astype(np.int32), np.where(is_large, pairs // count, -1), by_birch.silhouette)

@@ -33,7 +33,7 @@ class Match(NamedTuple):
 
 
 @inlined
-def _likeliest(mixture: Mixture, x: Floats, previous: int, stickiness: float) -> Match:
+def _likeliest(mixture: Mixture, x: Floats, previous: int, bonus: float) -> Match:
     """The previous record's component goes first, since it often rules the others out unseen."""
     table, best, rival, least, rival_cost, square = mixture.table, previous, -1, np.inf, np.inf, np.inf
     for place in range(-1, len(table)):
@@ -43,7 +43,7 @@ def _likeliest(mixture: Mixture, x: Floats, previous: int, stickiness: float) ->
         if k == previous and place >= 0:
             continue
         own = squared_distance(mixture, k, x) + surprise(mixture, k, x)
-        cost = table[k].base + own - (stickiness if place < 0 else 0.0)
+        cost = table[k].base + own - (bonus if place < 0 else 0.0)
         if cost < least:
             if table[k].cluster != table[best].cluster:
                 rival, rival_cost = best, least
@@ -55,34 +55,52 @@ def _likeliest(mixture: Mixture, x: Floats, previous: int, stickiness: float) ->
     return Match(best, standard_score(table[best], math.sqrt(square)), rival, rival_cost - least)
 
 
+@inlined
+def _lifetime_cost(mixture: Mixture, k: int, length: float) -> float:
+    return float(length * length + 2.0 * (mixture.table[k].volume - math.log(mixture.table[k].total + 1.0)))
+
+
 @helper
-def _most_tolerant(mixture: Mixture, x: Floats, previous: int, stickiness: float, misfit: float) -> Match:
+def _likeliest_dormant(mixture: Mixture, x: Floats, misfit: float, least: float) -> Match:
+    """Among those that the record fits at a cost below `least`. The component is -1 if there is none."""
+    found = Match(-1, np.inf, -1, np.inf)
+    for k in range(len(mixture.table)):
+        if mixture.table[k].status == DORMANT:
+            length = distance(mixture, k, x)
+            score = standard_score(mixture.table[k], length)
+            if score < misfit and _lifetime_cost(mixture, k, length) < least:
+                found, least = Match(k, score, -1, np.inf), _lifetime_cost(mixture, k, length)
+    return found
+
+
+@helper
+def rightful_owner(mixture: Mixture, x: Floats, k: int, misfit: float) -> int:
+    """A dormant component that is certainly likelier than `k`, or -1. A wide one can hide its return."""
+    least = _lifetime_cost(mixture, k, distance(mixture, k, x)) - CERTAIN
+    return _likeliest_dormant(mixture, x, misfit, least).component
+
+
+@helper
+def _most_tolerant(mixture: Mixture, x: Floats, previous: int, bonus: float, misfit: float) -> Match:
     """A dormant component is chosen only if the record fits it, and does not fit the best live one."""
-    table, live, dormant, live_cost, dormant_cost = mixture.table, previous, -1, np.inf, np.inf
+    table, best, least = mixture.table, previous, np.inf
     for k in mixture.order:
-        if table[k].status == LIVE:
-            cost = tolerant_cost(mixture, k, x) - (stickiness if k == previous else 0.0)
-            live, live_cost = (k, cost) if cost < live_cost else (live, live_cost)
-    score = standard_score(table[live], distance(mixture, live, x))
-    dormant_score = score
-    if score >= misfit:
-        for k in range(len(table)):
-            if table[k].status == DORMANT:
-                length = distance(mixture, k, x)
-                if standard_score(table[k], length) < misfit:
-                    cost = length * length + 2.0 * (table[k].volume - math.log(table[k].total + 1.0))
-                    if cost < dormant_cost:
-                        dormant, dormant_cost, dormant_score = k, cost, standard_score(table[k], length)
-    if dormant >= 0:
-        return Match(dormant, dormant_score, -1, np.inf)
-    return Match(live, score, -1, np.inf)
+        if table[k].status != LIVE:
+            break
+        cost = tolerant_cost(mixture, k, x) - (bonus if k == previous else 0.0)
+        best, least = (k, cost) if cost < least else (best, least)
+    found = Match(best, standard_score(table[best], distance(mixture, best, x)), -1, np.inf)
+    if found.score < misfit:
+        return found
+    dormant = _likeliest_dormant(mixture, x, misfit, np.inf)
+    return dormant if dormant.component >= 0 else found
 
 
 @inlined
-def match(mixture: Mixture, x: Floats, previous: int, stickiness: float, misfit: float) -> Match:
-    """`previous` is a live component. It has `stickiness` taken off its cost."""
-    found = _likeliest(mixture, x, previous, stickiness)
-    return found if found.score < misfit else _most_tolerant(mixture, x, previous, stickiness, misfit)
+def match(mixture: Mixture, x: Floats, previous: int, bonus: float, misfit: float) -> Match:
+    """`previous` is a live component. It has `bonus` taken off its cost."""
+    found = _likeliest(mixture, x, previous, bonus)
+    return found if found.score < misfit else _most_tolerant(mixture, x, previous, bonus, misfit)
 
 
 @kernel

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from idestream_core.arrays import Floats, Ints, Singles
+from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import RandomState, helper, kernel, routine, uniform
 from idestream_core.models.base import CODES
 from idestream_core.models.clustering.ide.mixture import (
@@ -14,6 +15,7 @@ from idestream_core.models.clustering.ide.mixture import (
     SCATTER,
     TRAVEL,
     VARIANCE,
+    WANDER,
     Mixture,
     distance,
 )
@@ -25,6 +27,7 @@ from idestream_core.models.clustering.tuning import Tuning
 SHAPING = 512  # records from which factors and usual distances are taken, at most
 FACTOR_STEPS = 8  # each halves the error of the variance that the factors leave
 LEAST_DEVIATION = math.sqrt(0.5)  # that of a Gaussian's distances
+STRETCHES = 8
 UNSEEN = 0.05  # the count that a category's value has before any record shows it
 
 
@@ -48,6 +51,23 @@ def _moments(values: Floats, resolution: Floats, margin: float, rows: Floats) ->
             variance[j] += (x[j] - centre[j]) ** 2 if x[j] == x[j] else 0.0
     for j in range(len(centre)):
         variance[j] = variance[j] / max(present[j] - 1, 1.0) if present[j] else np.inf
+
+
+@helper
+def _allow_for_wander(values: Floats, wander: float, rows: Floats) -> None:
+    """A feature whose mean differs from one stretch of the records to the next will go on wandering."""
+    between, total, length = rows[WANDER], rows[TRAVEL], len(values) // STRETCHES
+    for j in range(len(between)):
+        between[j] = total[j] = 0.0
+    for i in range(length * STRETCHES if wander else 0):
+        for j in range(len(total)):
+            offset = values[i, j] - rows[CENTRE, j]
+            total[j] += offset if offset == offset else 0.0
+        if (i + 1) % length == 0:
+            for j in range(len(total)):
+                between[j], total[j] = between[j] + (total[j] / length) ** 2 / STRETCHES, 0.0
+    for j in range(len(between)):  # chance gives 1 / length of the scatter, and seldom three times that
+        between[j] = wander * max(between[j] - 3.0 * rows[SCATTER, j] / max(length, 1), 0.0)
 
 
 @helper
@@ -134,6 +154,7 @@ def _calibrate(mixture: Mixture, k: int, values: Floats) -> None:
     )
 
 
+@direct
 @kernel
 def fit(
     mixture: Mixture,
@@ -153,6 +174,7 @@ def fit(
             for j in range(own.shape[1]):
                 own[i, j] = values[members[i], j]
         _moments(own, resolution, tuning.trim / 4, rows)
+        _allow_for_wander(own, tuning.wander, rows)
         _count_codes(own[:, numbers:], mixture.surprises[k])
         latest = own[max(len(own) - SHAPING, 0) :]
         component.factors, component.fitted, component.count = 0, len(own), len(own)

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from idestream_core.arrays import Flags, Ints, indices
+from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import hot_kernel
 from idestream_core.models.clustering.ide.mixture import (
     CENTRE,
@@ -22,6 +23,7 @@ from idestream_core.models.events import Event
 COMPONENTS = 4  # for each cluster allowed; beyond that, dormant ones are forgotten
 
 
+@direct
 @hot_kernel
 def nearest(mixture: Mixture, slots: Ints, others: Ints) -> tuple[int, float]:
     """Which of `others` is nearest to one of `slots`, and how far: the geometric mean of the two views."""

@@ -9,8 +9,13 @@ from idestream_core.arrays import Floats, Ints
 from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import helper, hot_kernel, inlined
 from idestream_core.models.clustering.base import Assignments
-from idestream_core.models.clustering.ide.assigning import Match, explain, match
-from idestream_core.models.clustering.ide.entropy import WARNING_SHARE, accumulate, choice_entropy
+from idestream_core.models.clustering.ide.assigning import Match, explain, match, rightful_owner
+from idestream_core.models.clustering.ide.entropy import (
+    USUAL_RECORDS,
+    WARNING_SHARE,
+    accumulate,
+    choice_entropy,
+)
 from idestream_core.models.clustering.ide.mixture import (
     CENTRE,
     DORMANT,
@@ -19,21 +24,24 @@ from idestream_core.models.clustering.ide.mixture import (
     TRAVEL,
     Mixture,
     Records,
+    pool,
     rank,
+    remoteness,
     squared_distance,
     standard_score,
 )
 from idestream_core.models.clustering.ide.window import Window, adapt_rate, lot, store
-from idestream_core.models.clustering.tuning import Tuning
 
-WARNING, ALARM, GROWN, REVIEW, STATUS = 1, 2, 4, 8, 16  # what is due
+WARNING, ALARM, GROWN, REVIEW, STATUS, SETTLE = 1, 2, 4, 8, 16, 32  # what is due
 UPKEEP = 128  # records between two fadings
 RETURN_VISITS = 3  # one record that fits a dormant component may be chance
 TRAVEL_BLOCK = 16  # records between two tests of whether a component has moved
 RECENT = 64  # records over which a component's travel is averaged, and that the window takes of a new one
 CALM = 8192  # records after which a raised alarm level has halved
+CHANCE_BONUS = 0.3  # that shuffled records earn now and then
 RESTED = 65_536  # records after which a component is as good as one that has never moved
 
+TUNED = ("misfit", "travel", "remote", "stickiness", "independence", "most_stride")  # what the loop needs
 CLOCK = np.dtype(
     [
         ("seen", "i8"),
@@ -43,7 +51,8 @@ CLOCK = np.dtype(
         ("due", "i8"),
         ("log_stride", "f8"),  # of the records for each that is independent of those before
         ("rate", "f8"),  # at which records are sampled
-        ("stickiness", "f8"),  # what the previous record's component has taken off its cost
+        ("leaving", "f8"),  # share of the records that went to another component than the one before
+        ("bonus", "f8"),  # what the previous record's component has taken off its cost
         ("fade", "f8"),
         ("patience", "f8"),  # records of silence after which a component goes dormant
         ("entropy", "f8"),  # summed
@@ -57,6 +66,7 @@ CLOCK = np.dtype(
         ("searches", "i8"),
         ("alarms", "i8"),
         ("silhouette", "f8"),
+        *((name, "f8") for name in TUNED),
     ]
 )
 
@@ -65,7 +75,6 @@ class Memory(NamedTuple):
     clock: Records  # one CLOCK
     mixture: Mixture
     window: Window
-    tuning: Tuning
 
 
 @helper
@@ -87,7 +96,7 @@ def _travel(mixture: Mixture, k: int, seen: int, threshold: float) -> None:
 @inlined
 def _remember(memory: Memory, x: Floats, row: int, k: int, fits: bool) -> None:
     """The window takes sampled records, misfits, and a new component's first. Only the sampled teach."""
-    clock, mixture, window, tuning = memory.clock[0], memory.mixture, memory.window, memory.tuning
+    clock, mixture, window = memory.clock[0], memory.mixture, memory.window
     component, drawn = mixture.table[k], lot(clock.seen)
     if drawn >= clock.rate and fits and component.count >= RECENT:
         return
@@ -106,14 +115,14 @@ def _remember(memory: Memory, x: Floats, row: int, k: int, fits: bool) -> None:
         reading[j] = x[j]
     clock.read += 1
     if clock.read % 4 == 0:
-        adapt_rate(clock, window.readings, mixture.vectors[k, PRECISION], tuning)
+        adapt_rate(clock, window.readings, mixture.vectors[k, PRECISION])
     if fits:
         total = mixture.vectors[k, TRAVEL]
         for j in range(len(total)):
             total[j] += offsets[j] if offsets[j] == offsets[j] else 0.0
         component.summed += 1.0
         if int(component.summed) % TRAVEL_BLOCK == 0:
-            _travel(mixture, k, clock.seen, tuning.travel)
+            _travel(mixture, k, clock.seen, clock.travel)
 
 
 @inlined
@@ -126,7 +135,7 @@ def _blame(component: Any, bits: float, clock: Any) -> None:
 def _watch(memory: Memory, found: Match) -> None:
     """A record's entropy is that of two choices: whether it is in any cluster, and in which of two."""
     clock, table = memory.clock[0], memory.mixture.table
-    strangeness = choice_entropy(2.0 * (memory.tuning.misfit - found.score))
+    strangeness = choice_entropy(2.0 * (clock.misfit - found.score))
     doubt = choice_entropy(0.5 * found.lead)
     accumulate(clock, strangeness + doubt)
     if clock.entropy > 0:
@@ -140,8 +149,19 @@ def _watch(memory: Memory, found: Match) -> None:
 
 
 @helper
-def _upkeep(memory: Memory) -> None:
+def _wake(memory: Memory, k: int) -> None:
+    clock, component = memory.clock[0], memory.mixture.table[k]
+    component.status, component.patience, component.last = LIVE, 2.0 * component.patience, clock.seen
+    clock.due |= STATUS
+    rank(memory.mixture)
+
+
+@helper
+def _upkeep(memory: Memory, x: Floats) -> None:
     clock, table = memory.clock[0], memory.mixture.table
+    owner = rightful_owner(memory.mixture, x, clock.previous, clock.misfit)
+    if owner >= 0:
+        _wake(memory, owner)
     kept = math.exp(-UPKEEP / clock.fade)
     for k in range(len(table)):
         component = table[k]
@@ -151,30 +171,34 @@ def _upkeep(memory: Memory) -> None:
             component.status, component.visits = DORMANT, 0
             clock.due |= STATUS
     clock.alarm = max(clock.lowest_alarm, clock.alarm * 0.5 ** (UPKEEP / CALM))
-    rank(memory.mixture, memory.tuning.rare)
+    if clock.seen % USUAL_RECORDS == 0:
+        pool(memory.mixture)
+    # The odds of staying in a component, over those that shuffled records would have.
+    by_chance = (1.0 - rank(memory.mixture)) * (1.0 - math.exp(-clock.seen / USUAL_RECORDS))
+    odds = (by_chance + 1.0 / USUAL_RECORDS) / (clock.leaving + 1.0 / USUAL_RECORDS)
+    clock.bonus = min(max(2.0 * math.log(odds) - CHANCE_BONUS, 0.0), clock.stickiness)
 
 
 @inlined
 def _learn(memory: Memory, x: Floats, row: int, found: Match) -> None:
     clock, component = memory.clock[0], memory.mixture.table[found.component]
-    fits = found.score < memory.tuning.misfit
+    fits = found.score < clock.misfit
     clock.seen += 1
     component.weight += 1.0
     component.total += 1.0
     if component.status == DORMANT:
         component.visits = 1 + (component.visits if clock.seen - component.last < clock.patience else 0)
         if component.visits == RETURN_VISITS:
-            component.status, component.patience = LIVE, 2.0 * component.patience
-            clock.due |= STATUS
-            rank(memory.mixture, memory.tuning.rare)
+            _wake(memory, found.component)
     if fits:
         component.last = clock.seen
     if component.status == LIVE:
+        clock.leaving += ((found.component != clock.previous) - clock.leaving) * (1.0 / USUAL_RECORDS)
         clock.previous = found.component
     _remember(memory, x, row, found.component, fits)
     _watch(memory, found)
     if clock.seen % UPKEEP == 0:
-        _upkeep(memory)
+        _upkeep(memory, x)
     if clock.seen >= clock.review_at:
         clock.due |= REVIEW
 
@@ -183,12 +207,14 @@ def _learn(memory: Memory, x: Floats, row: int, found: Match) -> None:
 @hot_kernel
 def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Assignments) -> int:
     """Assign from `start` on. Return how many records are done if something is due, and otherwise 0."""
-    clock, mixture, misfit = memory.clock[0], memory.mixture, memory.tuning.misfit
+    clock, mixture, misfit = memory.clock[0], memory.mixture, memory.clock[0].misfit
     for i in range(start, len(x)):
-        found = match(mixture, x[i], clock.previous, clock.stickiness, misfit)
+        found = match(mixture, x[i], clock.previous, clock.bonus, misfit)
         component = mixture.table[found.component]
         out.cluster[i], out.outlier[i] = component.cluster, found.score >= misfit
-        out.score[i] = found.score + component.rarity * max(misfit - found.score, 0.0)
+        # A record that fits a cluster far from all others is stranger than one that fits a central one.
+        pull = clock.remote * remoteness(mixture, x[i]) ** 2
+        out.score[i] = found.score + max(misfit - found.score, 0.0) * (pull / (1.0 + pull))
         if found.score >= misfit:
             explain(mixture, found.component, x[i], out.evidence[i])
         if learn:
@@ -198,10 +224,12 @@ def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Ass
     return 0
 
 
+@direct
 @hot_kernel
 def refresh(memory: Memory) -> None:
     """For after a change to the components."""
-    rank(memory.mixture, memory.tuning.rare)
     clock = memory.clock[0]
+    rank(memory.mixture)
+    pool(memory.mixture)
     if memory.mixture.table[clock.previous].status != LIVE:
         clock.previous = memory.mixture.order[0]

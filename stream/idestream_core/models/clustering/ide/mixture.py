@@ -24,7 +24,6 @@ COMPONENT = np.dtype(
         ("base", "f8"),  # the cost of a record at its centre; infinite unless it is live
         ("usual", "f8"),  # mean distance of its records
         ("deviation", "f8"),  # ... and their standard deviation
-        ("rarity", "f8"),  # from 0 to 1
         ("volume", "f8"),  # half the log determinant of its covariance
         ("weight", "f8"),  # faded count of its records
         ("total", "f8"),  # ... and the plain count
@@ -44,10 +43,11 @@ COMPONENT = np.dtype(
 # The rows of a component's vectors. What it has measured:
 CENTRE, SCATTER, LOADING = 0, 1, 2  # SCATTER is infinite for a feature that it has never seen
 MOST_FACTORS = 3
-TRAVEL = 5  # the sum of its recent records' offsets
+WANDER = 5  # what is added to the scatter, for a feature that had few independent values
+TRAVEL = 6  # the sum of its recent records' offsets
 # ... and what follows from that and the resolution. The inverse of its covariance is diag(PRECISION), less
 # the outer product of each factor.
-VARIANCE, LOG_VARIANCE, PRECISION, FACTOR = 6, 7, 8, 9
+VARIANCE, LOG_VARIANCE, PRECISION, FACTOR = 7, 8, 9, 10
 ROWS = FACTOR + MOST_FACTORS
 TAILS = 8.0  # degrees of freedom of the Student's t that places misfits and records with gaps
 LARGEST = 1e150  # beyond this a square overflows, so the value counts as missing
@@ -58,6 +58,7 @@ class Mixture(NamedTuple):
     vectors: Floats  # component x row x number
     surprises: Singles  # component x category x code: twice the negative log of the value's share
     order: Ints  # the components by their base cost
+    overall: Floats  # the mean and the precision of each number over the whole stream
 
     @classmethod
     def empty(cls, numbers: int, categories: int) -> Mixture:
@@ -66,6 +67,7 @@ class Mixture(NamedTuple):
             np.zeros((0, ROWS, numbers)),
             np.zeros((0, categories, CODES), np.float32),
             np.zeros(0, np.int64),
+            np.zeros((2, numbers)),
         )
 
     def get_state(self) -> State:
@@ -77,13 +79,17 @@ class Mixture(NamedTuple):
     def of_state(cls, state: State) -> Mixture:
         used = state["table"]["status"] != FREE
         mixture = cls.empty(state["vectors"].shape[2], state["surprises"].shape[1]).resized(len(used))
-        mixture.table[:], mixture.order[:] = state["table"], state["order"]
+        mixture.table[:], mixture.order[:], mixture.overall[:] = (
+            state["table"],
+            state["order"],
+            state["overall"],
+        )
         mixture.vectors[used], mixture.surprises[used] = state["vectors"], state["surprises"]
         return mixture
 
     def resized(self, size: int) -> Mixture:
         table, vectors, surprises = (resized(array, size) for array in self[:3])
-        return Mixture(table, vectors, surprises, np.arange(size))
+        return Mixture(table, vectors, surprises, np.arange(size), self.overall)
 
 
 @inlined
@@ -157,8 +163,11 @@ def standard_score(component: Any, length: float) -> float:
 
 
 @helper
-def rank(mixture: Mixture, rare: float) -> None:
-    """Bring what follows from the weights up to date: each base cost, each rarity, and the order."""
+def rank(mixture: Mixture) -> float:
+    """Bring what follows from the weights up to date: each base cost, and the order.
+
+    Returns the chance that two records are of one component.
+    """
     table, order, total, squares = mixture.table, mixture.order, 1.0, 1.0
     for component in table:
         total, squares = total + component.weight, squares + component.weight**2
@@ -166,10 +175,37 @@ def rank(mixture: Mixture, rare: float) -> None:
         component.base = np.inf
         if component.status == LIVE:
             component.base = 2.0 * (component.volume - math.log((component.weight + 1.0) / total))
-        component.rarity = rare / (rare + component.weight * total / squares)
     for place in range(1, len(order)):  # insertion sort: little has moved
         k = order[place]
         while place and table[order[place - 1]].base > table[k].base:
             order[place] = order[place - 1]
             place -= 1
         order[place] = k
+    return squares / (total * total)
+
+
+@helper
+def pool(mixture: Mixture) -> None:
+    """Bring the whole stream's moments up to date."""
+    means, variances, seen = mixture.overall[0], mixture.overall[1], 0.0
+    for k in range(len(mixture.table)):
+        if mixture.table[k].status != FREE:
+            seen += mixture.table[k].total + 1.0
+            share, rows = (mixture.table[k].total + 1.0) / seen, mixture.vectors[k]
+            for j in range(len(means)):
+                offset = rows[CENTRE, j] - means[j] if share < 1 else 0.0
+                earlier = (1.0 - share) * (variances[j] + share * offset * offset) if share < 1 else 0.0
+                means[j] = rows[CENTRE, j] - (1.0 - share) * offset
+                variances[j] = earlier + share * rows[VARIANCE, j]
+    for j in range(len(means)):
+        variances[j] = 1.0 / variances[j]
+
+
+@inlined
+def remoteness(mixture: Mixture, x: Floats) -> float:
+    """A record's mean squared offset from the whole stream's mean, in its variances; about 1 for most."""
+    means, precisions, total = mixture.overall[0], mixture.overall[1], 0.0
+    for j in range(len(means)):
+        square = (x[j] - means[j]) ** 2 * precisions[j]
+        total += square if square < LARGEST else 0.0
+    return total / max(len(means), 1)

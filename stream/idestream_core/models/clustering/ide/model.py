@@ -21,7 +21,7 @@ from idestream_core.models.clustering.ide.entropy import WARNING_SHARE
 from idestream_core.models.clustering.ide.features import searchable
 from idestream_core.models.clustering.ide.fitting import fit
 from idestream_core.models.clustering.ide.lifecycle import Naming
-from idestream_core.models.clustering.ide.loop import ALARM, GROWN, REVIEW, STATUS, WARNING, Memory
+from idestream_core.models.clustering.ide.loop import ALARM, GROWN, REVIEW, SETTLE, STATUS, WARNING, Memory
 from idestream_core.models.clustering.ide.mixture import LARGEST, LIVE, Mixture
 from idestream_core.models.clustering.ide.resolution import FINEST, measure, read_steps
 from idestream_core.models.clustering.ide.shaping import reshape
@@ -29,9 +29,9 @@ from idestream_core.models.clustering.ide.takeover import Columns
 from idestream_core.models.clustering.ide.views import cluster_views
 from idestream_core.models.clustering.ide.window import Sample, Window, hand_over
 from idestream_core.models.clustering.lineage import Flows, Lineage
-from idestream_core.models.clustering.search import Finding, Search
+from idestream_core.models.clustering.search import Finding, Search, find, find_at_least
 from idestream_core.models.clustering.search.space import NOISE, Metric, embed
-from idestream_core.models.clustering.tuning import Constants, as_record
+from idestream_core.models.clustering.tuning import Tuning
 from idestream_core.models.events import Event
 from idestream_core.models.snapshot import ClusterView, Snapshot
 
@@ -54,7 +54,7 @@ class IDEParameters(Parameters, frozen=True):
 class IDEModel(Clusterer):
     name = "ide"
     parameter_type: ClassVar[type[Parameters]] = IDEParameters
-    tuning = as_record(Constants())
+    tuning = Tuning()
 
     def __init__(self, parameters: IDEParameters, setup: Setup) -> None:
         super().__init__(parameters, setup)
@@ -87,7 +87,7 @@ class IDEModel(Clusterer):
     def settle(self) -> None:
         if self.memory is not None:
             entries, clock = self.memory.window.entries, self.memory.clock[0]
-            clock["due"] = REVIEW
+            clock["due"] = REVIEW | SETTLE
             self._attend(self.memory, int(entries["row"][(clock["written"] - 1) % len(entries)]))
         elif len(self.opening):
             self._open()
@@ -135,7 +135,7 @@ class IDEModel(Clusterer):
         clock = np.zeros(1, loop.CLOCK)
         clock["seen"], clock["written"], clock["read"], clock["rate"] = seen, written, written, 1.0
         clock["buffer_start"], clock["review_at"] = seen, seen + self.tuning.buffer
-        self.memory = Memory(clock, mixture, window, self.tuning)
+        self.memory = Memory(clock, mixture, window)
         self._configure(self.memory)
         return self.memory
 
@@ -145,6 +145,8 @@ class IDEModel(Clusterer):
             options.fade,
             np.inf if options.n_clusters else SILENCE * options.fade,
         )
+        for name in loop.TUNED:
+            clock[name] = getattr(self.tuning, name)
         if clock["lowest_alarm"] != options.alarm:
             clock["lowest_alarm"] = clock["alarm"] = options.alarm
 
@@ -169,15 +171,15 @@ class IDEModel(Clusterer):
             return suspects.everything(memory, most, bool(due & ALARM))
         if due & REVIEW:
             return suspects.everything(memory, len(memory.window.entries), False)
-        return suspects.suspects(memory, bool(due & ALARM))
+        return suspects.suspects(memory, bool(due & ALARM), self.tuning)
 
     def _find(self, search: Search, sample: Sample) -> Finding:
         if not self.options.n_clusters:
-            return search.find()
+            return find(search)
         sums = np.nansum(sample.values * np.resize(NOISE, sample.values.shape[1]), axis=1)
         sums -= sums[0]
         distinct = len(np.unique(np.round(sums / (1e-4 * np.quantile(np.abs(sums), 0.9) or 1.0))))
-        return search.find_at_least(min(self.options.n_clusters, distinct))
+        return find_at_least(search, min(self.options.n_clusters, distinct))
 
     def _search(self, memory: Memory, sample: Sample, row: int, due: int) -> None:
         clock, tuning, size, events = memory.clock[0], self.tuning, len(sample.values), []
@@ -189,7 +191,7 @@ class IDEModel(Clusterer):
             search = Search(points, clusters, self.options.generations, tuning, self.rng)
             finding = self._find(search, sample)
             if due & REVIEW:
-                clock["silhouette"] = search.silhouette(finding)
+                clock["silhouette"] = finding.silhouette
             events = self._adopt(memory, sample, finding, metric, row, due)
         clock["searches"] += 1
         if due & REVIEW:
@@ -204,25 +206,30 @@ class IDEModel(Clusterer):
 
     def _measure(self, memory: Memory) -> tuple[Metric, Floats]:
         """The fewer records are independent, the coarser the detail that they can show."""
-        grain = self.tuning.grain / memory.clock[0]["rate"] ** self.tuning.a
+        grain = self.tuning.grain / memory.clock[0]["rate"] ** self.tuning.coarsening
         return measure(memory.mixture, self.steps, grain, self.tuning.span, self.setup.scale)
 
     def _adopt(
         self, memory: Memory, sample: Sample, finding: Finding, metric: Metric, row: int, due: int
     ) -> list[Event]:
         tuning, is_whole = self.tuning, bool(self.options.n_clusters) or not self.live
-        plan = revision.plan(memory.mixture, sample, finding, bool(due & REVIEW), is_whole, tuning)
+        plan = revision.plan(
+            memory.mixture.table, sample, finding, bool(due & REVIEW), is_whole, tuning.least_size
+        )
         if not len(plan.groups):
             return []
+        flows = revision.cluster_flows(memory.mixture.table, plan.flows)
         mixture, slots = revision.with_room(memory.mixture, len(plan.groups))
         self.memory = memory = memory._replace(mixture=mixture)
-        fit(mixture, slots, sample.values, plan.labels, metric.floor, tuning, self.rng)
+        # A model that goes on learning can follow a slow feature. A settled one may be held as it is.
+        fitting = tuning if due & SETTLE else tuning._replace(wander=0.0)
+        fit(mixture, slots, sample.values, plan.labels, metric.floor, fitting, self.rng)
         heirs = revision.inherit(mixture, slots, plan.replaced, plan.moved, int(memory.clock[0]["seen"]))
         revision.schedule(mixture.table, slots, plan, bool(due & ALARM), tuning)
         hand_over(memory.window, sample, np.append(slots, -1)[plan.labels], heirs, mixture)
         naming = Naming(mixture)
-        naming.continue_clusters(slots, plan.groups, plan.flows, plan.replaced.nonzero()[0], tuning.overlap)
-        return self.conclude(memory, naming, plan.flows, row)
+        naming.continue_clusters(slots, plan.groups, flows, plan.replaced.nonzero()[0], tuning.overlap)
+        return self.conclude(memory, naming, flows, row)
 
     def conclude(self, memory: Memory, naming: Naming, flows: Flows, row: int) -> list[Event]:
         """End a change to the components, and tell of it."""
@@ -262,7 +269,7 @@ class IDEModel(Clusterer):
         window, clock["written"] = columns.window(
             earlier.memory.window, int(clock["written"][0]), self.window_size
         )
-        self.memory = Memory(clock, columns.mixture(earlier.memory.mixture), window, self.tuning)
+        self.memory = Memory(clock, columns.mixture(earlier.memory.mixture), window)
         self.live = set(earlier.live)
         self._configure(self.memory)
         if (
@@ -304,7 +311,7 @@ class IDEModel(Clusterer):
     def get_state(self) -> State:
         state: State = {"opening": self.opening, "opening_rows": self.opening_rows, "memory": None}
         if self.memory is not None:
-            clock, mixture, window, _ = self.memory
+            clock, mixture, window = self.memory
             filled = {name: getattr(window, name)[: clock["written"][0]] for name in ("entries", "offsets")}
             state["memory"] = {
                 "clock": clock,
@@ -319,7 +326,8 @@ class IDEModel(Clusterer):
         if saved := state["memory"]:
             window, count = Window.empty(self.window_size, saved["readings"]), len(saved["entries"])
             window.entries[:count], window.offsets[:count] = saved["entries"], saved["offsets"]
-            self.memory = Memory(saved["clock"], Mixture.of_state(saved["mixture"]), window, self.tuning)
+            self.memory = Memory(saved["clock"], Mixture.of_state(saved["mixture"]), window)
+            self._configure(self.memory)
             self.live = _live_ids(self.memory)
 
 

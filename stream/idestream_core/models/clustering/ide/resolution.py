@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from idestream_core.arrays import Floats
+from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import helper, kernel
 from idestream_core.models.clustering.ide.mixture import CENTRE, FREE, LARGEST, SCATTER, Mixture
 from idestream_core.models.clustering.search.space import Metric
@@ -27,12 +28,13 @@ def _lattice_step(readings: Floats, gap: float, places: Floats) -> float:
     for level in range(1, levels):
         step, alike = places[level] - places[level - 1], 0
         for other in range(1, levels):
-            alike += abs(places[other] - places[other - 1] - step) < 0.1 * step
-        if alike >= max(LEAST_LEVELS - 1, 0.6 * levels):
+            alike += abs(places[other] - places[other - 1] - step) < 0.12 * step
+        if alike >= max(LEAST_LEVELS - 1, 0.5 * levels):
             return float(step)
     return 0.0
 
 
+@direct
 @kernel
 def read_steps(columns: Floats, steps: Floats) -> None:
     """Note the finest gap between two readings, and a coarser step that they keep to but for some jitter.
@@ -50,9 +52,9 @@ def read_steps(columns: Floats, steps: Floats) -> None:
             repeats += gap == 0
             steps[FINEST, j] = gap if 0 < gap < steps[FINEST, j] else steps[FINEST, j]
         steps[LATTICE, j] *= FORGETTING
-        if size and 4 * repeats >= size >= repeats + LEAST_LEVELS:
-            gap = (readings[size - 1 - size // 8] - readings[size // 8]) / 4
-            for _ in range(3):
+        if size and 8 * repeats >= size >= repeats + LEAST_LEVELS:
+            gap = (readings[size - 1 - size // 8] - readings[size // 8]) / 3
+            for _ in range(4):
                 steps[LATTICE, j] = max(steps[LATTICE, j], _lattice_step(readings, gap, places))
                 gap /= 2
         varying += steps[FINEST, j] < np.inf
@@ -62,6 +64,7 @@ def read_steps(columns: Floats, steps: Floats) -> None:
             steps[FINEST, j] = 1e-30 if steps[FINEST, j] < np.inf else np.inf
 
 
+@direct
 @kernel
 def measure(
     mixture: Mixture, steps: Floats, grain: float, span: float, separately: bool

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from idestream_core.arrays import Flags, Floats, Ints, indices
+from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import kernel
 from idestream_core.models.clustering.ide.mixture import DORMANT, FREE, LIVE, Mixture, Records
 from idestream_core.models.clustering.ide.window import Sample
@@ -25,45 +26,60 @@ class Plan(NamedTuple):
     groups: Ints  # of each new component
     replaced: Flags  # of each old component
     moved: Floats  # old component x new: the records that fitted the first, if it is replaced
-    flows: Flows  # from clusters to groups
+    flows: Floats  # old component x group: the records that fitted it. The last row has the misfits.
 
 
+@direct
+@kernel
 def plan(
-    mixture: Mixture, sample: Sample, finding: Finding, is_review: bool, is_whole: bool, tuning: Tuning
+    table: Records, sample: Sample, finding: Finding, is_review: bool, is_whole: bool, least_size: float
 ) -> Plan:
     """An old component with few records in the sample stays as it is: they only show whom the others touch.
 
     If the search `is_whole`, every old component is replaced.
     """
-    table, size, count = mixture.table, len(finding.labels), len(finding.groups)
-    groups = np.append(finding.groups, -1)
-    labels = np.where(groups[finding.labels] >= 0, finding.labels, count)
-    olds = np.where(sample.fits, sample.components, len(table))
-    moved = np.bincount(olds * (count + 1) + labels, minlength=(len(table) + 1) * (count + 1))
-    moved = moved.reshape(len(table) + 1, count + 1)[:, :count]
-    fitting = moved[:-1].sum(axis=1)
-    replaced = fitting >= (table["fitted"] / 2).clip(tuning.least_size / 2, QUORUM)
-    if is_review:
-        places = np.bincount(olds, np.arange(size) * (labels < count), len(table) + 1)[:-1]
-        replaced &= (fitting < QUORUM / 3) | (places < LATE * size * fitting)
-    if is_whole:
-        replaced = table["status"] != FREE
-    is_kept = 2 * moved[:-1][~replaced].sum(axis=0) < moved.sum(axis=0)
-    if not is_whole:
-        replaced &= 2 * moved[:-1, is_kept].sum(axis=1) > fitting
+    olds, size, count = len(table), len(finding.labels), len(finding.groups)
+    moved, fitting, places = np.zeros((olds + 1, count)), np.zeros(olds + 1), np.zeros(olds + 1)
+    for i in range(size):
+        label, old = finding.labels[i], sample.components[i] if sample.fits[i] else olds
+        if label >= 0 and finding.groups[label] >= 0:
+            moved[old, label] += 1.0
+            fitting[old] += 1.0
+            places[old] += i / size
+    replaced, flows = np.empty(olds, np.bool_), np.zeros((olds + 1, count))
+    for k in range(olds):
+        is_late = is_review and fitting[k] >= QUORUM / 3 and places[k] > LATE * fitting[k]
+        is_seen = fitting[k] >= min(max(table[k].fitted, least_size) / 2, QUORUM) and not is_late
+        replaced[k] = table[k].status != FREE and (is_whole or is_seen)
+    renumbered, groups, kept = np.empty(count, np.int32), np.empty(count, np.int64), 0
+    for label in range(count):
+        lead = 0.0  # of the records that may shape it over those that may not
+        for k in range(olds + 1):
+            lead += moved[k, label] if k == olds or replaced[k] else -moved[k, label]
+            flows[k if fitting[k] >= least_size / 2 else olds, finding.groups[label]] += moved[k, label]
+        renumbered[label], groups[kept] = kept if lead > 0 else -1, finding.groups[label]
+        kept += lead > 0
+    found = Plan(np.empty(size, np.int32), groups[:kept], replaced, np.zeros((olds, kept)), flows)
+    for i in range(size):
+        found.labels[i] = renumbered[finding.labels[i]] if finding.labels[i] >= 0 else -1
+    for k in range(olds):
+        handed = 0.0
+        for label in range(count):
+            handed += moved[k, label] if renumbered[label] >= 0 else 0.0
+        replaced[k] &= is_whole or 2 * handed > fitting[k]
+        for label in range(count):
+            if replaced[k] and renumbered[label] >= 0:
+                found.moved[k, renumbered[label]] = moved[k, label]
+    return found
 
-    flows = Counter[tuple[int, int]]()
-    clusters = np.append(np.where(fitting >= tuning.least_size / 2, table["cluster"], -1), -1)
-    sources, targets = moved.nonzero()
-    for pair, flow in zip(
-        zip(clusters[sources].tolist(), groups[targets].tolist(), strict=True),
-        moved[sources, targets].tolist(),
-        strict=True,
-    ):
-        flows[pair] += flow
-    renumbered = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1).astype(np.int32)
-    inherited = np.ascontiguousarray(moved[:-1, is_kept] * replaced[:, None], np.float64)
-    return Plan(renumbered[labels], finding.groups[is_kept], replaced, inherited, flows)
+
+def cluster_flows(table: Records, flows: Floats) -> Flows:
+    """A plan's flows by the clusters' ids."""
+    (olds, groups), clusters = flows.nonzero(), [*table["cluster"].tolist(), -1]
+    by_id = Counter[tuple[int, int]]()
+    for old, group, flow in zip(olds.tolist(), groups.tolist(), flows[olds, groups].tolist(), strict=True):
+        by_id[clusters[old], group] += int(flow)
+    return by_id
 
 
 def with_room(mixture: Mixture, count: int) -> tuple[Mixture, Ints]:
@@ -74,6 +90,7 @@ def with_room(mixture: Mixture, count: int) -> tuple[Mixture, Ints]:
     return mixture, free[:count]
 
 
+@direct
 @kernel
 def inherit(mixture: Mixture, slots: Ints, replaced: Flags, moved: Floats, seen: int) -> Ints:
     """Share what the old components have earned among the new ones in `slots`, as their records went.

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from idestream_core.arrays import Floats
+from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import helper, hot_kernel
 from idestream_core.models.clustering.ide.mixture import (
     CENTRE,
@@ -16,6 +17,7 @@ from idestream_core.models.clustering.ide.mixture import (
     PRECISION,
     SCATTER,
     VARIANCE,
+    WANDER,
     Mixture,
 )
 from idestream_core.models.clustering.ide.window import Window
@@ -29,7 +31,7 @@ def shape(mixture: Mixture, k: int, resolution: Floats, ridge: float) -> None:
     component.volume = 0.0
     for j in range(len(resolution)):
         floor = resolution[j] ** 2 + (1e-12 * rows[CENTRE, j]) ** 2 + 1e-60  # a constant needs a variance too
-        own = rows[SCATTER, j]
+        floor, own = floor + rows[WANDER, j], rows[SCATTER, j]
         for factor in range(component.factors):
             own -= rows[LOADING + factor, j] ** 2
         own = max(own, ridge * rows[SCATTER, j]) + floor
@@ -54,6 +56,7 @@ def shape(mixture: Mixture, k: int, resolution: Floats, ridge: float) -> None:
         component.volume += 0.5 * math.log(stretch)
 
 
+@direct
 @hot_kernel
 def reshape(mixture: Mixture, window: Window, metric: Metric, variances: Floats, ridge: float) -> None:
     """Give every component today's resolution, and the stream's mean and variance where it has none."""

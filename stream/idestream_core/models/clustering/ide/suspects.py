@@ -7,6 +7,7 @@ from idestream_core.models.clustering.ide.lifecycle import nearest
 from idestream_core.models.clustering.ide.loop import RECENT, Memory
 from idestream_core.models.clustering.ide.mixture import FREE, LIVE
 from idestream_core.models.clustering.ide.window import Sample, recall
+from idestream_core.models.clustering.tuning import Tuning
 
 ACCOMPLICE = 0.2  # of the worst component's blame, from which another of its cluster is searched with it
 
@@ -21,7 +22,7 @@ def everything(memory: Memory, most: int, with_buffer: bool) -> Sample:
     )
 
 
-def suspects(memory: Memory, is_alarm: bool) -> Sample:
+def suspects(memory: Memory, is_alarm: bool, tuning: Tuning) -> Sample:
     """The records of the component that caused an alarm or has grown, and of its cluster's next one.
 
     In an alarm, the buffer's misfits are added, whichever component they went to.
@@ -33,13 +34,13 @@ def suspects(memory: Memory, is_alarm: bool) -> Sample:
     else:
         need = in_use & (table["count"] >= table["due"])
     worst = need.argmax(keepdims=True)
-    table["due"][worst] = memory.tuning.growth * table["count"][worst]  # unless it is replaced
+    table["due"][worst] = tuning.growth * table["count"][worst]  # unless it is replaced
     is_kin = in_use & (table["cluster"] == table["cluster"][worst])
     chosen = is_kin & (need >= ACCOMPLICE * need[worst])
     if len(others := indices(is_kin & ~chosen)):
         chosen[nearest(memory.mixture, worst, others)[0]] = True
 
-    most, rate = int(memory.tuning.buffer * (1 + np.count_nonzero(chosen)) / 2), float(clock["rate"])
+    most, rate = int(tuning.buffer * (1 + np.count_nonzero(chosen)) / 2), float(clock["rate"])
     if rate < 1:
         # Where records come in runs, the latest say little about a component. So the sample reaches back
         # further, or for a new component takes all that there is.

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from idestream_core.arrays import Flags, Floats, Ints, Singles
+from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import helper, inlined, kernel
 from idestream_core.models.clustering.ide.mixture import CENTRE, LARGEST, Mixture, Records
-from idestream_core.models.clustering.tuning import Tuning
 
 WIDEST = 1e37  # that single precision holds
 ENTRY = np.dtype([("row", "i8"), ("lot", "f4"), ("component", "i2"), ("fits", "?"), ("unused", "i1")])
@@ -62,7 +62,7 @@ def store(offsets: Singles, x: Floats, centre: Floats) -> None:
 
 
 @helper
-def adapt_rate(clock: Any, readings: Floats, precision: Floats, tuning: Tuning) -> None:
+def adapt_rate(clock: Any, readings: Floats, precision: Floats) -> None:
     """Sample less while a sampled record is too often nearer to the last one than to an older one."""
     size, nearer = len(readings), 0.0
     now, last, older = (
@@ -74,15 +74,15 @@ def adapt_rate(clock: Any, readings: Floats, precision: Floats, tuning: Tuning) 
         lead = (last[j] - older[j]) * (2.0 * now[j] - last[j] - older[j]) * precision[j]
         nearer += lead if abs(lead) < np.inf else 0.0
     if nearer:
-        step = PACE / (1.0 + clock.read / 1024) * ((nearer > 0) - tuning.independence)
-        longest = math.log(min(tuning.most_stride, clock.seen / LEAST_SAMPLED))
+        step = PACE / (1.0 + clock.read / 1024) * ((nearer > 0) - clock.independence)
+        longest = math.log(min(clock.most_stride, clock.seen / LEAST_SAMPLED))
         clock.log_stride = max(
             min(clock.log_stride + step, longest), -0.5
         )  # slack, so that noise thins nothing
-        clock.stickiness = max(clock.log_stride, 0.0) * (1 + tuning.b)
         clock.rate = math.exp(-max(clock.log_stride, 0.0))
 
 
+@direct
 @kernel
 def recall(
     window: Window, written: int, mixture: Mixture, chosen: Flags, rate: float, buffer: int, most: int
@@ -114,6 +114,7 @@ def recall(
     return sample
 
 
+@direct
 @kernel
 def hand_over(window: Window, sample: Sample, homes: Ints, heirs: Ints, mixture: Mixture) -> None:
     """Give the sample's records to `homes`, and each component's other records to its heir.

@@ -1,11 +1,15 @@
 """Many small cells of points, by k-means. Components are built from them."""
 
+import math
+
 import numpy as np
 
 from idestream_core.arrays import Singles
-from idestream_core.jit.kernels import RandomState, helper, kernel, uniform
+from idestream_core.jit.kernels import RandomState, helper, routine, uniform
 from idestream_core.models.clustering.search.points import Labels, Points, fill, squared_distances
+from idestream_core.models.clustering.tuning import Tuning
 
+MOST_CELLS, MOST_WIDE_CELLS = 256.0, 48.0  # in up to three dimensions, and in more, where each costs more
 CANDIDATES = 8  # points drawn for each new centre, of which the worst served is taken
 LLOYD_STEPS = 2
 
@@ -56,9 +60,11 @@ def recentre(points: Points, labels: Labels, centres: Singles, sizes: Singles) -
             centres[k, j] /= max(sizes[k], np.float32(1.0))
 
 
-@kernel
-def k_means(points: Points, count: int, rng: RandomState) -> Labels:
+@routine
+def k_means(points: Points, tuning: Tuning, rng: RandomState) -> Labels:
     dims, size = points.shape
+    most = MOST_CELLS if dims <= 3 else MOST_WIDE_CELLS
+    count = max(int(min(tuning.cells * math.sqrt(size), size / tuning.least_size, most)), 2)
     centres, sizes = np.empty((count, dims), np.float32), np.empty(count, np.float32)
     squares, labels = np.empty((2, size), np.float32), np.zeros(size, np.int32)
     seed(points, centres, squares, labels, rng)

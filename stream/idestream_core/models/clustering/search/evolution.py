@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from idestream_core.arrays import Floats, Singles
-from idestream_core.jit.kernels import RandomState, helper, kernel, routine, uniform
+from idestream_core.jit.kernels import RandomState, helper, routine, uniform
 from idestream_core.models.clustering.search.cells import recentre, seed
 from idestream_core.models.clustering.search.points import (
     Contest,
@@ -118,7 +118,7 @@ def _fittest(
     return people, best
 
 
-@kernel
+@routine
 def evolve(
     points: Points, labels: Labels, most: int, fixed: bool, least: int, generations: int, rng: RandomState
 ) -> Labels:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from idestream_core.arrays import Floats, Ints, Singles
-from idestream_core.jit.kernels import helper, kernel
+from idestream_core.jit.kernels import helper, routine
 from idestream_core.models.clustering.search.points import (
     Contest,
     Labels,
@@ -35,7 +35,7 @@ class Gaussians(NamedTuple):
     redundancy: Floats  # one figure: how many points, in their order, say as much as one independent point
 
 
-@kernel
+@routine
 def summarise(points: Points, labels: Labels, clusters: Ints) -> Gaussians:
     dims, count = len(points), 0
     for label in labels:
@@ -143,7 +143,7 @@ def _mahalanobis(points: Points, mean: Floats, factor: Floats, whitened: Singles
             add_squares(block, row, 0.0)
 
 
-@kernel
+@routine
 def classify(points: Points, gaussians: Gaussians, tuning: Tuning) -> tuple[Contest, Labels]:
     """Let the Gaussians compete for each point, at twice the negative log-likelihood.
 

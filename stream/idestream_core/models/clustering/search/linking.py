@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from idestream_core.arrays import Floats, Ints
-from idestream_core.jit.kernels import helper, kernel, routine
+from idestream_core.jit.kernels import helper, routine
 from idestream_core.models.clustering.search.gaussians import Gaussians, log_volume, whiten
 from idestream_core.models.clustering.search.points import Contest
 from idestream_core.models.clustering.search.valley import Line, new_line, valley
@@ -47,7 +47,7 @@ def _highest_covered(gaussians: Gaussians, k: int, heights: Floats, ridge: float
     return highest
 
 
-@kernel
+@routine
 def link(gaussians: Gaussians, contest: Contest, tuning: Tuning) -> Ints:
     """Each component's group, or -1 if it is noise. The pairs that overlap most are tried first.
 
@@ -84,3 +84,28 @@ def link(gaussians: Gaussians, contest: Contest, tuning: Tuning) -> Ints:
             is_noise = heights[k] * tuning.faint < highest
         own[k] = -1 if is_noise else groups[k]
     return own
+
+
+@routine
+def silhouette(gaussians: Gaussians, groups: Ints) -> float:
+    """The groups' simplified silhouette, each component standing for its points; 0 for one group."""
+    (count, dims), sizes, total, weight = gaussians.means.shape, gaussians.sizes, 0.0, 1e-30
+    centres, members = np.zeros((count, dims)), np.zeros(count)
+    for k in range(count):
+        if groups[k] >= 0:
+            members[groups[k]] += sizes[k]
+            for j in range(dims):
+                centres[groups[k], j] += sizes[k] * gaussians.means[k, j]
+    for k in range(count):
+        within, between = 0.0, np.inf
+        for group in range(count if groups[k] >= 0 else 0):
+            if members[group]:
+                square = 1e-30
+                for j in range(dims):
+                    square += (gaussians.means[k, j] - centres[group, j] / members[group]) ** 2
+                    square += gaussians.scatters[k, j, j] / sizes[k]
+                within, between = (square, between) if group == groups[k] else (within, min(between, square))
+        if between < np.inf:
+            total += sizes[k] * (math.sqrt(between) - math.sqrt(within)) / math.sqrt(max(within, between))
+            weight += sizes[k]
+    return total / weight

@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from idestream_core.arrays import Floats, Ints
-from idestream_core.jit.kernels import helper, kernel
+from idestream_core.jit.kernels import helper, routine
 from idestream_core.models.clustering.search.gaussians import Gaussians, log_volume
-from idestream_core.models.clustering.search.points import Labels
 from idestream_core.models.clustering.search.valley import new_line, valley
 from idestream_core.models.clustering.tuning import Tuning
 
@@ -49,11 +48,11 @@ def _cheapest(costs: Floats) -> int:
     return best
 
 
-@kernel
-def merge(gaussians: Gaussians, labels: Labels, most: int, tuning: Tuning) -> int:
+@routine
+def merge(gaussians: Gaussians, most: int, tuning: Tuning) -> int:
     """Merge neighbours, the closest first, unless two fit clearly better than one or a valley parts them.
 
-    Returns the number of merges, which is at most `most`. `labels` follow them, and `gaussians` is used up.
+    Returns the number of merges, which is at most `most`. An absorbed Gaussian is left with size 0.
     """
     (count, dims), sizes, line = gaussians.means.shape, gaussians.sizes, new_line(gaussians)
     holders, cell_means = np.empty(count, np.int64), np.empty((count, dims))
@@ -107,8 +106,6 @@ def merge(gaussians: Gaussians, labels: Labels, most: int, tuning: Tuning) -> in
             elif k in (first, second) or partners[k] in (first, second):
                 partners[k] = _cheapest(ward[k])
                 least[k] = ward[k, partners[k]]
-    for i in range(len(labels)):
-        labels[i] = holders[labels[i]] if labels[i] >= 0 else -1
     return merges
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from idestream_core.arrays import Floats, Singles
+from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import RandomState, helper, kernel, routine, uniform
 from idestream_core.models.clustering.search.points import Points, add_scaled, dot, fill
 from idestream_core.models.clustering.tuning import Tuning
@@ -115,10 +116,11 @@ def principal_axes(centred: Singles, count: int, steps: int, rng: RandomState) -
     return axes
 
 
+@direct
 @kernel
 def embed(values: Floats, metric: Metric, noise: Singles, tuning: Tuning, rng: RandomState) -> Points:
     """`values` has no gaps. With many features, the points are its leading principal components."""
-    scaled = _scaled(values, metric, tuning.grain, noise, rng)
+    scaled = _scaled(values, metric, tuning.grain + tuning.sparseness / len(values), noise, rng)
     size, width = scaled.shape
     count = min(width, int(tuning.dimensions), max(4, int(math.sqrt(size) / 2)))
     points, mean = np.empty((count, size), np.float32), np.zeros(width, np.float32)
@@ -131,7 +133,7 @@ def embed(values: Floats, metric: Metric, noise: Singles, tuning: Tuning, rng: R
             for j in range(width):
                 points[j, i] = scaled[i, j]
         return points
-    axes = principal_axes(scaled[max(size - 4 * PROBED, 0) :], count, POWER_STEPS, rng)
+    axes = principal_axes(scaled[max(size - 2 * PROBED, 0) :], count, POWER_STEPS, rng)
     for i in range(size):
         for k in range(count):
             points[k, i] = dot(scaled[i], axes[k])

@@ -18,7 +18,6 @@ from idestream_core.models.clustering.search.points import add_scaled, fill
 from idestream_core.models.clustering.tuning import Tuning
 
 BINS = 32  # between the two means
-OVERFIT = 0.7  # 0.5 if the sides were given; they were found from the same points
 CORE = 0.6745  # standard deviations either side of the mean, which hold half of a Gaussian
 
 
@@ -135,7 +134,7 @@ def valley(
     for k in (first, second):
         split = used
         # Each point has drawn the direction towards its own side. This takes that back, on average.
-        bias = (OVERFIT if k == first else -OVERFIT) * (dims - 1) / gaussians.sizes[k]
+        bias = (tuning.overfit if k == first else -tuning.overfit) * (dims - 1) / gaussians.sizes[k]
         for cell in range(len(holders)):
             if holders[cell] == k:
                 start, stop, place = gaussians.starts[cell], gaussians.starts[cell + 1], bias
@@ -150,4 +149,5 @@ def valley(
         line.places[:used], split, lifts, len(line.places), line.counts, tuning.depth, gaussians.redundancy[0]
     )
     is_border = gaussians.origins[first] != gaussians.origins[second]
+    found -= tuning.caution / min(gaussians.sizes[first], gaussians.sizes[second])
     return found + (tuning.habit if is_border else 0.0)
