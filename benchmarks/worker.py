@@ -188,6 +188,7 @@ def over_a_long_run(kafka: Cluster) -> Table:
 
 def tables() -> Iterator[Table]:
     with cluster() as kafka:
+        kafka.drain(kafka.fill(kdd(SHORT), "json"))  # so that no measured run has to compile
         yield beside_peers(kafka)
         yield from by_partitions(kafka)
         yield by_workers(kafka)
