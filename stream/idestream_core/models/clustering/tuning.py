@@ -11,8 +11,8 @@ class Tuning(NamedTuple):
     coarsening: float = 0.65  # the power of the stride by which that grows, about as an error does
     sparseness: float = 3.0  # over the records in a search: what is added to that, since few show little
     span: float = 150.0  # deviations within clusters at which a range is cut, so a stuck sensor blurs nothing
-    blur: float = 0.42  # of a category's flags: one category makes no valley, and two that agree do
-    dependence: float = 0.2  # the correlation with another field from which a category's value is searched
+    blur: float = 0.36  # of a category's flags: one category makes no valley, and two that agree do
+    dependence: float = 0.3  # the correlation with another field from which a category's value is searched
     # Components.
     dimensions: float = 16.0  # principal components searched; a full covariance costs their square
     cells: float = 2.3  # times the root of the number of records
@@ -44,4 +44,6 @@ class Tuning(NamedTuple):
     most_stride: float = 256.0  # records for each that is sampled
     buffer: float = 256.0  # records in a search that looks at one component
     growth: float = 4.0  # by which the records multiply between two searches of the same thing
-    thrift: float = 32.0  # records of the stream for each that a review looks at
+    fatigue: float = 1.3  # of the alarm level after a find, so that endless news is searched more rarely
+    calm: float = 32_768.0  # records after which a raised alarm level has halved
+    thrift: float = 64.0  # records of the stream for each that a review looks at

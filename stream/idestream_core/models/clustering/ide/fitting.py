@@ -20,7 +20,15 @@ from idestream_core.models.clustering.ide.mixture import (
     distance,
 )
 from idestream_core.models.clustering.ide.shaping import shape
-from idestream_core.models.clustering.search.points import Labels, add_scaled, by_label, dot, fill
+from idestream_core.models.clustering.search.points import (
+    Labels,
+    Points,
+    add_scaled,
+    by_label,
+    dot,
+    fill,
+    pull,
+)
 from idestream_core.models.clustering.search.space import orthonormalise, robust_range
 from idestream_core.models.clustering.tuning import Tuning
 
@@ -71,12 +79,10 @@ def _allow_for_wander(values: Floats, wander: float, rows: Floats) -> None:
 
 
 @helper
-def _regress(standard: Singles, axes: Singles, loadings: Singles, strengths: Floats) -> None:
+def _regress(standard: Points, axes: Singles, loadings: Singles, strengths: Floats, places: Singles) -> None:
     """Each axis's variance, and each feature's covariance with it, less what the earlier axes explain."""
     for k in range(len(axes)):
-        fill(loadings[k], 0.0)
-        for row in standard:
-            add_scaled(loadings[k], row, dot(row, axes[k]) / len(standard))
+        pull(standard, axes[k], places, loadings[k])
         for earlier in range(k):
             add_scaled(loadings[k], loadings[earlier], -dot(loadings[earlier], axes[k]))
         strengths[k] = dot(loadings[k], axes[k])
@@ -86,12 +92,12 @@ def _regress(standard: Singles, axes: Singles, loadings: Singles, strengths: Flo
 
 
 @routine
-def _factors(standard: Singles, most: int, rows: Floats, rng: RandomState) -> int:
+def _factors(standard: Points, most: int, rows: Floats, rng: RandomState) -> int:
     """Lawley's factor analysis of standardised records, with one power step for each of its own.
 
     Sets the loadings of the factors that stand out from sampling noise, and returns their number.
     """
-    size, width = standard.shape
+    (width, size), places = standard.shape, np.empty(standard.shape[1], np.float32)
     axes, loadings = np.empty((most, width), np.float32), np.empty((most, width), np.float32)
     gains, shares, used = np.empty(width, np.float32), np.zeros(most), 0
     noise = (1.0 + math.sqrt(width / size)) ** 2  # the edge of Marchenko and Pastur's law
@@ -110,7 +116,7 @@ def _factors(standard: Singles, most: int, rows: Floats, rng: RandomState) -> in
         for k in range(most):
             for j in range(width):
                 axes[k, j] *= gains[j]
-        _regress(standard, axes, loadings, shares)
+        _regress(standard, axes, loadings, shares, places)
         used = 0
         for k in range(most):
             shares[k] = 1.0 - noise / max(shares[k], noise)
@@ -179,13 +185,13 @@ def fit(
         latest = own[max(len(own) - SHAPING, 0) :]
         component.factors, component.fitted, component.count = 0, len(own), len(own)
         shape(mixture, k, resolution, tuning.ridge)
-        standard, gains = np.empty((len(latest), numbers), np.float32), rows[TRAVEL]
+        standard, gains = np.empty((numbers, len(latest)), np.float32), rows[TRAVEL]
         for j in range(numbers):
             gains[j] = 1.0 / math.sqrt(rows[VARIANCE, j])
         for i in range(len(latest)):
             for j in range(numbers):
                 offset = (latest[i, j] - rows[CENTRE, j]) * gains[j]
-                standard[i, j] = offset if offset == offset else 0.0
+                standard[j, i] = offset if offset == offset else 0.0
         for j in range(numbers):
             rows[TRAVEL, j] = 0.0
         component.factors = _factors(standard, max(min(MOST_FACTORS, numbers - 1), 0), rows, rng)

@@ -1,7 +1,7 @@
 """The ids of the new components' clusters, and the births, splits and merges that follow."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 
 import numpy as np
 
@@ -50,8 +50,8 @@ class Naming:
         self.mixture, self.status, self.clusters = mixture, mixture.table["status"], mixture.table["cluster"]
         self.successors: dict[int, int] = {}  # where each cluster has lost components to
 
-    def totals(self, among: Flags) -> Counter[int]:
-        totals = Counter[int]()
+    def totals(self, among: Flags) -> dict[int, float]:
+        totals = defaultdict[int, float](float)
         for cluster, total in zip(
             self.clusters[among].tolist(), self.mixture.table["total"][among].tolist(), strict=True
         ):

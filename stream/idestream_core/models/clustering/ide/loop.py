@@ -37,11 +37,18 @@ UPKEEP = 128  # records between two fadings
 RETURN_VISITS = 3  # one record that fits a dormant component may be chance
 TRAVEL_BLOCK = 16  # records between two tests of whether a component has moved
 RECENT = 64  # records over which a component's travel is averaged, and that the window takes of a new one
-CALM = 8192  # records after which a raised alarm level has halved
 CHANCE_BONUS = 0.3  # that shuffled records earn now and then
 RESTED = 65_536  # records after which a component is as good as one that has never moved
 
-TUNED = ("misfit", "travel", "remote", "stickiness", "independence", "most_stride")  # what the loop needs
+TUNED = (
+    "calm",
+    "misfit",
+    "travel",
+    "remote",
+    "stickiness",
+    "independence",
+    "most_stride",
+)  # what the loop needs
 CLOCK = np.dtype(
     [
         ("seen", "i8"),
@@ -170,7 +177,7 @@ def _upkeep(memory: Memory, x: Floats) -> None:
         if is_silent and component.status == LIVE and k != clock.previous:
             component.status, component.visits = DORMANT, 0
             clock.due |= STATUS
-    clock.alarm = max(clock.lowest_alarm, clock.alarm * 0.5 ** (UPKEEP / CALM))
+    clock.alarm = max(clock.lowest_alarm, clock.alarm * 0.5 ** (UPKEEP / clock.calm))
     if clock.seen % USUAL_RECORDS == 0:
         pool(memory.mixture)
     # The odds of staying in a component, over those that shuffled records would have.

@@ -37,7 +37,6 @@ from idestream_core.models.snapshot import ClusterView, Snapshot
 
 SILENCE = math.log(10)  # times `fade`: the paper removes a cluster when its weight has faded to 0.1
 WINDOW_VALUES = 32_768  # by default the window holds so many values, in 4,096 to 16,384 records
-FATIGUE = 1.15  # of the alarm level after a find, so that endless news is searched ever more rarely
 EXAMPLES = 3  # rows that come with a birth
 TRACE_LENGTH = 256  # signals remembered for the page's entropy chart
 
@@ -199,7 +198,7 @@ class IDEModel(Clusterer):
             clock["review_at"] = clock["seen"] + max(gap, WARM_UP)
         if due & ALARM:
             clock["alarms"] += 1
-            clock["alarm"] *= FATIGUE if events else 2.0
+            clock["alarm"] *= tuning.fatigue if events else 2.0
         if due & (ALARM | REVIEW):
             clock["entropy"], clock["buffer_start"], clock["warned"] = 0.0, clock["seen"], 0
             clock["buffer_written"] = clock["written"]

@@ -11,9 +11,8 @@ from idestream_core.models.clustering.search.points import (
     Contest,
     Labels,
     Points,
-    add_scaled,
-    add_squares,
     by_label,
+    combine,
     dot,
     fill,
     new_contest,
@@ -131,16 +130,18 @@ def log_volume(size: float, scatter: Floats, pooled: Floats, ridge: float, facto
 @helper
 def _mahalanobis(points: Points, mean: Floats, factor: Floats, whitened: Singles, squares: Singles) -> None:
     """Add the squared distances, by forward substitution over a block of points at a time."""
+    weights = whitened[-1]
     for start in range(0, len(squares), whitened.shape[1]):
         block = squares[start : start + whitened.shape[1]]
         for j in range(len(points)):
             row, source = whitened[j, : len(block)], points[j, start:]
             centre, gain = np.float32(mean[j]), np.float32(1.0 / factor[j, j])
-            for i in range(len(row)):
-                row[i] = (source[i] - centre) * gain
             for earlier in range(j):
-                add_scaled(row, whitened[earlier], -factor[j, earlier] * gain)
-            add_squares(block, row, 0.0)
+                weights[earlier] = factor[j, earlier]
+            combine(whitened, weights[:j], 0, row)
+            for i in range(len(row)):
+                row[i] = (source[i] - centre - row[i]) * gain
+                block[i] += row[i] * row[i]
 
 
 @routine
@@ -151,7 +152,7 @@ def classify(points: Points, gaussians: Gaussians, tuning: Tuning) -> tuple[Cont
     """
     dims, size = points.shape
     contest, costs, bases = new_contest(size), np.empty(size, np.float32), np.zeros(len(gaussians.sizes))
-    factor, whitened, largest = np.empty((dims, dims)), np.empty((dims, 256), np.float32), 0.0
+    factor, whitened, largest = np.empty((dims, dims)), np.empty((dims + 1, 256), np.float32), 0.0
     for members in gaussians.sizes:
         largest = max(largest, members)
     for k in range(len(bases)):

@@ -81,6 +81,29 @@ def add_squares(total: Singles, values: Singles, centre: float) -> None:
 
 
 @helper
+def combine(points: Points, weights: Singles, start: int, total: Singles) -> None:
+    """The weighted sum of the dimensions, for the points from `start` on. Four at a time spare the memory."""
+    fill(total, 0.0)
+    whole = len(weights) - len(weights) % 4
+    for j in range(0, whole, 4):
+        a, b, c, d = points[j, start:], points[j + 1, start:], points[j + 2, start:], points[j + 3, start:]
+        p, q, r, s = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+        for i in range(len(total)):
+            total[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
+    for j in range(whole, len(weights)):
+        add_scaled(total, points[j, start:], weights[j])
+
+
+@helper
+def pull(points: Points, axis: Singles, places: Singles, pulled: Singles) -> None:
+    """The covariance matrix of the last centred points times `axis`. `places` is scratch, one for each."""
+    start = points.shape[1] - len(places)
+    combine(points, axis, start, places)
+    for j in range(len(points)):
+        pulled[j] = dot(places, points[j, start:]) / len(places)
+
+
+@helper
 def squared_distances(points: Points, centre: Singles, squares: Singles) -> None:
     fill(squares, 0.0)
     for j in range(len(points)):

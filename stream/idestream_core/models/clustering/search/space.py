@@ -8,12 +8,13 @@ import numpy as np
 from idestream_core.arrays import Floats, Singles
 from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import RandomState, helper, kernel, routine, uniform
-from idestream_core.models.clustering.search.points import Points, add_scaled, dot, fill
+from idestream_core.models.clustering.search.points import Points, add_scaled, combine, dot, pull
 from idestream_core.models.clustering.tuning import Tuning
 
 PROBED = 256  # records from which a range is taken; the third from each end is near the 1% quantile
 NOISE = np.random.RandomState(0).standard_normal(8192).astype(np.float32)  # its stream never changes
 UNSCALED_REACH = 100.0  # ranges within which unscaled values keep their distances
+BLOCK = 128  # records that are worked on together, so that they stay in the cache
 POWER_STEPS = 3  # of the subspace iteration; the directions need not be exact
 
 
@@ -50,12 +51,29 @@ def robust_range(values: Floats) -> Floats:
     return bounds
 
 
+@helper
+def _place(values: Floats, middle: float, gain: float, near: float, places: Singles) -> None:
+    """Beyond `near`, distances count on a logarithmic scale."""
+    for i in range(len(places)):
+        place = (values[i] - middle) * gain
+        places[i] = place if abs(place) <= near else math.copysign(near + math.log(abs(place) / near), place)
+
+
+@helper
+def _centre(values: Singles) -> None:
+    total = np.float32(0.0)
+    for i in range(len(values)):
+        total += values[i]
+    for i in range(len(values)):
+        values[i] -= total / np.float32(len(values))
+
+
 @routine
-def _scaled(values: Floats, metric: Metric, grain: float, noise: Singles, rng: RandomState) -> Singles:
+def _scaled(values: Floats, metric: Metric, grain: float, noise: Singles, rng: RandomState) -> Points:
     """Each feature in units of its range, blurred to its resolution. Far values are drawn in."""
     size, width = values.shape
     bounds, middle, gain = robust_range(values), np.empty(width), np.empty(width)
-    blur, scaled = np.empty(width, np.float32), np.empty((size, width), np.float32)
+    blur, scaled = np.empty(width, np.float32), np.empty((width, size), np.float32)
     shared, near = 0.0, 1.0 if metric.separately else UNSCALED_REACH
     for j in range(width):
         shared = max(shared, bounds[1, j] - bounds[0, j])
@@ -67,21 +85,15 @@ def _scaled(values: Floats, metric: Metric, grain: float, noise: Singles, rng: R
         middle[j] = min(max(metric.centre[j], bounds[0, j]), bounds[1, j]) if extent > 0 else 0.0
         gain[j] = 1.0 / (extent + 4.0 * resolution) if extent > 0 else 0.0
         blur[j] = resolution * gain[j] if extent > 0 else grain
-    for i in range(size):
-        row, far = scaled[i], 0
+    for start in range(0, size, BLOCK):
+        block = values[start : start + BLOCK]
         for j in range(width):
-            value = (values[i, j] - middle[j]) * gain[j]
-            row[j] = value
-            far += abs(value) > near
-        if far:
-            for j in range(width):
-                value = (values[i, j] - middle[j]) * gain[j]
-                if abs(value) > near:
-                    row[j] = math.copysign(near + math.log(abs(value) / near), value)
-        for start in range(0, width, len(noise) // 2):
-            part, drawn = row[start : start + len(noise) // 2], noise[int(uniform(rng) * len(noise) / 2) :]
-            for j in range(len(part)):
-                part[j] += blur[start + j] * drawn[j]
+            _place(block[:, j], middle[j], gain[j], near, scaled[j, start : start + BLOCK])
+            add_scaled(
+                scaled[j, start : start + BLOCK], noise[int(uniform(rng) * (len(noise) - BLOCK)) :], blur[j]
+            )
+    for row in scaled:
+        _centre(row)
     return scaled
 
 
@@ -91,27 +103,20 @@ def orthonormalise(basis: Singles) -> None:
         for earlier in range(k):
             add_scaled(basis[k], basis[earlier], -dot(basis[k], basis[earlier]))
         length = math.sqrt(dot(basis[k], basis[k]))
-        add_scaled(basis[k], basis[k], 1.0 / length - 1.0 if length > 1e-15 else -1.0)
+        add_scaled(basis[k], basis[k], 1.0 / length - 1.0 if length > 1e-18 else -1.0)
 
 
 @routine
-def principal_axes(centred: Singles, count: int, steps: int, rng: RandomState) -> Singles:
+def _principal_axes(centred: Points, count: int, rng: RandomState) -> Singles:
     """Orthonormal rows that span the directions of most variance, by subspace iteration."""
-    axes = np.empty((count, centred.shape[1]), np.float32)
-    pulled = np.empty((count, centred.shape[1]), np.float32)
+    (width, size), axes = centred.shape, np.empty((count, len(centred)), np.float32)
+    places = np.empty(min(size, 2 * PROBED), np.float32)
     for k in range(count):
-        for j in range(centred.shape[1]):
+        for j in range(width):
             axes[k, j] = uniform(rng) - 0.5
-    for _ in range(steps):
+    for _ in range(POWER_STEPS):
         for k in range(count):
-            fill(pulled[k], 0.0)
-        for row in centred:
-            for k in range(count):
-                add_scaled(pulled[k], row, dot(row, axes[k]))
-        for k in range(count):
-            length = math.sqrt(dot(pulled[k], pulled[k]))
-            fill(axes[k], 0.0)
-            add_scaled(axes[k], pulled[k], 1.0 / length if length > 0 else 0.0)
+            pull(centred, axes[k], places, axes[k])
         orthonormalise(axes)
     return axes
 
@@ -121,22 +126,14 @@ def principal_axes(centred: Singles, count: int, steps: int, rng: RandomState) -
 def embed(values: Floats, metric: Metric, noise: Singles, tuning: Tuning, rng: RandomState) -> Points:
     """`values` has no gaps. With many features, the points are its leading principal components."""
     scaled = _scaled(values, metric, tuning.grain + tuning.sparseness / len(values), noise, rng)
-    size, width = scaled.shape
+    width, size = scaled.shape
     count = min(width, int(tuning.dimensions), max(4, int(math.sqrt(size) / 2)))
-    points, mean = np.empty((count, size), np.float32), np.zeros(width, np.float32)
-    for row in scaled:
-        add_scaled(mean, row, 1.0 / size)
-    for row in scaled:
-        add_scaled(row, mean, -1.0)
     if count == width:
-        for i in range(size):
-            for j in range(width):
-                points[j, i] = scaled[i, j]
-        return points
-    axes = principal_axes(scaled[max(size - 2 * PROBED, 0) :], count, POWER_STEPS, rng)
-    for i in range(size):
+        return scaled
+    points, axes = np.empty((count, size), np.float32), _principal_axes(scaled, count, rng)
+    for start in range(0, size, BLOCK):
         for k in range(count):
-            points[k, i] = dot(scaled[i], axes[k])
+            combine(scaled, axes[k], start, points[k, start : start + BLOCK])
     return points
 
 
