@@ -8,7 +8,7 @@ from typing import Literal
 Ending = Literal["finished", "stopped"]
 
 STATUS_SECONDS = 1.0  # a page's question for the status waits this long for the end
-GONE_SECONDS = 3.0  # without a question, after which a page counts as closed
+GONE_SECONDS = 10.0  # without a question, after which a page counts as closed; a busy browser takes seconds
 FAREWELL_SECONDS = 5.0  # that the end of a run waits at most
 
 
