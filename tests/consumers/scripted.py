@@ -36,7 +36,7 @@ class Obedient(Clusterer):
 
     def assign(self, x, rows, learn, out):
         out.cluster[:] = np.where(rows < OBEYED_FROM, -1, x[:, 0])
-        out.score[:] = 0
+        out.score[:], out.evidence[:] = 0, -1
         out.outlier[:] = (abs(x) > 1e9).any(axis=1)
         self.recent.extend(int(id_) for id_ in out.cluster[-200:] if id_ >= 0)
 

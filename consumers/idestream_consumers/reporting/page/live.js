@@ -3,7 +3,7 @@
 
 (() => {
   const REFRESH_MS = 1000;
-  const PATIENCE_MS = 4000; // the server answers for its status within a second
+  const PATIENCE_MS = 3000; // the server answers for its status within a second
   const QUIET_SECONDS = 5; // without a record, after which that is said
   const SERVER_SHARE = 0.02; // of the run's time that refreshing may take
   const page = Math.random().toString(36).slice(2);
@@ -72,7 +72,8 @@
   // It goes on after the end, since another run may take the address.
   async function watch() {
     for (;;) {
-      await listen().catch(() => {
+      // It asks twice, since a busy browser can miss an answer that came in time.
+      await listen().catch(listen).catch(() => {
         if (!ended) say("lost", `Lost at ${clock(heard)}: these figures are old`);
         return sleep(REFRESH_MS);
       });
