@@ -14,6 +14,7 @@ from idestream_core.drift.robust import REACH, centred, clipped, filled, moments
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import GAP, LEVEL, RESIDUAL, RESIDUAL_STEP, STUCK, Layout
 from idestream_core.drift.windows import FEWEST_RECORDS
+from idestream_core.jit.kernels import hot_kernel
 
 ALONGSIDE = 3.0  # standard errors at which a level has probably moved too
 SHORTEST_SIDE = FEWEST_RECORDS // 2
@@ -53,27 +54,41 @@ class Trace(NamedTuple):
     @classmethod
     def _present(cls, sample: Sample, values: Floats) -> Trace:
         present = values[0] == values[0]
-        return cls(sample.ages[present], values[0, present])
+        return cls(sample.ages[present], values[0][present])
 
     def split(self, sign: float) -> Split | None:
         """Where a step towards `sign` fits best."""
-        n = len(self.values)
-        left = np.arange(SHORTEST_SIDE, n - SHORTEST_SIDE + 1)
-        if not len(left):
+        if len(self.values) < 2 * SHORTEST_SIDE:
             return None
-        sums, weights = self.values.cumsum(), sign * np.sqrt(left * (n - left) / n)
-        before, after = sums[left - 1] / left, (sums[-1] - sums[left - 1]) / (n - left)
-        fits = evidence = weights * (after - before)
-        if (
-            self.values * self.values == self.values
-        ).all():  # a share varies the less, the nearer it is to 0 or 1
-            evidence = weights * (np.arcsin(np.sqrt(after)) - np.arcsin(np.sqrt(before)))
-        return Split(int(self.ages[left[evidence.argmax()]]), float(fits.max()))
+        left, fit = _best_split(self.values, float(sign))
+        return Split(int(self.ages[left]), fit)
 
     def slope(self, sign: float) -> float:
         """The fit of a line towards `sign`."""
         times = self.ages - self.ages.mean()
         return sign * float((times * self.values).sum()) / math.sqrt((times * times).sum())
+
+
+@hot_kernel
+def _best_split(values: Floats, sign: float) -> tuple[int, float]:
+    """The number of values before it, and the best fit."""
+    n, total, is_share = len(values), 0.0, True
+    for i in range(n):
+        total += values[i]
+        is_share &= values[i] * values[i] == values[i]
+    best, most, best_fit, so_far = SHORTEST_SIDE, -np.inf, -np.inf, 0.0
+    for left in range(1, n - SHORTEST_SIDE + 1):
+        so_far += values[left - 1]
+        if left >= SHORTEST_SIDE:
+            before, after = so_far / left, (total - so_far) / (n - left)
+            weight = sign * math.sqrt(left * (n - left) / n)
+            fit = evidence = weight * (after - before)
+            if is_share:  # it varies the less, the nearer it is to 0 or 1
+                evidence = weight * (math.asin(math.sqrt(after)) - math.asin(math.sqrt(before)))
+            if evidence > most:
+                best, most = left, evidence
+            best_fit = max(best_fit, fit)
+    return best, best_fit
 
 
 def _parts(sample: Sample, series: int, baseline: Baseline, layout: Layout) -> Floats:

@@ -11,8 +11,8 @@ import numpy as np
 from idestream_core.arrays import Floats, Ints
 from idestream_core.drift.baselines import residual_of
 from idestream_core.drift.measuring import OF_LEVELS, OF_STEPS, Baseline
-from idestream_core.drift.robust import USUAL, medians, moments, usual_deviations
-from idestream_core.drift.sample import Sample
+from idestream_core.drift.robust import USUAL, moments, moments_of, quantile
+from idestream_core.drift.sample import Sample, steps_of
 from idestream_core.drift.series import GAP, LEVEL, RESIDUAL, RESIDUAL_STEP, STEP, STUCK, VALUES, Layout
 from idestream_core.jit.kernels import helper, hot_kernel
 
@@ -22,7 +22,6 @@ RANGING = 1.3  # a standard deviation over a spread, which is 1 for independent 
 FEW = 16  # records, which may agree by chance, so that their own spread says little
 FINEST = 0.01  # of a change: the least spread that it is measured in, since a constant has none
 LOG_SPREAD_NOISE = 0.75  # the variance that one step between independent normal values adds to that log
-_OF_READINGS = [STEP, STUCK, LEVEL, RESIDUAL, RESIDUAL_STEP]
 
 
 class Figures(NamedTuple):
@@ -39,45 +38,91 @@ class Figures(NamedTuple):
 
 def without_absurd(*sides: Sample) -> list[Sample]:
     """Make gaps of absurd readings that are lone glitches, or a placeholder that the first side has too."""
-    copies = [side._replace(columns=side.columns.copy()) for side in sides]
+    copies = [Sample(side.columns.copy(), side.ages, side.width) for side in sides]
+    placeholders = np.full(sides[0].width, np.nan)
     for side in copies:
-        values, is_first = side.numbers, side is copies[0]
-        middle = medians(values)
-        usual = usual_deviations(values, middle, USUAL if is_first else 0.5)
-        absurd = np.abs(values - middle[:, None]) > ABSURD * usual[:, None]
-        for j in np.flatnonzero(absurd.any(axis=1)):
-            found = np.sort(values[j, absurd[j]])
-            if len(found) <= min(LONE, side.size / 4) + GLITCHES * side.size:
-                values[j, absurd[j]] = np.nan
-            elif is_first and 2 * np.count_nonzero(found == found[len(found) // 2]) > len(found):
-                for copy in copies:
-                    copy.numbers[j, copy.numbers[j] == found[len(found) // 2]] = np.nan
+        _blank_absurd(side.columns, side is copies[0], placeholders, np.empty(side.size))
     return copies
+
+
+@hot_kernel
+def _blank_absurd(columns: Floats, is_first: bool, placeholders: Floats, room: Floats) -> None:
+    """The first side finds the `placeholders`, one for each number or NaN."""
+    for j in range(len(placeholders)):
+        row = columns[j]
+        _blank(row, placeholders[j])
+        middle = quantile(row, 0.0, 0.5, True, room)
+        limit, absurd = ABSURD * quantile(row, middle, USUAL if is_first else 0.5, False, room), 0
+        for i in range(len(row)):
+            absurd += abs(row[i] - middle) > limit
+        if 0 < absurd <= min(LONE, len(row) / 4) + GLITCHES * len(row):
+            for i in range(len(row)):
+                row[i] = np.nan if abs(row[i] - middle) > limit else row[i]
+        elif absurd and is_first:
+            placeholders[j] = _majority(row, middle, limit, absurd)
+            _blank(row, placeholders[j])
+
+
+@helper
+def _blank(row: Floats, placeholder: float) -> None:
+    if placeholder == placeholder:
+        for i in range(len(row)):
+            row[i] = np.nan if row[i] == placeholder else row[i]
+
+
+@helper
+def _majority(row: Floats, middle: float, limit: float, absurd: int) -> float:
+    """The value of most of the absurd readings, by Boyer and Moore's vote, or else NaN."""
+    leader, lead, votes = np.nan, 0, 0
+    for i in range(len(row)):
+        if abs(row[i] - middle) > limit:
+            leader = leader if lead else row[i]
+            lead += 1 if row[i] == leader else -1
+    for i in range(len(row)):
+        votes += row[i] == leader
+    return leader if 2 * votes > absurd else np.nan
 
 
 def figures(side: Sample, baseline: Baseline, layout: Layout, residuals: Collection[int]) -> Figures:
     """Of the series of residuals, only those that are asked for get a figure."""
-    out, deviations, series = np.full(layout.bounds[-1], np.nan), np.zeros(layout.bounds[-1]), layout.numbers
-    out[series[LEVEL]], deviations[series[LEVEL]], out[series[GAP]], _ = moments(side.numbers)
-    out[series[STEP]], out[series[STUCK]] = _spreads(side, side.numbers)
-    for one in residuals:
+    table, room = np.empty((3, layout.bounds[-1])), np.empty(side.size)
+    _describe(np.ascontiguousarray(side.numbers), side.ages, layout.numbers, room, table)
+    out, deviations = table[0], table[1]
+    for one in set(residuals):
         match layout.number_of(one):
             case kind, j if kind == RESIDUAL:
                 out[one], deviations[one] = moments(residual_of(baseline, side, j, OF_LEVELS))[:2, 0]
             case kind, j if kind == RESIDUAL_STEP:
-                out[one] = _spreads(side, residual_of(baseline, side, j, OF_STEPS))[0][0]
+                out[one] = spread(*moments(side.steps(residual_of(baseline, side, j, OF_STEPS)))[:2, 0])
     if layout.values.size:
         for values, codes in zip(layout.values, side.codes, strict=True):
             out[values] = np.bincount(codes, minlength=VALUES) / side.size
-    records = np.full(len(out), float(side.size))
-    records[series[_OF_READINGS]] *= 1 - out[series[GAP]]
-    return Figures(out, deviations, records)
+    return Figures(out, deviations, table[2])
 
 
-def _spreads(side: Sample, values: Floats) -> tuple[Floats, Floats]:
-    """The standard deviation that the steps would mean of independent records, and the share of repeats."""
-    mean, deviation, _, repeats = moments(side.steps(values))
-    return np.hypot(mean, deviation) / math.sqrt(2), repeats
+def spread(mean: float, deviation: float) -> float:
+    """The standard deviation that steps with these moments would mean of independent records."""
+    return math.hypot(mean, deviation) / math.sqrt(2)
+
+
+_spread = helper(spread)
+
+
+@hot_kernel
+def _describe(numbers: Floats, ages: Ints, series: Ints, steps: Floats, table: Floats) -> None:
+    """Fill the rows of `table` as the fields of `Figures`, with what needs no partners."""
+    values, deviations, records = table[0], table[1], table[2]
+    for s in range(len(values)):
+        values[s], deviations[s], records[s] = np.nan, 0.0, len(ages)
+    for j in range(len(numbers)):
+        values[series[LEVEL, j]], deviations[series[LEVEL, j]], gaps, _ = moments_of(numbers[j])
+        steps_of(numbers[j], ages, steps)
+        mean, deviation, _, repeats = moments_of(steps)
+        values[series[STEP, j]], values[series[STUCK, j]] = _spread(mean, deviation), repeats
+        values[series[GAP, j]] = gaps
+        for kind in range(len(series)):
+            if kind != GAP:
+                records[series[kind, j]] *= 1 - gaps
 
 
 def compare(before: Figures, after: Figures, layout: Layout) -> tuple[Floats, Floats]:
@@ -85,19 +130,29 @@ def compare(before: Figures, after: Figures, layout: Layout) -> tuple[Floats, Fl
 
     A size is the Fisher-Rao distance: for a small shift, that in standard deviations.
     """
-    sizes, scores = np.zeros((2, len(layout.kinds)))
-    _compare(before, after, layout.kinds, sizes, scores)
+    sizes, scores = np.zeros(len(layout.kinds)), np.zeros(len(layout.kinds))
+    _compare(*before, *after, layout.kinds, sizes, scores)  # numba is slow to dispatch on tuples
     return sizes, scores
 
 
 @hot_kernel
-def _compare(before: Figures, after: Figures, kinds: Ints, sizes: Floats, scores: Floats) -> None:
+def _compare(
+    olds: Floats,
+    old_deviations: Floats,
+    old_records: Floats,
+    news: Floats,
+    new_deviations: Floats,
+    new_records: Floats,
+    kinds: Ints,
+    sizes: Floats,
+    scores: Floats,
+) -> None:
     for s in range(len(kinds)):
-        old, new, m, n = before.values[s], after.values[s], before.records[s], after.records[s]
+        old, new, m, n = olds[s], news[s], old_records[s], new_records[s]
         if not (abs(new - old) > 0 and m * n > 0):
             continue
         if kinds[s] == LEVEL or kinds[s] == RESIDUAL:
-            a, b = before.deviations[s], after.deviations[s]
+            a, b = old_deviations[s], new_deviations[s]
             unit = max(max(a, b), FINEST * abs(new - old))
             sizes[s] = math.sqrt(8) * math.asinh(abs(new - old) / unit / math.sqrt(8))
             b = b if n > FEW else unit

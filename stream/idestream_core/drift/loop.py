@@ -14,6 +14,7 @@ from idestream_core.drift.series import BLOCK, CLUSTER, GROUPS, OUTLIER, RESIDUA
 from idestream_core.drift.windows import test
 from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import hot_kernel, inlined
+from idestream_core.jit.simd import WIDTH, load, prefetch, store
 
 LONGEST_STRIDE = 256  # blocks between two of the oldest that are held
 MOST_PLACES = 64
@@ -75,22 +76,45 @@ def _test_block(memory: Memory, serial: int) -> int:
     return alarm
 
 
+@inlined
+def _hold(block: Floats, first: int, x: Floats, start: int, count: int) -> None:
+    """Copy records into a block from its place `first` on, while those of the next block are fetched."""
+    d = x.shape[1]
+    for k in range(count):
+        to, i = np.uint64(first + k), np.uint64(start + k)
+        ahead = min(start + k + BLOCK, len(x) - 1)
+        for j in range(0, d, WIDTH):
+            prefetch(x, (ahead, j))
+        if d >= WIDTH:
+            for j in range(0, d - WIDTH, WIDTH):
+                store(block, (to, j), load(x, (i, j)))
+            store(block, (to, d - WIDTH), load(x, (i, d - WIDTH)))
+        else:
+            for j in range(WIDTH):  # a fixed number of turns is unrolled
+                if j < d:
+                    block[to, j] = x[i, j]
+
+
 @direct
 @hot_kernel
 def run(memory: Memory, x: Floats, rows: Ints, cluster: Ints, outlier: Flags, start: int) -> int:
     """Go on from record `start`. Return the index of one that ends in an alarm or a review, or else -1."""
-    clock, held, width = memory.clock[0], memory.held, memory.held.shape[2]
-    for i in range(start, len(x)):
-        if clock.records % BLOCK == 0:
+    clock, held, d = memory.clock[0], memory.held, x.shape[1]
+    while start < len(x):
+        first = clock.records % BLOCK
+        if first == 0:
             clock.place = _spare_place(memory.serials, clock.records // BLOCK)
             memory.serials[clock.place] = clock.records // BLOCK + 1
-        record = held[clock.place, clock.records % BLOCK]
-        for j in range(x.shape[1]):
-            record[j] = x[i, j]
-        record[width + CLUSTER], record[width + ROW] = OUTLIER if outlier[i] else cluster[i], rows[i]
-        clock.records += 1
-        if clock.records % BLOCK == 0:
+        block, count = held[clock.place], min(BLOCK - first, len(x) - start)
+        _hold(block, first, x, start, count)
+        for k in range(count):
+            to, i = np.uint64(first + k), np.uint64(start + k)
+            block[to, np.uint64(d + 2 + CLUSTER)] = OUTLIER if outlier[i] else cluster[i]
+            block[to, np.uint64(d + 2 + ROW)] = rows[i]
+        clock.records += count
+        start += count
+        if first + count == BLOCK:
             clock.alarm = _test_block(memory, clock.records // BLOCK) if len(memory.tables) else -1
             if clock.alarm >= 0 or clock.records == clock.review:
-                return i
+                return start - 1
     return -1

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from idestream_core.arrays import Floats, Ints
+from idestream_core.arrays import Floats
 from idestream_core.jit.kernels import helper, hot_kernel
 
 USUAL = 0.8  # the quantile of deviations that is called usual, so that up to a fifth may be junk
@@ -32,16 +32,15 @@ def usual_deviations(values: Floats, centres: Floats, share: float = USUAL) -> F
     return _quantiles(values, centres, share, is_signed=False)
 
 
-def clipped(values: Floats, centres: Floats | None = None, reach: float = REACH) -> Floats:
-    """The deviations from `centres`, or from 0, clipped at so many usual ones."""
+def clipped(values: Floats, reach: float = REACH, is_centred: bool = False) -> Floats:
+    """The deviations from 0, or from the medians, clipped at so many usual ones."""
     values = np.array(values, order="C")
-    centres = np.zeros(len(values)) if centres is None else centres
-    _clip(values, centres, reach * usual_deviations(values, centres))
+    _clip(values, reach, is_centred, np.empty(values.shape[1]))
     return values
 
 
 def centred(values: Floats, reach: float = REACH) -> Floats:
-    return clipped(values, medians(values), reach)
+    return clipped(values, reach, is_centred=True)
 
 
 def moments(values: Floats) -> Floats:
@@ -58,33 +57,71 @@ def means(values: Floats) -> Floats:
 
 
 def _quantiles(values: Floats, centres: Floats, share: float, is_signed: bool) -> Floats:
-    polled, counts = np.empty((len(values), POLLED)), np.empty(len(values), np.int64)
-    _poll(np.ascontiguousarray(values), centres, is_signed, np.empty(values.shape[1] + 1), polled, counts)
-    polled.sort()
-    found: Floats = polled[np.arange(len(values)), (share * (counts - 1) + 0.5).astype(int)]
+    found, room = np.empty(len(values)), np.empty(values.shape[1])
+    _find_quantiles(np.ascontiguousarray(values), centres, share, is_signed, room, found)
     return found
 
 
 @hot_kernel
-def _poll(
-    values: Floats, centres: Floats, is_signed: bool, room: Floats, polled: Floats, counts: Ints
+def _find_quantiles(
+    values: Floats, centres: Floats, share: float, is_signed: bool, room: Floats, found: Floats
 ) -> None:
-    """Take evenly spaced values of those that count, or else one 0. The unused places sort last."""
     for j in range(len(values)):
-        n = 0
-        for i in range(values.shape[1]):
-            room[np.uint64(n)] = values[j, i] if is_signed else abs(values[j, i] - centres[j])
-            n += room[np.uint64(n)] > (-np.inf if is_signed else 0.0)
-        room[n], counts[j] = 0.0, min(max(n, 1), POLLED)
-        stride = n / counts[j]
-        for k in range(POLLED):
-            polled[j, k] = room[int(k * stride)] if k < counts[j] else np.inf
+        found[j] = quantile(values[j], centres[j], share, is_signed, room)
+
+
+@helper
+def quantile(row: Floats, centre: float, share: float, is_signed: bool, room: Floats) -> float:
+    """Of evenly spaced values, or else of their nonzero deviations from `centre`. 0 if there is none."""
+    n, least = 0, -np.inf if is_signed else 0.0
+    for i in range(len(row)):
+        room[i] = row[i] if is_signed else abs(row[i] - centre)
+        n += room[i] > least
+    if n == 0:
+        return 0.0
+    if n < len(row):
+        _keep_between(room, len(row), least, np.nan)
+    count = min(n, POLLED)
+    stride = n / count
+    for k in range(count):
+        room[k] = room[np.uint64(int(k * stride))]
+    return _select(room, count, int(share * (count - 1) + 0.5))
+
+
+@helper
+def _keep_between(values: Floats, n: int, low: float, high: float) -> None:
+    """Move those of the first `n` to the front, without branches. A `high` of NaN is no limit."""
+    kept = 0
+    for i in range(n):
+        value = values[np.uint64(kept)] = values[i]
+        kept += (value > low) & (not value >= high)
+
+
+@helper
+def _select(values: Floats, n: int, rank: int) -> float:
+    """Quickselect among the first `n`, which it overwrites."""
+    while True:
+        a, b, c = values[0], values[n // 2], values[n - 1]
+        pivot, below, above = max(min(a, b), min(max(a, b), c)), 0, 0
+        for i in range(n):
+            below += values[i] < pivot
+            above += values[i] > pivot
+        if rank < below:
+            _keep_between(values, n, -np.inf, pivot)
+            n = below
+        elif rank >= n - above:
+            _keep_between(values, n, pivot, np.nan)
+            n, rank = above, rank - (n - above)
+        else:
+            return float(pivot)
 
 
 @hot_kernel
-def _clip(values: Floats, centres: Floats, limits: Floats) -> None:
+def _clip(values: Floats, reach: float, is_centred: bool, room: Floats) -> None:
     for j in range(len(values)):
-        row, centre, limit = values[j], centres[j], limits[j]
+        row = values[j]
+        centre = quantile(row, 0.0, 0.5, True, room) if is_centred else 0.0
+        limit = reach * quantile(row, centre, USUAL, False, room)
         for i in range(len(row)):
             deviation = row[i] - centre
             row[i] = limit if deviation > limit else -limit if deviation < -limit else deviation
@@ -102,15 +139,18 @@ def _sums(row: Floats, anchor: float) -> tuple[float, float, float, float]:
     return count, total, squares, zeros
 
 
+@helper
+def moments_of(row: Floats) -> tuple[float, float, float, float]:
+    n, last = len(row), len(row) - 1
+    while last > 0 and math.isnan(row[last]):
+        last -= 1
+    anchor = row[last] if n else 0.0  # so that a far origin costs no digits
+    count, total, squares, zeros = _sums(row, anchor)
+    offset = total / count
+    return anchor + offset, math.sqrt(abs(squares / count - offset * offset)), (n - count) / n, zeros / count
+
+
 @hot_kernel
 def _moments(values: Floats, out: Floats) -> None:
-    n = values.shape[1]
     for j in range(len(values)):
-        last = n - 1
-        while last > 0 and math.isnan(values[j, last]):
-            last -= 1
-        anchor = values[j, last] if n else 0.0  # so that a far origin costs no digits
-        count, total, squares, zeros = _sums(values[j], anchor)
-        offset = total / count
-        out[0, j], out[1, j] = anchor + offset, math.sqrt(abs(squares / count - offset * offset))
-        out[2, j], out[3, j] = (n - count) / np.float64(n), zeros / count
+        out[0, j], out[1, j], out[2, j], out[3, j] = moments_of(values[j])

@@ -8,7 +8,7 @@ import numpy as np
 
 from idestream_core.arrays import Floats, Ints
 from idestream_core.drift.series import BLOCK, CLUSTER, CLUSTER_SERIES, LARGEST, ROW
-from idestream_core.jit.kernels import hot_kernel
+from idestream_core.jit.kernels import helper, hot_kernel
 from idestream_core.models.base import CODES
 
 EVEN_BLOCKS = 24  # about as many as are held of any stretch that a slow change is told from
@@ -23,23 +23,21 @@ class Sample(NamedTuple):
     def of(cls, held: Floats, serials: Ints, numbers: int, start: int = 0) -> Sample:
         """The records from the age `start` on."""
         places = serials.argsort()[np.count_nonzero(serials <= max(start, 0) // BLOCK) :]
-        columns, ages = (
-            np.empty((held.shape[2], len(places) * BLOCK)),
-            np.empty(len(places) * BLOCK, np.int64),
-        )
-        _gather(held, serials, places, columns, ages)
-        return cls(columns, ages, numbers).between(start)
+        skipped = max(start - (int(serials[places[0]]) - 1) * BLOCK, 0) if len(places) else 0
+        size = len(places) * BLOCK - skipped
+        columns, ages = np.empty((held.shape[2], size)), np.empty(size, np.int64)
+        _gather(held, serials, places, skipped, columns, ages)
+        return cls(columns, ages, numbers)
 
-    def between(self, start: int, stop: int = 2**62) -> Sample:
-        part = slice(self.ages.searchsorted(start), self.ages.searchsorted(stop))
+    def between(self, start: int, stop: int | None = None) -> Sample:
+        part = slice(self.ages.searchsorted(start), None if stop is None else self.ages.searchsorted(stop))
         return Sample(self.columns[:, part], self.ages[part], self.width)
 
     def evenly(self) -> Sample:
         """Without most of the latest blocks, which are held more densely than the older ones."""
-        blocks = self.ages // BLOCK
-        shares = (blocks - blocks[0]) * EVEN_BLOCKS // (blocks[-1] + 1 - blocks[0])
-        kept = (blocks == blocks[shares.searchsorted(shares)]).nonzero()[0]
-        return Sample(self.columns.take(kept, axis=1), self.ages[kept], self.width)
+        kept = np.empty(len(self.ages), np.int64)
+        kept = kept[: _spread_evenly(self.ages, kept)]
+        return Sample(_taken(self.columns, kept), self.ages[kept], self.width)
 
     @property
     def size(self) -> int:
@@ -76,28 +74,63 @@ class Sample(NamedTuple):
 
     def steps(self, values: Floats) -> Floats:
         """The change in each row of `values` since the record before; NaN if that is not held."""
-        steps = np.array(values, order="C")
-        _difference(steps, self.ages)
+        steps = np.empty(values.shape)
+        _difference(np.ascontiguousarray(values), self.ages, steps)
         return steps
 
 
+def _taken(columns: Floats, kept: Ints) -> Floats:
+    taken = np.empty((len(columns), len(kept)))
+    _take(np.ascontiguousarray(columns), kept, taken)
+    return taken
+
+
 @hot_kernel
-def _gather(held: Floats, serials: Ints, places: Ints, columns: Floats, ages: Ints) -> None:
+def _take(columns: Floats, kept: Ints, taken: Floats) -> None:
+    for j in range(len(columns)):
+        for i in range(len(kept)):
+            taken[j, i] = columns[j, np.uint64(kept[i])]
+
+
+@hot_kernel
+def _spread_evenly(ages: Ints, kept: Ints) -> int:
+    """Keep the records of the first block in each equal share of the span, and return their number."""
+    first, blocks = ages[0] // BLOCK, ages[-1] // BLOCK + 1 - ages[0] // BLOCK
+    n, block, share, is_kept = 0, -1, -1, False
+    for i in range(len(ages)):
+        if ages[i] // BLOCK != block:
+            block, earlier = ages[i] // BLOCK, share
+            share = (block - first) * EVEN_BLOCKS // blocks
+            is_kept = share != earlier
+        kept[n] = i
+        n += is_kept
+    return n
+
+
+@hot_kernel
+def _gather(held: Floats, serials: Ints, places: Ints, skipped: int, columns: Floats, ages: Ints) -> None:
+    at = 0
     for k in range(len(places)):
-        block, first = held[places[k]], k * BLOCK
+        first = 0 if k else skipped
+        block = held[places[k], first:]
         for j in range(len(columns)):
-            part = columns[j, first:]
-            for i in range(BLOCK):
+            part = columns[j, at:]
+            for i in range(len(block)):
                 part[i] = block[i, j] if abs(block[i, j]) < LARGEST else np.nan
-        for i in range(BLOCK):
-            ages[first + i] = (serials[places[k]] - 1) * BLOCK + i
+        for i in range(len(block)):
+            ages[at + i] = (serials[places[k]] - 1) * BLOCK + first + i
+        at += len(block)
+
+
+@helper
+def steps_of(row: Floats, ages: Ints, steps: Floats) -> None:
+    for i in range(min(len(ages), 1)):
+        steps[i] = np.nan
+    for i in range(len(ages) - 1):
+        steps[i + 1] = row[i + 1] - row[i] if ages[i + 1] == ages[i] + 1 else np.nan
 
 
 @hot_kernel
-def _difference(values: Floats, ages: Ints) -> None:
+def _difference(values: Floats, ages: Ints, steps: Floats) -> None:
     for j in range(len(values)):
-        row, last, age = values[j], np.nan, -1
-        for i in range(len(ages)):
-            value = row[i]
-            row[i] = value - last if ages[i] == age + 1 else np.nan
-            last, age = value, ages[i]
+        steps_of(values[j], ages, steps[j])

@@ -157,6 +157,16 @@ def _store(_: Any, array: Any, index: Any, pack: Any) -> Any:
     return types.none(array, index, _PackType(array.dtype)), emit
 
 
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring that item into the cache, without waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = builder.bitcast(_pointer(context, builder, signature, arguments), cgutils.voidptr_t)
+        _llvm(builder, "prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
+
+    return types.none(array, index), emit
+
+
 def _zeros(_: Any) -> Any:
     """In single precision."""
     return _PackType(types.float32)(), lambda *_: ir.VectorType(ir.FloatType(), WIDTH)(None)
@@ -181,4 +191,4 @@ def _any_set(_: Any, pack: Any) -> Any:
 
 
 load, load_first, store, zeros = map(intrinsic, (_load, _load_first, _store, _zeros))
-to_single, to_double, any_set = map(intrinsic, (_to_single, _to_double, _any_set))
+to_single, to_double, any_set, prefetch = map(intrinsic, (_to_single, _to_double, _any_set, _prefetch))
