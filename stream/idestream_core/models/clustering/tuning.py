@@ -9,7 +9,7 @@ class Tuning(NamedTuple):
     # Resolution.
     grain: float = 0.003  # of a feature's range; a grid of 10 by 10 clusters needs this fine a view
     coarsening: float = 0.65  # the power of the stride by which that grows, about as an error does
-    sparseness: float = 3.0  # over the records in a search: what is added to that, since few show little
+    sparseness: float = 1.5  # over the records in a search: what is added to that, since few show little
     span: float = 150.0  # deviations within clusters at which a range is cut, so a stuck sensor blurs nothing
     blur: float = 0.36  # of a category's flags: one category makes no valley, and two that agree do
     dependence: float = 0.3  # the correlation with another field from which a category's value is searched

@@ -85,14 +85,18 @@ class Memory(NamedTuple):
 
 
 @helper
-def _travel(mixture: Mixture, k: int, seen: int, threshold: float) -> None:
+def _travel(mixture: Mixture, k: int, seen: int, rate: float, threshold: float) -> None:
     """Move a centre to the mean of its recent records, if that is further off than chance allows."""
     component, centre, total = mixture.table[k], mixture.vectors[k, CENTRE], mixture.vectors[k, TRAVEL]
     for j in range(len(centre)):
         total[j] = centre[j] + total[j] / component.summed
-    score = standard_score(component, math.sqrt(component.summed * squared_distance(mixture, k, total)))
+    square = squared_distance(mixture, k, total)
+    score = standard_score(component, math.sqrt(component.summed * square))
     # A false move would smear the window, so the longer a component has rested, the more it must show.
     has_moved = score > threshold + 0.5 * math.log(min(seen - component.moved, RESTED) / RECENT)
+    if has_moved and (square - len(centre) / component.summed) * (1.0 - rate) > 1.0:
+        # In runs, a long step is to another state, which a search must tell apart.
+        has_moved, component.due = False, min(component.due, component.count + TRAVEL_BLOCK)
     component.summed = 0.0 if has_moved else min(component.summed, RECENT)
     component.moved = seen if has_moved else component.moved
     for j in range(len(centre)):
@@ -129,7 +133,7 @@ def _remember(memory: Memory, x: Floats, row: int, k: int, fits: bool) -> None:
             total[j] += offsets[j] if offsets[j] == offsets[j] else 0.0
         component.summed += 1.0
         if int(component.summed) % TRAVEL_BLOCK == 0:
-            _travel(mixture, k, clock.seen, clock.travel)
+            _travel(mixture, k, clock.seen, clock.rate, clock.travel)
 
 
 @inlined

@@ -224,7 +224,7 @@ class IDEModel(Clusterer):
         fitting = tuning if due & SETTLE else tuning._replace(wander=0.0)
         fit(mixture, slots, sample.values, plan.labels, metric.floor, fitting, self.rng)
         heirs = revision.inherit(mixture, slots, plan.replaced, plan.moved, int(memory.clock[0]["seen"]))
-        revision.schedule(mixture.table, slots, plan, bool(due & ALARM), tuning)
+        revision.schedule(mixture.table, slots, plan, bool(due & ALARM), bool(due & REVIEW), tuning)
         hand_over(memory.window, sample, np.append(slots, -1)[plan.labels], heirs, mixture)
         naming = Naming(mixture)
         naming.continue_clusters(slots, plan.groups, flows, plan.replaced.nonzero()[0], tuning.overlap)

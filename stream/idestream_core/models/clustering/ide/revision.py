@@ -46,7 +46,10 @@ def plan(
             moved[old, label] += 1.0
             fitting[old] += 1.0
             places[old] += i / size
-    replaced, flows = np.empty(olds, np.bool_), np.zeros((olds + 1, count))
+    last_group = 0
+    for group in finding.groups:
+        last_group = max(last_group, group)
+    replaced, flows = np.empty(olds, np.bool_), np.zeros((olds + 1, last_group + 1))
     for k in range(olds):
         is_late = is_review and fitting[k] >= QUORUM / 3 and places[k] > LATE * fitting[k]
         is_seen = fitting[k] >= min(max(table[k].fitted, least_size) / 2, QUORUM) and not is_late
@@ -124,13 +127,15 @@ def inherit(mixture: Mixture, slots: Ints, replaced: Flags, moved: Floats, seen:
     return heirs
 
 
-def schedule(table: Records, slots: Ints, plan: Plan, is_alarm: bool, tuning: Tuning) -> None:
+def schedule(
+    table: Records, slots: Ints, plan: Plan, is_alarm: bool, is_review: bool, tuning: Tuning
+) -> None:
     """Set when each new component is searched again.
 
     A small one is when it has grown. One that caused an alarm may be changing slowly, so it is watched
     at growing intervals.
     """
-    fitted, waits = table["fitted"][slots], tuning.growth * table["wait"][slots]
+    fitted, waits = table["fitted"][slots], table["wait"][slots] * (1.0 if is_review else tuning.growth)
     if is_alarm:
         waits = tuning.buffer * (2 * plan.moved.sum(axis=0) > fitted)
     table["wait"][slots] = waits = waits * (waits <= LONGEST_WATCH * tuning.buffer)

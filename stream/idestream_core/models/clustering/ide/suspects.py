@@ -41,6 +41,8 @@ def suspects(memory: Memory, is_alarm: bool, tuning: Tuning) -> Sample:
         chosen[nearest(memory.mixture, worst, others)[0]] = True
 
     most, rate = int(tuning.buffer * (1 + np.count_nonzero(chosen)) / 2), float(clock["rate"])
+    if not is_alarm:  # a watched component shows all that it has had since
+        most = max(most, int(table["wait"][worst[0]]))
     if rate < 1:
         # Where records come in runs, the latest say little about a component. So the sample reaches back
         # further, or for a new component takes all that there is.

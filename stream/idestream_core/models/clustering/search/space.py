@@ -15,7 +15,7 @@ PROBED = 256  # records from which a range is taken; the third from each end is 
 NOISE = np.random.RandomState(0).standard_normal(8192).astype(np.float32)  # its stream never changes
 UNSCALED_REACH = 100.0  # ranges within which unscaled values keep their distances
 BLOCK = 128  # records that are worked on together, so that they stay in the cache
-POWER_STEPS = 3  # of the subspace iteration; the directions need not be exact
+POWER_STEPS = 4  # of the subspace iteration; the directions need not be exact
 
 
 class Metric(NamedTuple):
@@ -110,7 +110,7 @@ def orthonormalise(basis: Singles) -> None:
 def _principal_axes(centred: Points, count: int, rng: RandomState) -> Singles:
     """Orthonormal rows that span the directions of most variance, by subspace iteration."""
     (width, size), axes = centred.shape, np.empty((count, len(centred)), np.float32)
-    places = np.empty(min(size, 2 * PROBED), np.float32)
+    places = np.empty(min(size, 4 * PROBED), np.float32)
     for k in range(count):
         for j in range(width):
             axes[k, j] = uniform(rng) - 0.5
