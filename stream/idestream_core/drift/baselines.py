@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
-from idestream_core.arrays import Floats, Ints
+from idestream_core.arrays import Floats, Ints, Singles
 from idestream_core.drift.measuring import (
     CENTRE,
     DEVIATION,
@@ -23,9 +24,10 @@ from idestream_core.drift.measuring import (
     Baseline,
 )
 from idestream_core.drift.partners import Evidence
-from idestream_core.drift.robust import clipped, filled, medians, moments, usual_deviations
+from idestream_core.drift.robust import moments, quantile, usual_deviations, usual_size
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK, LARGEST, padded
+from idestream_core.jit.kernels import helper, hot_kernel
 from idestream_core.jit.simd import WIDTH
 
 ENOUGH = 128  # of the latest records, to show a centre and a usual size
@@ -44,7 +46,7 @@ def blank(columns: int) -> Baseline:
 def first(sample: Sample, eligible: Ints) -> Baseline:
     """A baseline with which to measure the `sample` itself, from its first record on."""
     d, baseline = sample.width, blank(padded(sample.width))
-    unit = usual_deviations(sample.steps(sample.numbers), np.zeros(d))
+    unit = usual_deviations(sample.steps(sample.numbers))
     unit = np.where(unit > 0, unit, np.abs(sample.numbers[:, 0]))
     baseline.places[GAIN] = 1.0
     baseline.places[GAIN, :d] = np.float32(1 / np.where(unit > 1 / LARGEST, unit, 1.0))
@@ -59,19 +61,36 @@ def first(sample: Sample, eligible: Ints) -> Baseline:
 def centre_on(baseline: Baseline, sample: Sample) -> None:
     """Set the centres and usual sizes to those of the `sample`, where it shows them."""
     sample = sample.between(int(sample.ages[-min(ENOUGH, sample.size)]))
-    d, places, sizes, steps = sample.width, baseline.places, baseline.sizes, sample.steps(sample.numbers)
-    middle, rests = medians(sample.numbers), residuals(baseline, steps, OF_STEPS)
-    usual, _, _, still = moments(
-        np.abs(clipped(np.concatenate([sample.numbers - middle[:, None], steps, rests])))
-    )
-    usual[d:] /= np.where(still[d:] < 1, 1 - still[d:], np.nan)
-    found, rows = (
-        np.minimum(usual.reshape(3, d) * places[GAIN, :d], FAR),
-        [DEVIATION, STEP_SIZE, RESIDUAL_SIZE],
-    )
-    sizes[rows, :d] = np.where(found == found, found, sizes[rows, :d])
-    sizes[[MOVING, RESIDUAL_MOVING], :d] = filled(1 - still[d:]).reshape(2, d)
-    places[CENTRE, :d] = places[ORIGIN, :d] = np.where(found[0] == found[0], middle, places[CENTRE, :d])
+    numbers = np.array(sample.numbers, order="C")
+    steps = sample.steps(numbers)
+    rests = residuals(baseline, steps, OF_STEPS)
+    _centre(numbers, steps, rests, baseline.places, baseline.sizes, np.empty(sample.size))
+
+
+@hot_kernel
+def _centre(
+    numbers: Floats, steps: Floats, rests: Floats, places: Floats, sizes: Singles, room: Floats
+) -> None:
+    for j in range(len(numbers)):
+        row, gain = numbers[j], places[GAIN, j]
+        middle = quantile(row, 0.0, 0.5, True, room)
+        for i in range(len(row)):
+            row[i] -= middle
+        deviation = usual_size(row, room)[0]
+        if deviation == deviation:
+            sizes[DEVIATION, j] = min(deviation * gain, FAR)
+            places[CENTRE, j] = places[ORIGIN, j] = middle
+        sizes[STEP_SIZE, j], sizes[MOVING, j] = _moves(steps[j], gain, sizes[STEP_SIZE, j], room)
+        sizes[RESIDUAL_SIZE, j], sizes[RESIDUAL_MOVING, j] = _moves(
+            rests[j], gain, sizes[RESIDUAL_SIZE, j], room
+        )
+
+
+@helper
+def _moves(steps: Floats, gain: float, earlier: float, room: Floats) -> tuple[float, float]:
+    """The usual size of the steps that are not 0, or else the `earlier` one, and their share."""
+    usual, still = usual_size(steps, room)
+    return (min(usual / (1 - still) * gain, FAR), 1 - still) if still < 1 else (np.float64(earlier), 0.0)
 
 
 def with_partners(baseline: Baseline, evidence: Evidence) -> Baseline:
@@ -96,10 +115,24 @@ def residuals(baseline: Baseline, values: Floats, of: int) -> Floats:
     """What partners leave unexplained of `values`, which are [number, record]. A partner's gap counts 0."""
     if not baseline.weights.size:
         return values
-    gains, weights = baseline.places[GAIN, : len(values), None], baseline.weights[of].transpose(0, 2, 1)
-    predicted = weights.astype(float) @ (filled(values) * gains)[baseline.partners[of]]
-    left: Floats = values - predicted.reshape(-1, values.shape[1])[: len(values)] / gains
+    left, gains = np.array(values, order="C"), baseline.places[GAIN]
+    _subtract_predictions(
+        np.ascontiguousarray(values), gains, baseline.partners[of], baseline.weights[of], left
+    )
     return left
+
+
+@hot_kernel
+def _subtract_predictions(
+    values: Floats, gains: Floats, partners: NDArray[np.int32], weights: Singles, left: Floats
+) -> None:
+    for j in range(len(values)):
+        for k in range(partners.shape[1]):
+            other, weight = partners[j // WIDTH, k], weights[j // WIDTH, k, j % WIDTH]
+            if weight != 0:
+                row, own, slope = values[other], left[j], weight * gains[other] / gains[j]
+                for i in range(len(own)):
+                    own[i] -= slope * row[i] if row[i] == row[i] else 0.0
 
 
 def partners_of(baseline: Baseline, number: int, of: int) -> tuple[Ints, Floats]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,6 +76,17 @@ def _eligible(numbers: int, vectors: tuple[Vector, ...]) -> Ints:
     """The features that can have partners. A vector's components mean nothing one by one."""
     inside = [j for vector in vectors for j in range(vector.start, vector.stop)]
     return np.delete(np.arange(numbers), inside)[:MOST_PARTNERED]
+
+
+@lru_cache(maxsize=256)
+def _limits(rate: float, series: int, scales: int, muted: int, finest: int) -> tuple[Floats, Floats]:
+    """[scale, group]: the normal limits, and the margins. The levels are muted below `finest` only."""
+    limits = np.tile(windows.deviates(rate, series, muted, scales)[:, None], GROUPS)
+    margins = np.full_like(limits, max(windows.deviates(rate, series, 0, 1)[0] / windows.NORMAL_PEAK, 1.0))
+    if muted:
+        limits[:, STEPS] = windows.deviates(rate, series, min(muted, SLOWEST_STEPS), scales)
+        limits[:, LEVELS], margins[:, LEVELS] = windows.deviates(EASED * rate, series, finest, scales), 1.0
+    return limits, margins
 
 
 def _grown(array: NDArray[Any], size: int) -> NDArray[Any]:
@@ -158,21 +169,17 @@ class Detector:
 
     def _set_limits(self, surplus: int) -> None:
         scales, rate, series = self.memory.scales, self._setup.false_alarms, self.layout.size
-        muted, limits = max(2 * surplus, 0), scales["z"]
-        limits[:] = windows.deviates(rate, series, muted, len(scales))[:, None]
-        margin = max(windows.deviates(rate, series, 0, 1)[0] / windows.NORMAL_PEAK, 1.0)
-        scales["margin"], scales["alone"], self.finest = margin, 0.0, 0
+        muted, self.finest = max(2 * surplus, 0), 0
         if surplus > 0:
             seasoned = int(np.count_nonzero(scales["tests"][:, LEVELS] >= SEASONED))
             self.finest = max(min(surplus, SLOWEST_LEVELS, seasoned - 1), 0)
-            limits[:, STEPS] = windows.deviates(rate, series, min(muted, SLOWEST_STEPS), len(scales))
-            limits[:, LEVELS] = windows.deviates(EASED * rate, series, self.finest, len(scales))
-            scales["margin"][:, LEVELS] = 1.0
+        scales["z"], scales["margin"] = _limits(rate, series, len(scales), muted, self.finest)
+        scales["alone"] = 0.0
         has_residuals = muted < len(scales) and self.baseline.weights.size > 0
         if has_residuals != self.memory.clock["has_residuals"][0]:
             self.memory.clock["has_residuals"] = has_residuals
             self.memory.latest[windows.DIFFERENCE :] = 0.0
-            self._empty(RESIDUALS, history_too=True)
+            self._empty(RESIDUALS, CLUSTERS, history_too=True)
 
     def _open(self) -> None:
         """Take the first baseline from the records so far, and then go over them again."""
@@ -203,26 +210,26 @@ class Detector:
             min=1
         )
         is_better = evidence.spans_cycles and ratios[OF_LEVELS].min() < GAIN_WORTH_A_HISTORY
-        self._empty(RESIDUALS, history_too=is_stale or is_better)
+        self._empty(RESIDUALS, CLUSTERS, history_too=is_stale or is_better)
         return True
 
     def forget(self, present: Sample) -> None:
         """The stream is in a new state. Start the windows afresh, and keep the change out of the history."""
-        for group in range(GROUPS):
-            self._empty(group)
+        self._empty(0, GROUPS)
         baselines.centre_on(self.baseline, present)
 
     def forget_clusters(self) -> None:
-        self._empty(CLUSTERS)
+        self._empty(CLUSTERS, GROUPS)
 
     def accept(self, alarm: Alarm) -> None:
         """Let the change that raised the alarm pass into the history, so that its like is routine."""
         self.memory.scales["quiet"][: alarm.scale + 1] = PASSING
 
-    def _empty(self, group: int, history_too: bool = False) -> None:
-        scales, (start, stop) = self.memory.scales[:, group], self.layout.bounds[group : group + 2]
-        now, tables = self.age, self.memory.tables[:, :, start:stop]
-        scales["blocks"], scales["quiet"] = [-(now % (BLOCK << k) > 0) for k in range(len(scales))], 0
+    def _empty(self, first: int, stop: int, history_too: bool = False) -> None:
+        """The windows of the groups from `first` up to `stop`."""
+        now, bounds, scales = self.age, self.layout.bounds, self.memory.scales[:, first:stop]
+        tables = self.memory.tables[:, :, bounds[first] : bounds[stop]]
+        scales["blocks"].T[:], scales["quiet"] = [-(now % (BLOCK << k) > 0) for k in range(len(scales))], 0
         if history_too:
             scales["tests"] = tables[:, windows.VARIANCE :] = 0
         tables[:, windows.NEXT_VARIANCE :] = tables[:, windows.VARIANCE : windows.NEXT_VARIANCE]

@@ -79,8 +79,8 @@ class Episode(NamedTuple):
         old, new, present = self.old.values[lead], self.new.values[lead], now.values[lead]
         if not (abs(present - old) < abs(present - new) > BEYOND_USUAL * errors[lead]):
             return False
-        (_, scores), (left, _) = compare(self.new, now, layout), compare(self.old, now, layout)
-        return bool(abs(scores[lead]) > CLEAR and left[lead] < self.size / 2)
+        is_clear = abs(compare(self.new, now, layout)[1][lead]) > CLEAR
+        return bool(is_clear and compare(self.old, now, layout)[0][lead] < self.size / 2)
 
     def holds(self, now: Figures, earlier: Figures) -> bool:
         """Whether its lead is still nearer to where it went than to an `earlier` figure elsewhere."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from idestream_core.arrays import Flags, Floats, Ints, Singles
 from idestream_core.drift.measuring import Baseline, measure
-from idestream_core.drift.series import BLOCK, CLUSTER, GROUPS, OUTLIER, RESIDUALS, ROW
+from idestream_core.drift.series import BLOCK, CLUSTER, GROUPS, LEVELS, OUTLIER, RESIDUALS, ROW
 from idestream_core.drift.windows import test
 from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import hot_kernel, inlined
@@ -65,11 +65,11 @@ def _test_block(memory: Memory, serial: int) -> int:
     bounds, has_residuals = clock.bounds, clock.has_residuals
     measure(memory.baseline, memory.held[clock.place], clock.numbers, bounds, has_residuals, memory.latest)
     for k in range(len(memory.tables)):
-        is_first = alarm < 0
+        is_heard = alarm < 0 and memory.scales[k, LEVELS].z < np.inf  # levels are the last to be muted
         for group in range(GROUPS):
             if group != RESIDUALS or has_residuals:
                 scale, start, stop = memory.scales[k, group], bounds[group], bounds[group + 1]
-                if test(scale, memory.tables, k, start, stop, memory.latest, is_first) and is_first:
+                if test(scale, memory.tables, k, start, stop, memory.latest, is_heard) and is_heard:
                     alarm = k
         if serial >> k & 1:
             break

@@ -22,14 +22,11 @@ def filled(values: Floats) -> Floats:
     return np.where(values == values, values, 0.0)
 
 
-def medians(values: Floats) -> Floats:
-    """0 for a row with no values."""
-    return _quantiles(values, np.zeros(len(values)), 0.5, is_signed=True)
-
-
-def usual_deviations(values: Floats, centres: Floats, share: float = USUAL) -> Floats:
-    """Deviations of 0 do not count, or a reading that seldom moves would have none."""
-    return _quantiles(values, centres, share, is_signed=False)
+def usual_deviations(values: Floats) -> Floats:
+    """From 0. Deviations of 0 do not count, or a reading that seldom moves would have none."""
+    found = np.empty(len(values))
+    _usual_deviations(np.ascontiguousarray(values), np.empty(values.shape[1]), found)
+    return found
 
 
 def clipped(values: Floats, reach: float = REACH, is_centred: bool = False) -> Floats:
@@ -56,18 +53,10 @@ def means(values: Floats) -> Floats:
     return mean
 
 
-def _quantiles(values: Floats, centres: Floats, share: float, is_signed: bool) -> Floats:
-    found, room = np.empty(len(values)), np.empty(values.shape[1])
-    _find_quantiles(np.ascontiguousarray(values), centres, share, is_signed, room, found)
-    return found
-
-
 @hot_kernel
-def _find_quantiles(
-    values: Floats, centres: Floats, share: float, is_signed: bool, room: Floats, found: Floats
-) -> None:
+def _usual_deviations(values: Floats, room: Floats, found: Floats) -> None:
     for j in range(len(values)):
-        found[j] = quantile(values[j], centres[j], share, is_signed, room)
+        found[j] = quantile(values[j], 0.0, USUAL, False, room)
 
 
 @helper
@@ -148,6 +137,16 @@ def moments_of(row: Floats) -> tuple[float, float, float, float]:
     count, total, squares, zeros = _sums(row, anchor)
     offset = total / count
     return anchor + offset, math.sqrt(abs(squares / count - offset * offset)), (n - count) / n, zeros / count
+
+
+@helper
+def usual_size(row: Floats, room: Floats) -> tuple[float, float]:
+    """The mean of the clipped absolute values, and the share of zeros."""
+    limit = REACH * quantile(row, 0.0, USUAL, False, room)
+    for i in range(len(row)):
+        room[i] = limit if abs(row[i]) > limit else abs(row[i])
+    mean, _, _, zeros = moments_of(room[: len(row)])
+    return mean, zeros
 
 
 @hot_kernel

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from idestream_core.arrays import Floats
+from idestream_core.arrays import Floats, Ints
 from idestream_core.drift.detector import Detector
 from idestream_core.drift.explanation import Explanation
 from idestream_core.drift.figures import figures, without_absurd
-from idestream_core.drift.robust import clipped, filled, means
-from idestream_core.drift.sample import Sample
+from idestream_core.drift.robust import filled, means, usual_size
+from idestream_core.drift.sample import Sample, steps_of
 from idestream_core.drift.series import BLOCK, LEVEL, RESIDUALS
 from idestream_core.drift.windows import FEWEST_RECORDS
+from idestream_core.jit.kernels import helper, hot_kernel
 
 BRIEFEST = 4 * BLOCK  # size times records, doubled for each muted scale
 RUN = 4  # records on each side of a jump, whose means are compared
@@ -64,19 +65,16 @@ class _Hops:
     """
 
     def __init__(self, sample: Sample) -> None:
-        numbers, at = sample.numbers, slice(RUN + 1, sample.size - RUN + 1)
-        sums = filled(numbers - means(numbers)[:, None]).cumsum(axis=1)
-        lasting = (sums[:, 2 * RUN :] - 2 * sums[:, RUN:-RUN] + sums[:, : -2 * RUN]) / RUN
-        steps = sample.steps(numbers)[:, at]
-        self._sample, self._gains, self._step_gains = sample, _inverse_usual(lasting), _inverse_usual(steps)
-        jumps = np.abs(lasting) * self._gains[:, None]
         quorum, least = (1, LASTING_ALONE) if sample.width < 4 else (max(2, sample.width / 4), LASTING)
-        jumped = (jumps > least) & (np.abs(steps) * self._step_gains[:, None] > ABRUPT)
-        is_hop = (jumped & (np.abs(lasting - steps) < np.abs(steps) / 2)).sum(axis=0) >= quorum
+        gains, jumps = np.empty((2, sample.width)), np.zeros((2, sample.size - 2 * RUN))
+        deviations = sample.numbers - means(sample.numbers)[:, None]
+        _find_jumps(sample.numbers, deviations, sample.ages, least, np.empty((4, sample.size)), gains, jumps)
+        self._sample, (self._gains, self._step_gains), (jumped, squares) = sample, gains, jumps
+        is_hop = jumped >= quorum
         # A burst that is too short to be a change is no hop either.
         is_hop &= np.convolve(is_hop, np.ones(2 * FEWEST_RECORDS - 1), "same") == 1
-        self._ages = sample.ages[at][is_hop]
-        self._lengths = np.linalg.norm(jumps[:, is_hop], axis=0)
+        self._ages = sample.ages[RUN + 1 : sample.size - RUN + 1][is_hop]
+        self._lengths = np.sqrt(squares[is_hop])
 
     def confirm(self, after: Sample, number: int, shift: float) -> bool:
         """Whether earlier records match these in all other features, and show that this one has shifted."""
@@ -100,6 +98,37 @@ class _Hops:
         return bool(is_routine and (FURTHER * lengths > np.linalg.norm(filled(shift) * self._gains)).any())
 
 
-def _inverse_usual(differences: Floats) -> Floats:
-    usual = means(np.abs(clipped(differences)))
-    return 1 / np.where(usual > 0, usual, np.inf)
+@hot_kernel
+def _find_jumps(
+    numbers: Floats, deviations: Floats, ages: Ints, least: float, room: Floats, gains: Floats, jumps: Floats
+) -> None:
+    """Fill `gains` by number: the inverse of the usual difference between two runs, and of the usual step.
+
+    Add to `jumps`, by record: how many numbers jumped, and the sum of the squares of all their differences.
+    """
+    n = jumps.shape[1]
+    sums, lasting, steps, spare = room[0], room[1, :n], room[2, RUN + 1 : RUN + 1 + n], room[3]
+    for j in range(len(numbers)):
+        row, total = numbers[j], 0.0
+        for i in range(len(row)):
+            total += deviations[j, i] if row[i] == row[i] else 0.0
+            sums[i] = total
+        for i in range(n):
+            lasting[i] = (sums[i + 2 * RUN] - 2 * sums[i + RUN] + sums[i]) / RUN
+        steps_of(row, ages, room[2])
+        gain, step_gain = gains[0, j], gains[1, j] = (
+            _inverse_usual(lasting, spare),
+            _inverse_usual(steps, spare),
+        )
+        for i in range(n):
+            jump, step = abs(lasting[i]) * gain, abs(steps[i])
+            jumps[0, i] += (
+                (jump > least) & (step * step_gain > ABRUPT) & (abs(lasting[i] - steps[i]) < step / 2)
+            )
+            jumps[1, i] += jump * jump
+
+
+@helper
+def _inverse_usual(differences: Floats, room: Floats) -> float:
+    usual = usual_size(differences, room)[0]
+    return 1 / usual if usual > 0 else 0.0

@@ -6,7 +6,6 @@ It is made at several scales. Each has blocks twice as long as the one below, an
 from __future__ import annotations
 
 import math
-from functools import lru_cache
 from statistics import NormalDist
 from typing import Any
 
@@ -54,7 +53,6 @@ SCALE = np.dtype(  # of one group of series
 )
 
 
-@lru_cache(maxsize=256)
 def deviates(false_alarms: float, series: int, finest: int, scales: int) -> Floats:
     """By scale, the normal limit that gives so many false alarms per million records.
 
@@ -94,10 +92,11 @@ def _set_limits(scale: Any, k: int) -> None:
 
 
 @inlined
-def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Singles, is_first: bool) -> bool:
+def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Singles, is_heard: bool) -> bool:
     """Move some series of scale `k` on by the block in `out`, and say whether one raises an alarm.
 
-    The block's means become the window's. The verdict is written if `is_first`: if no alarm came before.
+    The block's means become the window's. The verdict is written if it `is_heard`: if an alarm at this scale
+    would be answered.
     """
     behind, discount, following = scale.blocks - 1, 1.0, 1 / REFERENCE  # blocks in the reference
     if behind < 2 * REFERENCE - 1:
@@ -122,7 +121,7 @@ def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Single
         mean, last, before = load(out, (MEAN, s)), load(tables, (k, LAST, s)), load(tables, (k, BEFORE, s))
         next_peak = load(tables, (k, NEXT_PEAK, s))
         if not any_set(abs(mean) + abs(last) + abs(before) + next_peak):  # such as the gaps of most streams
-            if is_first:
+            if is_heard:
                 _write_verdict(out, s, zeros(), zeros(), zeros())
             continue
         window = 0.5 * (mean + last)
@@ -132,6 +131,16 @@ def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Single
         store(tables, (k, LAST, s), mean)
         store(tables, (k, BEFORE, s), _flushed(last + (1 - following) * (before - last)))
 
+        next_variance = load(tables, (k, NEXT_VARIANCE, s))
+        next_variance += rate * (square - next_variance)
+        next_peak = larger(kept * next_peak, square)
+        store(tables, (k, NEXT_VARIANCE, s), next_variance)
+        store(tables, (k, NEXT_PEAK, s), next_peak)
+        if silent and not is_heard:  # most tests of a stream that changes all the time
+            store(tables, (k, VARIANCE, s), next_variance)
+            store(tables, (k, PEAK, s), next_peak)
+            continue
+
         noise, share = load(out, (NOISE, s)), 0.75 * before + 0.25 * window
         white = independent * where(noise < 0.0, share * (1.0 - share), noise)
         predicted = larger(larger(white, inherited * load(tables, (finer, VARIANCE, s))), TINY * TINY)
@@ -140,14 +149,8 @@ def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Single
         student = 1.0 / (precision * (alone + help_ * (predicted * precision)))
         excess = square / larger(student, larger(margin * peak, least * least))
         highest = larger(excess, highest)
-        if is_first:
+        if is_heard:
             _write_verdict(out, s, difference, excess, square * precision)
-
-        next_variance = load(tables, (k, NEXT_VARIANCE, s))
-        next_variance += rate * (square - next_variance)
-        next_peak = larger(kept * next_peak, square)
-        store(tables, (k, NEXT_VARIANCE, s), next_variance)
-        store(tables, (k, NEXT_PEAK, s), next_peak)
         store(tables, (k, VARIANCE, s), where(excess < calm, next_variance, seen))
         store(tables, (k, PEAK, s), where(excess < calm, next_peak, peak))
     return not silent and bool(any_set(highest > 1.0))

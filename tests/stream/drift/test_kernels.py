@@ -71,10 +71,21 @@ def test_the_robust_statistics_are_numpys_without_the_gaps(seed, size):
     gappy = np.repeat(values, 2, axis=1)
     gappy[:, 1::2] = np.nan
     mean, deviation, gaps, _ = robust.moments(gappy)
-    assert robust.medians(gappy).tolist() == np.median(values, axis=1).tolist()
+    assert (
+        robust.centred(gappy, 1e9)[:, ::2].tolist() == (values - np.median(values, axis=1)[:, None]).tolist()
+    )
     assert mean - 1e9 == approx((values - 1e9).mean(axis=1), abs=1e-6)
     assert deviation == approx((values - 1e9).std(axis=1), abs=1e-6)
     assert gaps.tolist() == [0.5] * 3
+
+
+@given(seeds, st.integers(1, 500), st.integers(1, 50))
+def test_a_usual_deviation_is_a_quantile_of_evenly_spaced_values_that_are_not_zero(seed, size, levels):
+    values = np.random.default_rng(seed).integers(-levels, levels + 1, size).astype(float)
+    moved = np.abs(values[values != 0]) if values.any() else np.zeros(1)
+    count = min(len(moved), robust.POLLED)
+    polled = np.sort(moved[(np.arange(count) * (len(moved) / count)).astype(int)])
+    assert robust.usual_deviations(values[None])[0] == polled[int(robust.USUAL * (count - 1) + 0.5)]
 
 
 def test_partners_are_the_features_that_predict_and_have_the_weights_of_least_squares():
