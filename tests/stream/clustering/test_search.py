@@ -119,7 +119,9 @@ def test_evolution_improves_on_its_first_generation():
     first, last = (
         np.mean(
             [
-                adjusted_rand_score(labels, partition(search._replace(generations=n, rng=random_state(s)), one, 16).labels)
+                adjusted_rand_score(
+                    labels, partition(search._replace(generations=n, rng=random_state(s)), one, 16).labels
+                )
                 for s in range(20)
             ]
         )

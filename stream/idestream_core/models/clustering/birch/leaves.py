@@ -15,9 +15,9 @@ from idestream_core.models.clustering.birch.rebuild import rebuild
 from idestream_core.models.clustering.birch.tree import MEAN, VARIANCE, Tree
 from idestream_core.models.clustering.frame import UNIT, new_frame, to_raw
 from idestream_core.models.clustering.scaling import new_scale
+from idestream_core.models.clustering.search.points import GOLDEN
 
 CHURN = 0.25  # new leaves per record, at which a lower threshold would only bring the next rebuild
-GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples cover the leaves evenly, and in no order
 
 
 class Leaves:

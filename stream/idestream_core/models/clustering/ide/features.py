@@ -7,6 +7,7 @@ import numpy as np
 from idestream_core.arrays import Floats, indices
 from idestream_core.models.clustering.ide.mixture import CENTRE, SCATTER, Mixture
 from idestream_core.models.clustering.ide.window import Sample
+from idestream_core.models.clustering.search.points import GOLDEN
 from idestream_core.models.clustering.search.space import NOISE, Metric, robust_ranges
 from idestream_core.models.clustering.tuning import Tuning
 
@@ -44,8 +45,8 @@ def _flags(numbers: Floats, codes: Floats, dependence: float) -> Floats:
     if numbers.shape[1] + len(blocks) == 1:
         return flags
     fields = np.repeat(np.arange(-1, len(blocks)), [numbers.shape[1], *(block.shape[1] for block in blocks)])
-    step = 1 + (len(flags) - 1) // COMPARED
-    standard = np.hstack([numbers[::step].clip(*robust_ranges(numbers)), flags[::step]])
+    some = np.unique((np.arange(COMPARED) * GOLDEN % 1 * len(flags)).astype(np.int64))
+    standard = np.hstack([numbers[some].clip(*robust_ranges(numbers)), flags[some]])
     standard -= standard.mean(axis=0)
     standard /= np.sqrt(np.square(standard).sum(axis=0)) + 1e-300
     correlations = np.einsum("ij,ik->jk", standard[:, numbers.shape[1] :], standard)

@@ -36,7 +36,7 @@ SHAPING = 512  # records from which factors and usual distances are taken, at mo
 FACTOR_STEPS = 8  # each halves the error of the variance that the factors leave
 LEAST_DEVIATION = math.sqrt(0.5)  # that of a Gaussian's distances
 STRETCHES = 8
-UNSEEN = 0.05  # the count that a category's value has before any record shows it
+UNSEEN = 0.01  # the count that a category's value has before any record shows it
 
 
 @routine

@@ -59,11 +59,13 @@ class Naming:
         return totals
 
     def continue_clusters(
-        self, slots: Ints, groups: Ints, flows: Flows, replaced: Ints, overlap: float
+        self, slots: Ints, groups: Ints, flows: Flows, replaced: Ints, overlap: float, is_review: bool
     ) -> None:
         """Name the new components as their records flowed, and free the ones that they replace.
 
-        A new component may coincide with one that was not searched. Then the younger joins the older.
+        A new component may coincide with one that was not searched. Then the younger joins the older. A
+        review's word on a split stands. Another search may have missed what lay between the parts, so they
+        must lie further apart.
         """
         is_old = self.status != FREE
         is_old[slots] = False
@@ -78,12 +80,14 @@ class Naming:
         for slot in slots[:, None] if is_old.any() else ():
             own = int(self.clusters[slot[0]])
             other, gap = nearest(self.mixture, slot, indices(is_old & (self.clusters != own)))
-            if gap < overlap:
-                its = int(self.clusters[other])
-                if totals[its] >= totals[own]:
-                    self._move(slots[self.clusters[slots] == own], own, its)
-                else:
-                    self._move(np.array([other]), its, own)
+            if other < 0:
+                continue
+            its = int(self.clusters[other])
+            is_part = own < 0 and flows.get((its, -2 - own), 0) > flows.get((-1, -2 - own), 0)
+            if gap < overlap and (totals[its] < totals[own] or (is_part and is_review)):
+                self._move(np.array([other]), its, own)
+            elif gap < overlap * (2 if is_part and not is_review else 1):
+                self._move(slots[self.clusters[slots] == own], own, its)
 
     def limit(self, most: int, window: Window) -> None:
         """Join the smallest live clusters to their neighbours, and forget the longest dormant components."""

@@ -227,7 +227,9 @@ class IDEModel(Clusterer):
         revision.schedule(mixture.table, slots, plan, bool(due & ALARM), bool(due & REVIEW), tuning)
         hand_over(memory.window, sample, np.append(slots, -1)[plan.labels], heirs, mixture)
         naming = Naming(mixture)
-        naming.continue_clusters(slots, plan.groups, flows, plan.replaced.nonzero()[0], tuning.overlap)
+        naming.continue_clusters(
+            slots, plan.groups, flows, plan.replaced.nonzero()[0], tuning.overlap, bool(due & REVIEW)
+        )
         return self.conclude(memory, naming, flows, row)
 
     def conclude(self, memory: Memory, naming: Naming, flows: Flows, row: int) -> list[Event]:

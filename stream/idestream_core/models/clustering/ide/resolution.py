@@ -12,6 +12,7 @@ from idestream_core.models.clustering.search.space import Metric
 
 FINEST, LATTICE = 0, 1  # the rows of `steps`
 LEAST_LEVELS = 5  # evenly spaced, that make a lattice; fewer could be states
+UNSCALED_FLOOR = 2.0  # times the deviation of the average feature; components are then nearly round
 FORGETTING = 0.8  # of a lattice's step, at each search that does not see it
 
 
@@ -41,7 +42,7 @@ def read_steps(columns: Floats, steps: Floats) -> None:
 
     Each of `columns` is a feature's readings, sorted.
     """
-    places, varying, levels = np.empty(columns.shape[1]), 0, 0
+    places, levels, least, most = np.empty(columns.shape[1]), 0, columns.shape[1], 0
     for j in range(len(columns)):
         size = repeats = 0
         while size < columns.shape[1] and columns[j, size] < LARGEST:
@@ -57,9 +58,13 @@ def read_steps(columns: Floats, steps: Floats) -> None:
             for _ in range(4):
                 steps[LATTICE, j] = max(steps[LATTICE, j], _lattice_step(readings, gap, places))
                 gap /= 2
-        varying += steps[FINEST, j] < np.inf
         levels = max(levels, size - repeats)
-    if varying == 1 and levels == 2:  # a step is all that such a stream can show
+        if size - repeats == 2:
+            lower = 0
+            while readings[lower] == readings[0]:
+                lower += 1
+            least, most = min(least, lower, size - lower), max(most, min(lower, size - lower))
+    if levels == 2 and least == most:  # just two different records: a step is all that they can show
         for j in range(len(columns)):
             steps[FINEST, j] = 1e-30 if steps[FINEST, j] < np.inf else np.inf
 
@@ -102,5 +107,5 @@ def measure(
         step = max(steps[FINEST, j] if steps[FINEST, j] < np.inf else 0.0, steps[LATTICE, j])
         metric.resolution[j] = max(0.5 * step, metric.resolution[j] if separately else coarsest)
         # Unscaled, a feature of small numbers must count for little however steady it is.
-        metric.floor[j] = max(metric.resolution[j], 0.0 if separately else math.sqrt(pooled))
+        metric.floor[j] = max(metric.resolution[j], 0.0 if separately else UNSCALED_FLOOR * math.sqrt(pooled))
     return metric, variances

@@ -20,6 +20,7 @@ from idestream_core.models.clustering.search.points import (
     new_contest,
     offer,
     reopen,
+    spread_index,
     squared_distances,
 )
 
@@ -143,7 +144,7 @@ def evolve(
             for i in range(own.shape[1]):
                 own[j, i] = points[j, members[i]]
             for i in range(few.shape[1]):
-                few[j, i] = own[j, i * own.shape[1] // few.shape[1]]
+                few[j, i] = own[j, spread_index(i, few.shape[1], own.shape[1])]
         people, best = _fittest(few, most, fixed, generations, rng)
         contest = new_contest(len(members))
         _assign(people, best, own, contest, np.empty(len(members), np.float32))

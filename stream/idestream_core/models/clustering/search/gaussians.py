@@ -36,7 +36,7 @@ class Gaussians(NamedTuple):
 
 @routine
 def summarise(points: Points, labels: Labels, clusters: Ints) -> Gaussians:
-    dims, count = len(points), 0
+    dims, count = len(points), 1
     for label in labels:
         count = max(count, label + 1)
     order, starts = by_label(labels, count)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from idestream_core.arrays import Ints, Singles
 from idestream_core.jit.kernels import helper, inlined, routine
 
+GOLDEN = 0.6180339887498949  # its multiples cover the unit interval evenly, and in no order
 Points = Singles  # dimension x record
 Labels = NDArray[np.int32]  # one for each point; -1 stands for none
 
@@ -50,6 +51,12 @@ def offer(contest: Contest, candidate: int, costs: Singles) -> None:
         next_cost[i] = min(second, max(best, offered))
         winner[i] = name if offered < best else holder
         cost[i] = min(best, offered)
+
+
+@inlined
+def spread_index(turn: int, turns: int, size: int) -> int:
+    """Which of `size` items to take, if only `turns` can be. An even stride could lock on to a period."""
+    return turn if size <= turns else int(turn * GOLDEN % 1.0 * size)
 
 
 @inlined

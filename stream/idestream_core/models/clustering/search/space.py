@@ -8,7 +8,14 @@ import numpy as np
 from idestream_core.arrays import Floats, Singles
 from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import RandomState, helper, kernel, routine, uniform
-from idestream_core.models.clustering.search.points import Points, add_scaled, combine, dot, pull
+from idestream_core.models.clustering.search.points import (
+    Points,
+    add_scaled,
+    combine,
+    dot,
+    pull,
+    spread_index,
+)
 from idestream_core.models.clustering.tuning import Tuning
 
 PROBED = 256  # records from which a range is taken; the third from each end is near the 1% quantile
@@ -35,8 +42,8 @@ def robust_range(values: Floats) -> Floats:
     for j in range(values.shape[1]):
         for rank in range(3):
             ends[0, rank, j] = ends[1, rank, j] = np.inf
-    for i in range(0, len(values), 1 + (len(values) - 1) // PROBED):
-        row = values[i]
+    for i in range(min(len(values), PROBED)):
+        row = values[spread_index(i, PROBED, len(values))]
         for side in range(2):
             first, second, third, sign = ends[side, 0], ends[side, 1], ends[side, 2], 1.0 - 2.0 * side
             for j in range(len(row)):
@@ -56,7 +63,9 @@ def _place(values: Floats, middle: float, gain: float, near: float, places: Sing
     """Beyond `near`, distances count on a logarithmic scale."""
     for i in range(len(places)):
         place = (values[i] - middle) * gain
-        places[i] = place if abs(place) <= near else math.copysign(near + math.log(abs(place) / near), place)
+        if abs(place) > near:
+            place = math.copysign(near + math.log(min(abs(place) / near, 1e300)), place)
+        places[i] = place if place == place else 0.0
 
 
 @helper
