@@ -150,4 +150,4 @@ def valley(
     )
     is_border = gaussians.origins[first] != gaussians.origins[second]
     found -= tuning.caution / min(gaussians.sizes[first], gaussians.sizes[second])
-    return found + (tuning.habit if is_border else 0.0)
+    return float(found + (tuning.habit if is_border else 0.0))
