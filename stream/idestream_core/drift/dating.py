@@ -53,8 +53,9 @@ class Trace(NamedTuple):
 
     @classmethod
     def _present(cls, sample: Sample, values: Floats) -> Trace:
-        present = values[0] == values[0]
-        return cls(sample.ages[present], values[0][present])
+        row = values[0]
+        present = row == row
+        return cls(sample.ages[present], row[present])
 
     def split(self, sign: float) -> Split | None:
         """Where a step towards `sign` fits best."""

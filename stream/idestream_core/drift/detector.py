@@ -122,7 +122,7 @@ class Detector:
     @property
     def age(self) -> int:
         """How many records it has seen."""
-        return int(self.memory.clock["records"][0])
+        return int(self.memory.clock["records"].item())
 
     @property
     def baseline(self) -> Baseline:

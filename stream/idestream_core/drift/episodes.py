@@ -73,11 +73,16 @@ class Episode(NamedTuple):
         own, theirs = (np.sort(part)[int(MOST * len(part))] for part in (nearest[:n], nearest[n:]))
         return bool(theirs <= STRANGE**2 * own + NEAR**2 * max(float(went @ went), 1.0))
 
-    def has_come_back(self, now: Figures, errors: Floats, layout: Layout) -> bool:
-        """Whether its lead has clearly gone most of the way back."""
+    def is_nearer_to_before(self, now: Figures) -> bool:
+        """Whether its lead is over halfway back, as it must be to end."""
         lead = self.named[0]
-        old, new, present = self.old.values[lead], self.new.values[lead], now.values[lead]
-        if not (abs(present - old) < abs(present - new) > BEYOND_USUAL * errors[lead]):
+        present = now.values[lead]
+        return bool(abs(present - self.old.values[lead]) < abs(present - self.new.values[lead]))
+
+    def has_come_back(self, now: Figures, errors: Floats, layout: Layout) -> bool:
+        """Whether its lead, which is nearer to before, has clearly gone most of the way back."""
+        lead = self.named[0]
+        if not abs(now.values[lead] - self.new.values[lead]) > BEYOND_USUAL * errors[lead]:
             return False
         is_clear = abs(compare(self.new, now, layout)[1][lead]) > CLEAR
         return bool(is_clear and compare(self.old, now, layout)[0][lead] < self.size / 2)
@@ -90,11 +95,10 @@ class Episode(NamedTuple):
         return bool(abs(present - new) < abs(present - other) and abs(new - other) > abs(new - old) / 2)
 
     def is_reversed_by(self, change: Explanation) -> bool:
-        """Whether a change takes both its own lead and this one's back to where they were before."""
-        lead, own, old = change.findings[0].series, self.named[0], self.old.values
-        before, after = change.old.values, change.new.values
-        is_nearer = abs(after[own] - old[own]) < abs(after[own] - self.new.values[own])
-        return bool(is_nearer and abs(after[lead] - old[lead]) < BACK * abs(before[lead] - old[lead]))
+        """Whether a change takes its own lead back to where that was before this drift."""
+        lead = change.findings[0].series
+        old, before, after = (side.values[lead] for side in (self.old, change.old, change.new))
+        return bool(abs(after - old) < BACK * abs(before - old))
 
     def is_undone_by(self, change: Explanation) -> bool:
         """Whether the share of the same cluster has gone back."""

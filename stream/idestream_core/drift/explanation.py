@@ -128,7 +128,7 @@ class Explanation:
         kinds = sizes.argmax(axis=0).tolist()
         found = {j: self.plain(kinds[j], j) for j in np.flatnonzero(sizes.any(axis=0)).tolist()}
         # A change in one feature also moves the residuals of those that it predicts.
-        spreads = sorted(np.flatnonzero(moved[relative[OF_STEPS]]).tolist(), key=self._against_spread)
+        spreads = sorted(moved[relative[OF_STEPS]].nonzero()[0].tolist(), key=self._against_spread)
         for of, j in [*((OF_STEPS, j) for j in spreads), *((OF_LEVELS, j) for j in self._suspects)]:
             partners, series = partners_of(self.baseline, j, of)[0].tolist(), relative[of, j]
             misleading = found if series in self._watched else [*found, *disturbed]
@@ -154,12 +154,12 @@ class Explanation:
         return [self.plain(LEVEL, int(offsets.argmax()))] if (offsets > APART).any() else []
 
     def _finding(self, feature: int, series: int, what: Aspect) -> Finding:
-        before, after = float(self.old.values[series]), float(self.new.values[series])
+        before, after = self.old.values.item(series), self.new.values.item(series)
         change = FeatureChange(self.setup.features[feature], before, after, what)
-        return Finding(feature, int(series), float(self.sizes[series]), change)
+        return Finding(feature, int(series), self.sizes.item(series), change)
 
     def plain(self, kind: int, j: int) -> Finding:
-        return self._finding(j, self.layout.numbers[kind, j], ASPECTS[kind])
+        return self._finding(j, self.layout.numbers.item(kind, j), ASPECTS[kind])
 
     def _share(self, category: int, code: int) -> Finding:
         feature, series = self.setup.numbers + category, self.layout.values[category, code]

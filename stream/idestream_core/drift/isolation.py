@@ -13,10 +13,10 @@ from idestream_core.drift.series import LEVEL, RESIDUAL, Layout
 
 def suspects(alarm: Alarm, baseline: Baseline, layout: Layout) -> list[int]:
     """First the number whose shift alone fits all the residuals best, and then those whose own moved."""
-    series = layout.numbers[[RESIDUAL, LEVEL]]
-    moved = np.flatnonzero(alarm.excess[series[0]] > NAMING).tolist()
+    moved = (alarm.excess[layout.numbers[RESIDUAL]] > NAMING).nonzero()[0].tolist()
     if not moved:
         return []
+    series = layout.numbers[[RESIDUAL, LEVEL]]
     partners = (other for j in moved for other in partners_of(baseline, j, OF_LEVELS)[0].tolist())
     numbers, scores, differences = np.array(sorted({*moved, *partners})), alarm.scores, alarm.differences
     precisions = scores[series] / np.where(differences[series] == 0, 1.0, differences[series])

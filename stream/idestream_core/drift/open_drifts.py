@@ -76,13 +76,14 @@ class OpenDrifts:
         return self._ended(sample, now, scale, None)
 
     def _ended(self, sample: Sample, now: Figures, scale: int, change: Explanation | None) -> Episode | None:
-        errors, layout = self._detector.errors(scale), self._detector.layout
+        errors, layout = None, self._detector.layout
         moved = [finding.series for finding in change.findings] if change else []
         for index, old in enumerate(self.episodes):
-            if not old.shows_in_lead or any(
+            if not (old.shows_in_lead and old.is_nearer_to_before(now)) or any(
                 later.holds(now, old.old) for later in self.episodes[index + 1 :]
             ):
                 continue
+            errors = self._detector.errors(scale) if errors is None else errors
             is_back = old.has_come_back(now, errors, layout) or (change and old.is_reversed_by(change))
             watched = moved + self.leads(index)
             if is_back and old.is_undone(now, watched, errors, layout) and old.resembles(sample, layout):

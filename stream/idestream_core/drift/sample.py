@@ -22,7 +22,8 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, held: Floats, serials: Ints, numbers: int, start: int = 0) -> Sample:
         """The records from the age `start` on."""
-        places = serials.argsort()[np.count_nonzero(serials <= max(start, 0) // BLOCK) :]
+        places = serials.argsort()
+        places = places[serials[places].searchsorted(max(start, 0) // BLOCK, "right") :]
         skipped = max(start - (int(serials[places[0]]) - 1) * BLOCK, 0) if len(places) else 0
         size = len(places) * BLOCK - skipped
         columns, ages = np.empty((held.shape[2], size)), np.empty(size, np.int64)
@@ -37,7 +38,9 @@ class Sample(NamedTuple):
         """Without most of the latest blocks, which are held more densely than the older ones."""
         kept = np.empty(len(self.ages), np.int64)
         kept = kept[: _spread_evenly(self.ages, kept)]
-        return Sample(_taken(self.columns, kept), self.ages[kept], self.width)
+        columns = np.empty((len(self.columns), len(kept)))
+        _take(self.columns, kept, columns)
+        return Sample(columns, self.ages[kept], self.width)
 
     @property
     def size(self) -> int:
@@ -77,12 +80,6 @@ class Sample(NamedTuple):
         steps = np.empty(values.shape)
         _difference(np.ascontiguousarray(values), self.ages, steps)
         return steps
-
-
-def _taken(columns: Floats, kept: Ints) -> Floats:
-    taken = np.empty((len(columns), len(kept)))
-    _take(np.ascontiguousarray(columns), kept, taken)
-    return taken
 
 
 @hot_kernel

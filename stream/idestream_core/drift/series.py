@@ -51,8 +51,8 @@ class Layout(NamedTuple):
 
     def number_of(self, series: int) -> tuple[int, int] | None:
         """The kind and the feature of a number's series."""
-        kind = int(self.kinds[series])
-        return None if kind < 0 else (kind, int(series - self.numbers[kind, 0]))
+        kind = self.kinds.item(series)
+        return None if kind < 0 else (kind, int(series) - self.numbers.item(kind, 0))
 
     def feature_of(self, series: int) -> int | None:
         """None for a cluster's series."""
