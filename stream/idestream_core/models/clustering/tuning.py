@@ -8,10 +8,10 @@ class Tuning(NamedTuple):
 
     # Resolution.
     grain: float = 0.003  # of a feature's range; a grid of 10 by 10 clusters needs this fine a view
-    coarsening: float = 0.65  # the power of the stride by which that grows, about as an error does
+    coarsening: float = 0.7  # the power of the stride by which that grows, about as an error does
     sparseness: float = 1.5  # over the records in a search: what is added to that, since few show little
     span: float = 150.0  # deviations within clusters at which a range is cut, so a stuck sensor blurs nothing
-    blur: float = 0.36  # of a category's flags: one category makes no valley, and two that agree do
+    blur: float = 0.33  # of a category's flags: one category makes no valley, and two that agree do
     dependence: float = 0.3  # the correlation with another field from which a category's value is searched
     # Components.
     dimensions: float = 16.0  # principal components searched; a full covariance costs their square
@@ -34,9 +34,7 @@ class Tuning(NamedTuple):
     misfit: float = 4.0  # the score from which a record is an outlier
     travel: float = 2.0  # the score of its recent mean at which a component that has just moved moves again
     remote: float = 1.0  # the pull of a score towards `misfit`, at the usual distance from the stream's mean
-    wander: float = (
-        32.0  # times the variance that came slowly: what a settled model allows for what is to come
-    )
+    wander: float = 32.0  # times the variance that came slowly: what a settled model adds
     overlap: float = 3.0  # deviations within which two components are one cluster, whatever their history
     stickiness: float = 6.0  # the most that a run takes off the cost of its component
     # Schedule.
@@ -44,6 +42,6 @@ class Tuning(NamedTuple):
     most_stride: float = 256.0  # records for each that is sampled
     buffer: float = 256.0  # records in a search that looks at one component
     growth: float = 4.0  # by which the records multiply between two searches of the same thing
-    fatigue: float = 1.3  # of the alarm level after a find, so that endless news is searched more rarely
-    calm: float = 32_768.0  # records after which a raised alarm level has halved
+    fatigue: float = 1.2  # of the alarm level after a find, so that endless news is searched more rarely
+    calm: float = 16_384.0  # records after which a raised alarm level has halved
     thrift: float = 64.0  # records of the stream for each that a review looks at

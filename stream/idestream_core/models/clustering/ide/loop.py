@@ -38,6 +38,7 @@ RETURN_VISITS = 3  # one record that fits a dormant component may be chance
 TRAVEL_BLOCK = 16  # records between two tests of whether a component has moved
 RECENT = 64  # records over which a component's travel is averaged, and that the window takes of a new one
 CHANCE_BONUS = 0.3  # that shuffled records earn now and then
+LEAP = 2.0  # squared standard deviations
 RESTED = 65_536  # records after which a component is as good as one that has never moved
 
 TUNED = (
@@ -94,9 +95,8 @@ def _travel(mixture: Mixture, k: int, seen: int, rate: float, threshold: float) 
     score = standard_score(component, math.sqrt(component.summed * square))
     # A false move would smear the window, so the longer a component has rested, the more it must show.
     has_moved = score > threshold + 0.5 * math.log(min(seen - component.moved, RESTED) / RECENT)
-    if has_moved and (square - len(centre) / component.summed) * (1.0 - rate) > 1.0:
-        # In runs, a long step is to another state, which a search must tell apart.
-        has_moved, component.due = False, min(component.due, component.count + TRAVEL_BLOCK)
+    # In runs, a long step is no travel but a visit to another state, which a search must tell apart.
+    has_moved &= (square - len(centre) / component.summed) * (1.0 - rate) <= LEAP
     component.summed = 0.0 if has_moved else min(component.summed, RECENT)
     component.moved = seen if has_moved else component.moved
     for j in range(len(centre)):
