@@ -8,7 +8,7 @@ class Tuning(NamedTuple):
 
     # Resolution.
     grain: float = 0.003  # of a feature's range; a grid of 10 by 10 clusters needs this fine a view
-    coarsening: float = 0.7  # the power of the stride by which that grows, about as an error does
+    coarsening: float = 0.65  # the power of the stride by which that grows, about as an error does
     sparseness: float = 1.5  # over the records in a search: what is added to that, since few show little
     span: float = 150.0  # deviations within clusters at which a range is cut, so a stuck sensor blurs nothing
     blur: float = 0.33  # of a category's flags: one category makes no valley, and two that agree do
@@ -22,13 +22,13 @@ class Tuning(NamedTuple):
     trim: float = 4.0  # standard deviations beyond the usual distance, from which a record shapes nothing
     faint: float = 30.0  # a small component this much thinner than what it covers is background noise
     # Valleys.
-    depth: float = 0.8  # of the lower peak's density; bends and corners make shallower dips
+    depth: float = 0.7  # of the lower peak's density; bends and corners make shallower dips
     evidence: float = 2.0  # chi-square beyond the price of looking, that keeps two components apart
     link_evidence: float = 3.0  # the same for two clusters, in two dimensions; a chain offers many chances
     thinning: float = 3.0  # taken off that for each e-fold of dimensions, where a valley is harder to see
     overfit: float = 1.2  # of dimensions over records: how far apart chance puts two sides; 0.5 if given
     caution: float = 60.0  # over the smaller side's records: taken off, since few pass any test by chance
-    habit: float = 3.0  # taken off both for a border that exists, so that ids do not flicker
+    habit: float = 4.0  # taken off both for a border that exists, so that ids do not flicker
     contact: float = 0.005  # share of a component that must be in doubt with another, for a link
     # Learning.
     misfit: float = 4.0  # the score from which a record is an outlier
@@ -42,6 +42,6 @@ class Tuning(NamedTuple):
     most_stride: float = 256.0  # records for each that is sampled
     buffer: float = 256.0  # records in a search that looks at one component
     growth: float = 4.0  # by which the records multiply between two searches of the same thing
-    fatigue: float = 1.2  # of the alarm level after a find, so that endless news is searched more rarely
-    calm: float = 16_384.0  # records after which a raised alarm level has halved
-    thrift: float = 64.0  # records of the stream for each that a review looks at
+    fatigue: float = 1.15  # of the alarm level after a find, so that endless news is searched more rarely
+    calm: float = 8192.0  # records after which a raised alarm level has halved
+    thrift: float = 32.0  # records of the stream for each that a review looks at

@@ -87,7 +87,7 @@ def test_a_record_with_gaps_is_measured_on_the_features_that_it_has():
 
 def test_a_column_that_never_has_a_value_changes_no_outlier():
     x = generate("steady", 6000, 3).x
-    x[::200] += 9
+    x[::200] += np.random.default_rng(0).normal(size=(30, 3)) * 100
     flags = []
     for values in (x, np.column_stack([x, np.full(len(x), np.nan)])):
         model = IDEStream()

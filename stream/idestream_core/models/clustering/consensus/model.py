@@ -63,4 +63,5 @@ class ConsensusModel(BirchModel):
             count * votes[labels] + by_birch.labels + 1, return_inverse=True, return_counts=True
         )
         is_large = members >= min(LEAST_SIZE, members.max())
-        return Finding(labels.astype(np.int32), np.where(is_large, pairs // count, -1), by_birch.silhouette)
+        voted = Finding(labels.astype(np.int32), np.where(is_large, pairs // count, -1), by_birch.silhouette)
+        return voted if voted.k >= (parameters.n_clusters or 1) else by_birch

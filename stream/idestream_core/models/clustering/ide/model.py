@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections import deque
-from collections.abc import Collection
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -187,7 +186,11 @@ class IDEModel(Clusterer):
             metric, _ = self._measure(memory)
             points = embed(*searchable(sample, memory.mixture, metric, tuning), NOISE, tuning, self.rng)
             clusters = memory.mixture.table["cluster"][sample.components]
-            search = Search(points, clusters, self.options.generations, tuning, self.rng)
+            # In runs, one sample may miss a state's best days, so its border is given up less readily.
+            habit = tuning.habit * (1.0 - math.log(clock["rate"]) / 2)
+            search = Search(
+                points, clusters, self.options.generations, tuning._replace(habit=habit), self.rng
+            )
             finding = self._find(search, sample)
             if due & REVIEW:
                 clock["silhouette"] = finding.silhouette
@@ -245,17 +248,15 @@ class IDEModel(Clusterer):
                 rows = entries["row"][(clusters == event.cluster) & entries["fits"]]
                 event.examples, event.snapshot = np.sort(rows)[-EXAMPLES:].tolist(), snapshot
         self.events.extend(events)
-        self._note_status(memory, row, {event.cluster for event in events})
+        self.live |= {event.cluster for event in births if event.cluster is not None}
+        self.live -= {event.cluster for event in events if event.type == "merged"}
+        self._note_status(memory, row)
         return events
 
-    def _note_status(self, memory: Memory, row: int, told: Collection[int | None] = ()) -> None:
+    def _note_status(self, memory: Memory, row: int) -> None:
         before, self.live = self.live, _live_ids(memory)
-        self.events.extend(
-            self.lineage.event("revived", row, one) for one in sorted(self.live - before) if one not in told
-        )
-        self.events.extend(
-            self.lineage.event("retired", row, one) for one in sorted(before - self.live) if one not in told
-        )
+        self.events.extend(self.lineage.event("revived", row, one) for one in sorted(self.live - before))
+        self.events.extend(self.lineage.event("retired", row, one) for one in sorted(before - self.live))
 
     def continue_from(self, earlier: Self) -> None:
         super().continue_from(earlier)

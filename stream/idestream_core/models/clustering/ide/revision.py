@@ -16,6 +16,7 @@ from idestream_core.models.clustering.search.points import Labels
 from idestream_core.models.clustering.tuning import Tuning
 
 QUORUM = 96  # records from which any component may be fitted again; a smaller one needs half of its own
+REVIEW_QUORUM = 24  # less, since a review sees all that the window has
 LATE = 0.7  # a component whose records lie this far towards a review's end, on average, is too new for it
 LONGEST_WATCH = 16  # buffers
 NEVER = -(2**62)
@@ -46,13 +47,13 @@ def plan(
             moved[old, label] += 1.0
             fitting[old] += 1.0
             places[old] += i / size
-    last_group = 0
+    last_group, quorum = 0, REVIEW_QUORUM if is_review else QUORUM
     for group in finding.groups:
         last_group = max(last_group, group)
     replaced, flows = np.empty(olds, np.bool_), np.zeros((olds + 1, last_group + 1))
     for k in range(olds):
-        is_late = is_review and fitting[k] >= QUORUM / 3 and places[k] > LATE * fitting[k]
-        is_seen = fitting[k] >= min(max(table[k].fitted, least_size) / 2, QUORUM) and not is_late
+        is_late = is_review and fitting[k] >= REVIEW_QUORUM and places[k] > LATE * fitting[k]
+        is_seen = fitting[k] >= min(max(table[k].fitted, least_size) / 2, quorum) and not is_late
         replaced[k] = table[k].status != FREE and (is_whole or is_seen)
     renumbered, groups, kept = np.empty(count, np.int32), np.empty(count, np.int64), 0
     for label in range(count):

@@ -26,6 +26,10 @@ class Finding(NamedTuple):
     groups: Ints  # each component's group, or -1 if it is noise or has no points
     silhouette: float = 0.0
 
+    @property
+    def k(self) -> int:
+        return len(set(self.groups.tolist()) - {-1})
+
     def point_groups(self) -> Ints:
         groups: Ints = np.append(self.groups, -1)[self.labels]
         return groups
@@ -86,6 +90,6 @@ def partition(search: Search, labels: Labels, count: int) -> Finding:
 def find_at_least(search: Search, count: int) -> Finding:
     """For when k is known. Valleys come first, since they also part clusters that are not round."""
     finding = find(search)
-    if len(set(finding.groups.tolist()) - {-1}) >= count:
+    if finding.k >= count:
         return finding
     return partition(search, np.where(finding.point_groups() >= 0, 0, -1).astype(np.int32), count)
