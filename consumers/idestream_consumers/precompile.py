@@ -35,7 +35,8 @@ def eventful_records() -> Floats:
 
 def _run_models(settings: Settings) -> None:
     a, b = eventful_records().T.copy()
-    numbers = pa.table({"a": from_numpy(a), "b": from_numpy(b)})
+    linked = b + 0.3 * np.random.default_rng(1).normal(size=len(b))
+    numbers = pa.table({"a": from_numpy(a), "b": from_numpy(b), "linked": from_numpy(linked)})
     with_category = numbers[:PHASE].append_column("kind", from_texts(["on", "off"] * (PHASE // 2)))
     for table in (numbers, with_category):
         pipeline = Pipeline(settings)
@@ -87,3 +88,6 @@ if __name__ == "__main__":
     for name in sys.argv[1:]:
         _run_models(Settings((name,)))
     _run_scanners()
+    for name in sys.argv[1:]:
+        if "n_clusters" in model_class(name).parameter_type.__struct_fields__:
+            _run_models(Settings((name,), {name: {"n_clusters": 2}}))

@@ -8,7 +8,7 @@ import gc, numba, sys
 from idestream_consumers.precompile import precompile
 from idestream_core.settings import Settings
 
-precompile(Settings(("ide", "birch", "som", "consensus")))
+precompile(Settings(("ide", "birch", "som", "consensus"), {"birch": {"n_clusters": 2}}))
 for found in gc.get_objects():
     if type(found) is numba.core.registry.CPUDispatcher and found.stats.cache_path and not found.signatures:
         print(found.py_func.__name__)

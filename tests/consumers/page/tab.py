@@ -8,7 +8,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from idestream_consumers.reporting.report import write_report
 
 PATIENCE = 90  # seconds; only a failure takes so long
-PASSING = [StaleElementReferenceException, ElementClickInterceptedException]
+PASSING = [StaleElementReferenceException, ElementClickInterceptedException, IndexError]  # not yet drawn
 
 
 class Tab:
