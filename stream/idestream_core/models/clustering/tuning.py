@@ -11,13 +11,13 @@ class Tuning(NamedTuple):
     coarsening: float = 0.65  # the power of the stride by which that grows, about as an error does
     sparseness: float = 1.5  # over the records in a search: what is added to that, since few show little
     span: float = 150.0  # deviations within clusters at which a range is cut, so a stuck sensor blurs nothing
-    blur: float = 0.33  # of a category's flags: one category makes no valley, and two that agree do
+    blur: float = 0.33  # of a category's flags, so that a record with one odd value stays near its like
     dependence: float = 0.3  # the correlation with another field from which a category's value is searched
     # Components.
     dimensions: float = 16.0  # principal components searched; a full covariance costs their square
     cells: float = 2.3  # times the root of the number of records
     least_size: float = 10.0  # records in a cell, and in a component; fewer are outliers
-    gain: float = 0.09  # log-likelihood per record that two components must gain; a uniform bar gains 0
+    gain: float = 0.14  # log-likelihood per record that two components must gain; a uniform bar gains 0
     ridge: float = 0.005  # share of a variance that no correlation may explain
     trim: float = 4.0  # standard deviations beyond the usual distance, from which a record shapes nothing
     faint: float = 30.0  # a small component this much thinner than what it covers is background noise

@@ -109,3 +109,12 @@ def test_a_rare_clusters_records_score_higher_but_are_no_outliers():
     x = rng.normal(size=(8000, 4)) + 12 * rare[:, None]
     scores = clustered(x)[1].score_many(x)
     assert np.percentile(scores[~rare], 95) < np.median(scores[rare]) < 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_machine_that_sends_few_of_its_readings_each_time_still_has_its_two_states(seed):
+    rng = np.random.default_rng(seed)
+    states = np.cumsum(rng.random(6000) < 0.005) % 2
+    x = rng.normal(size=(6000, 4)) + np.outer(states, [40, 25, 0, 0])
+    x[(rng.random(x.shape) < 0.6) & (np.arange(6000) % 4 != np.arange(4)[:, None]).T] = np.nan
+    assert figures(states, clustered(x)[0])["ari_stream"] > 0.9

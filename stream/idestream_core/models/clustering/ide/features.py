@@ -16,7 +16,10 @@ COMPARED = 512  # records in which a flag's correlations are measured
 
 
 def _filled(sample: Sample, mixture: Mixture) -> Floats:
-    """A gap gets a draw from its record's component or, if that never saw the feature, from other records."""
+    """A gap gets a draw from its record's component or, if that never saw the feature, from other records.
+
+    A slow feature gets its last value, as when a sensor sends only its changes.
+    """
     values = sample.values[:, : mixture.vectors.shape[2]]
     gaps = np.isnan(values)
     if not gaps.any():
@@ -32,7 +35,17 @@ def _filled(sample: Sample, mixture: Mixture) -> Floats:
     for feature in np.unique(features[is_unseen]):
         places = records[is_unseen & (features == feature)]
         filled[places, feature] = np.resize(values[~gaps[:, feature], feature], len(places))
-    return filled
+    return np.where(np.isnan(carried := _carried_forward(values)), filled, carried)
+
+
+def _carried_forward(values: Floats) -> Floats:
+    """Fill the gaps of each feature whose steps are under half of those between records far apart."""
+    latest = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))[:, None]))
+    carried = np.take_along_axis(values, latest, axis=0)
+    steps, spreads = np.square(values[1:] - carried[:-1]), np.square(values[1:] - values[:0:-1])
+    counts = [np.count_nonzero(~np.isnan(squares), axis=0) for squares in (steps, spreads)]
+    is_slow = 4 * np.nansum(steps, axis=0) * counts[1] < np.nansum(spreads, axis=0) * counts[0]
+    return np.where(is_slow, carried, values)
 
 
 def _flags(numbers: Floats, codes: Floats, dependence: float) -> Floats:

@@ -174,6 +174,7 @@ class IDEModel(Clusterer):
     def _find(self, search: Search, sample: Sample) -> Finding:
         if not self.options.n_clusters:
             return find(search)
+        # There cannot be more clusters than distinct records, which a random sum of their values tells apart.
         sums = np.nansum(sample.values * np.resize(NOISE, sample.values.shape[1]), axis=1)
         sums -= sums[0]
         distinct = len(np.unique(np.round(sums / (1e-4 * np.quantile(np.abs(sums), 0.9) or 1.0))))
@@ -279,7 +280,8 @@ class IDEModel(Clusterer):
             or self.options.n_clusters != earlier.options.n_clusters
         ):
             clock["review_at"] = clock["seen"] + self.tuning.buffer
-            self.memory.window.entries["lot"] = 1.0 if (columns.sources < 0).any() else window.entries["lot"]
+            if (columns.sources < 0).any():  # records that lack a feature are not sampled again
+                window.entries["lot"] = 1.0
         self.conclude(self.memory, Naming(self.memory.mixture), {}, int(window.entries["row"].max()))
 
     def snapshot(self) -> Snapshot:
