@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -107,10 +107,6 @@ class ModelSet:
             events = sorted(events + self.monitor.events, key=lambda event: event.row)
             self.monitor.events.clear()
         return events
-
-    def put_back(self, events: Iterable[Event]) -> None:
-        """Let `pop_events` give these again."""
-        self.monitor.events[:0] = events
 
     def get_state(self) -> State:
         return {"models": [model.get_state() for model in self.models], "monitor": self.monitor.get_state()}
