@@ -20,7 +20,7 @@ from idestream_core.models.clustering.ide.mixture import (
     WANDER,
     Mixture,
 )
-from idestream_core.models.clustering.ide.window import Window
+from idestream_core.models.clustering.ide.window import Window, bounded
 from idestream_core.models.clustering.search.space import Metric
 
 
@@ -68,6 +68,7 @@ def reshape(mixture: Mixture, window: Window, metric: Metric, variances: Floats,
             if rows[SCATTER, j] == np.inf and variances[j] < np.inf:
                 for place in range(len(window.entries)):
                     if window.entries[place].component == k:
-                        window.offsets[place, j] += rows[CENTRE, j] - metric.centre[j]
+                        shift = rows[CENTRE, j] - metric.centre[j]
+                        window.offsets[place, j] = bounded(window.offsets[place, j] + shift)
                 rows[CENTRE, j], rows[SCATTER, j] = metric.centre[j], variances[j]
         shape(mixture, k, metric.floor, ridge)

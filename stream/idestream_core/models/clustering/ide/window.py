@@ -52,11 +52,14 @@ def lot(seen: int) -> float:
 
 
 @inlined
+def bounded(offset: float) -> float:
+    return WIDEST if offset > WIDEST else -WIDEST if offset < -WIDEST else offset
+
+
+@inlined
 def store(offsets: Singles, x: Floats, centre: Floats) -> None:
     for j in range(len(centre)):
-        offset = x[j] - centre[j]
-        offset = WIDEST if offset > WIDEST else -WIDEST if offset < -WIDEST else offset
-        offsets[j] = offset if abs(x[j]) < LARGEST else np.nan
+        offsets[j] = bounded(x[j] - centre[j]) if abs(x[j]) < LARGEST else np.nan
     for j in range(len(centre), len(x)):
         offsets[j] = x[j]
 
@@ -136,4 +139,4 @@ def hand_over(window: Window, sample: Sample, homes: Ints, heirs: Ints, mixture:
                 mixture.vectors[heirs[old], CENTRE],
             )
             for j in range(len(centre)):
-                offsets[j] += centre[j] - new_centre[j]
+                offsets[j] = bounded(offsets[j] + (centre[j] - new_centre[j]))
