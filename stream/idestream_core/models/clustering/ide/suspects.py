@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from idestream_core.arrays import indices
+from idestream_core.arrays import Flags, indices
 from idestream_core.models.clustering.ide.lifecycle import nearest
 from idestream_core.models.clustering.ide.loop import RECENT, Memory
 from idestream_core.models.clustering.ide.mixture import FREE, LIVE
@@ -12,14 +12,16 @@ from idestream_core.models.clustering.tuning import Tuning
 ACCOMPLICE = 0.2  # of the worst component's blame, from which another of its cluster is searched with it
 
 
+def _recall(memory: Memory, chosen: Flags, rate: float, with_buffer: bool, most: int) -> Sample:
+    clock = memory.clock[0]
+    buffer = int(clock["written"] - clock["buffer_written"]) if with_buffer else 0
+    return recall(memory.window, int(clock["written"]), memory.mixture, chosen, rate, buffer, most)
+
+
 def everything(memory: Memory, most: int, with_buffer: bool) -> Sample:
     """The latest sampled records of the live components."""
-    clock, table = memory.clock[0], memory.mixture.table
-    chosen = table["status"] == LIVE
-    buffer = int(clock["written"] - clock["buffer_written"]) if with_buffer else 0
-    return recall(
-        memory.window, int(clock["written"]), memory.mixture, chosen, float(clock["rate"]), buffer, most
-    )
+    chosen = memory.mixture.table["status"] == LIVE
+    return _recall(memory, chosen, float(memory.clock[0]["rate"]), with_buffer, most)
 
 
 def suspects(memory: Memory, is_alarm: bool, tuning: Tuning) -> Sample:
@@ -51,5 +53,4 @@ def suspects(memory: Memory, is_alarm: bool, tuning: Tuning) -> Sample:
         rate = (
             1.0 if len(lots) <= most and sampled < RECENT else rate * max(rate, min(most / (sampled + 1), 1))
         )
-    buffer = int(clock["written"] - clock["buffer_written"]) if is_alarm else 0
-    return recall(memory.window, int(clock["written"]), memory.mixture, chosen, rate, buffer, most)
+    return _recall(memory, chosen, rate, is_alarm, most)
