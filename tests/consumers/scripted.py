@@ -34,7 +34,8 @@ class Obedient(Clusterer):
         super().__init__(parameters, setup)
         self.recent = deque(maxlen=200)
 
-    def assign(self, x, rows, learn, out):
+    def assign_span(self, x, rows, start, learnt, stop, out):
+        x, rows, out = x[start:stop], rows[start:stop], out.part(slice(start, stop))
         out.cluster[:] = np.where(rows < OBEYED_FROM, -1, x[:, 0])
         out.score[:], out.evidence[:] = 0, -1
         out.outlier[:] = (abs(x) > 1e9).any(axis=1)

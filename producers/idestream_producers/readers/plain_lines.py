@@ -60,7 +60,7 @@ def _texts(text: bytes, spans: NDArray[np.int32]) -> pa.Array:
     return pieces.take(from_numpy(np.arange(0, len(spans), 2))).cast(pa.string())
 
 
-@partial(kernel, _nrt=False, nogil=True)  # so that reading overlaps learning
+@partial(kernel, _nrt=False)  # a hot kernel would hold the GIL, and reading could not overlap learning
 def _scan(
     text: NDArray[np.uint8], kinds: Ints, delimiter: int, point: int, cells: _Cells, gaps: Ints
 ) -> bool:

@@ -190,7 +190,15 @@ class Detector:
         memory.clock["records"] = memory.serials[:] = 0
         self._set_limits(0)
         memory.scales["blocks"][:, CLUSTERS] = -OPENING  # a clusterer has no ids at first
-        loop.run(memory, sample.columns[:CLUSTER].T.copy(), sample.rows, sample.clusters, sample.ages < 0, 0)
+        loop.run(
+            memory,
+            sample.columns[:CLUSTER].T.copy(),
+            sample.rows,
+            sample.clusters,
+            sample.ages < 0,
+            0,
+            len(sample.rows),
+        )
         memory.scales["blocks"][:, CLUSTERS] = 0
 
     def refit(self, start: int, is_stale: bool) -> bool:

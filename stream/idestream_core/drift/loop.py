@@ -13,6 +13,7 @@ from idestream_core.drift.measuring import Baseline, measure
 from idestream_core.drift.series import BLOCK, CLUSTER, GROUPS, LEVELS, OUTLIER, RESIDUALS, ROW
 from idestream_core.drift.windows import test
 from idestream_core.jit.direct import direct
+from idestream_core.jit.gil import acquire_gil, release_gil
 from idestream_core.jit.kernels import hot_kernel, inlined
 from idestream_core.jit.simd import WIDTH, load, prefetch, store
 
@@ -97,15 +98,16 @@ def _hold(block: Floats, first: int, x: Floats, start: int, count: int) -> None:
 
 @direct
 @hot_kernel
-def run(memory: Memory, x: Floats, rows: Ints, cluster: Ints, outlier: Flags, start: int) -> int:
-    """Go on from record `start`. Return the index of one that ends in an alarm or a review, or else -1."""
+def run(memory: Memory, x: Floats, rows: Ints, cluster: Ints, outlier: Flags, start: int, stop: int) -> int:
+    """Go from `start` to `stop`. Return the index of one that ends in an alarm or a review, or else -1."""
     clock, held, d = memory.clock[0], memory.held, x.shape[1]
-    while start < len(x):
+    thread, last = release_gil(stop - start), -1
+    while start < stop:
         first = clock.records % BLOCK
         if first == 0:
             clock.place = _spare_place(memory.serials, clock.records // BLOCK)
             memory.serials[clock.place] = clock.records // BLOCK + 1
-        block, count = held[clock.place], min(BLOCK - first, len(x) - start)
+        block, count = held[clock.place], min(BLOCK - first, stop - start)
         _hold(block, first, x, start, count)
         for k in range(count):
             to, i = np.uint64(first + k), np.uint64(start + k)
@@ -116,5 +118,7 @@ def run(memory: Memory, x: Floats, rows: Ints, cluster: Ints, outlier: Flags, st
         if first + count == BLOCK:
             clock.alarm = _test_block(memory, clock.records // BLOCK) if len(memory.tables) else -1
             if clock.alarm >= 0 or clock.records == clock.review:
-                return start - 1
-    return -1
+                last = start - 1
+                break
+    acquire_gil(thread)
+    return last

@@ -61,12 +61,14 @@ class Monitor:
         """Whether it has seen enough records to report a change."""
         return self._detector.age >= LEAST_HISTORY
 
-    def observe(self, x: Floats, rows: Ints, cluster: Ints, outlier: Flags) -> None:
+    def observe(
+        self, x: Floats, rows: Ints, cluster: Ints, outlier: Flags, start: int = 0, stop: int | None = None
+    ) -> None:
         """Take in records, in order, with a clusterer's answers. All arrays are C-ordered and writable."""
-        last = loop.run(self._detector.memory, x, rows, cluster, outlier, 0)
-        while last >= 0:
+        stop = len(x) if stop is None else stop
+        while (last := loop.run(self._detector.memory, x, rows, cluster, outlier, start, stop)) >= 0:
             self._attend(int(rows[last]))
-            last = loop.run(self._detector.memory, x, rows, cluster, outlier, last + 1)
+            start = last + 1
 
     def renumber(self) -> None:
         """Rows count from 0 again, in a stream that is to be compared with all that came so far."""

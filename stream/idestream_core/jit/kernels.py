@@ -1,4 +1,4 @@
-"""How hot loops are compiled: cached on disk, single-threaded, with IEEE arithmetic."""
+"""How hot loops are compiled: cached on disk, with no threads of their own, with IEEE arithmetic."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -16,15 +16,15 @@ RandomState = NDArray[np.uint64]
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": OnePassCompiler}
 
 
-def kernel(function: F, **options: Any) -> F:
+def kernel(function: F, nogil: bool = True, **options: Any) -> F:
     """Compile a function that Python calls. It may be a `routine`, which Python could not call otherwise."""
-    jit = numba.njit(**_OPTIONS, **options)
+    jit = numba.njit(nogil=nogil, **_OPTIONS, **options)
     return cast(F, cached(jit(getattr(function, "py_func", function))))
 
 
 def hot_kernel(function: F) -> F:
     """Compile a function that Python calls and that does not allocate, so it counts no references."""
-    return kernel(function, _nrt=False)
+    return kernel(function, nogil=False, _nrt=False)
 
 
 def routine(function: F, **options: Any) -> F:

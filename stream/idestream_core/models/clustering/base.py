@@ -37,11 +37,18 @@ class Clusterer(Model):
     outputs: ClassVar[Mapping[str, str]] = {"cluster": "int64", "score": "float64", "outlier": "bool"}
 
     @abstractmethod
-    def assign(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
-        """Fill `out` for each row of `x`, before learning from that row.
+    def assign_span(
+        self, x: Floats, rows: Ints, start: int, learnt: int, stop: int, out: Assignments
+    ) -> None:
+        """Fill `out` for each row of `x` from `start` to `stop`. Learn each before `learnt` once answered.
 
         `x` is C-ordered and writable. A value that is not finite is missing; no row lacks them all.
+        `start <= learnt <= stop`. Slices in their place would cost more than a record does.
         """
+
+    def assign(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
+        """`assign_span` on all rows, of which all or none are learnt."""
+        self.assign_span(x, rows, 0, len(x) if learn else 0, len(x), out)
 
     @abstractmethod
     def settle(self) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from idestream_core.arrays import Floats, Singles
 from idestream_core.jit.direct import direct
+from idestream_core.jit.gil import acquire_gil, release_gil
 from idestream_core.jit.kernels import helper, hot_kernel, inlined
 from idestream_core.models.clustering.birch.probes import AHEAD, Probes, descend, fill_gaps, joins_run, load
 from idestream_core.models.clustering.birch.rebuild import FADED, KEPT
@@ -107,6 +108,7 @@ def insert(learnt: Learnt, x: Floats, start: int, stop: int) -> int:
     heads, scale, frame, tree, probes = learnt
     head, top = heads[0], tree.head[0]
     slot = loaded = descended = 0  # among the probes
+    thread, done = release_gil(stop - start), stop
     for i in range(start, stop):
         if slot >= loaded:
             slot, loaded, descended = 0, min(AHEAD, stop - i), 0
@@ -131,8 +133,10 @@ def insert(learnt: Learnt, x: Floats, start: int, stop: int) -> int:
             _upkeep(head, tree)
             descended = 0
         if head.due:
-            return i + 1
-    return stop
+            done = i + 1
+            break
+    acquire_gil(thread)
+    return done
 
 
 @hot_kernel

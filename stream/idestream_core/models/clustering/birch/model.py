@@ -65,11 +65,11 @@ class BirchModel(IDEModel):
         return super().window_size if self.setup.categories else WINDOW
 
     def _run(
-        self, memory: loop.Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Assignments
+        self, memory: loop.Memory, x: Floats, rows: Ints, start: int, learnt: int, stop: int, out: Assignments
     ) -> int:
-        done = loop.run(memory, x, rows, start, learn, out)
-        if learn:
-            self._insert(x, start, done or len(x))
+        done = loop.run(memory, x, rows, start, learnt, stop, out)
+        if start < learnt:
+            self._insert(x, start, done or learnt)
         return done
 
     def _open(self) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from idestream_core.arrays import Floats, Ints
 from idestream_core.jit.direct import direct
+from idestream_core.jit.gil import acquire_gil, release_gil
 from idestream_core.jit.kernels import helper, hot_kernel, inlined
 from idestream_core.models.clustering.base import Assignments
 from idestream_core.models.clustering.ide.assigning import Match, explain, match, rightful_owner
@@ -216,10 +217,11 @@ def _learn(memory: Memory, x: Floats, row: int, found: Match) -> None:
 
 @direct
 @hot_kernel
-def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Assignments) -> int:
-    """Assign from `start` on. Return how many records are done if something is due, and otherwise 0."""
+def run(memory: Memory, x: Floats, rows: Ints, start: int, learnt: int, stop: int, out: Assignments) -> int:
+    """`Clusterer.assign_span`, until something is due. Return where that was, or else 0."""
     clock, mixture, misfit = memory.clock[0], memory.mixture, memory.clock[0].misfit
-    for i in range(start, len(x)):
+    thread, done = release_gil(stop - start), 0
+    for i in range(start, stop):
         found = match(mixture, x[i], clock.previous, clock.bonus, misfit)
         component = mixture.table[found.component]
         out.cluster[i], out.outlier[i] = component.cluster, found.score >= misfit
@@ -228,11 +230,13 @@ def run(memory: Memory, x: Floats, rows: Ints, start: int, learn: bool, out: Ass
         out.score[i] = found.score + max(misfit - found.score, 0.0) * (pull / (1.0 + pull))
         if found.score >= misfit:
             explain(mixture, found.component, x[i], out.evidence[i])
-        if learn:
+        if i < learnt:
             _learn(memory, x[i], rows[i], found)
             if clock.due:
-                return i + 1
-    return 0
+                done = i + 1
+                break
+    acquire_gil(thread)
+    return done
 
 
 @direct

@@ -75,10 +75,15 @@ class IDEModel(Clusterer):
     def skip_ids(self, next_id: int) -> None:
         self.lineage.next_id = max(self.lineage.next_id, next_id)
 
-    def assign(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
-        done = self._warm_up(x, rows, learn, out) if self.memory is None else 0
-        while self.memory is not None and (done := self._run(self.memory, x, rows, done, learn, out)):
-            self._attend(self.memory, rows.item(done - 1))
+    def assign_span(
+        self, x: Floats, rows: Ints, start: int, learnt: int, stop: int, out: Assignments
+    ) -> None:
+        if self.memory is None:
+            start = self._warm_up(x, rows, start, learnt, stop, out)
+        while self.memory is not None and (
+            start := self._run(self.memory, x, rows, start, learnt, stop, out)
+        ):
+            self._attend(self.memory, rows.item(start - 1))
 
     _run = staticmethod(loop.run)
 
@@ -90,15 +95,15 @@ class IDEModel(Clusterer):
         elif len(self.opening):
             self._open()
 
-    def _warm_up(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> int:
-        count = min(len(x), WARM_UP - len(self.opening)) if learn else len(x)
-        out.cluster[:count], out.score[:count], out.outlier[:count] = -1, 0.0, False
-        if learn:
-            self.opening = np.vstack([self.opening, x[:count]])
-            self.opening_rows = np.append(self.opening_rows, rows[:count])
-            if len(self.opening) == WARM_UP:
-                self._open()
-        return count
+    def _warm_up(self, x: Floats, rows: Ints, start: int, learnt: int, stop: int, out: Assignments) -> int:
+        """Return where the warm-up ends, if it does."""
+        out.cluster[start:stop], out.score[start:stop], out.outlier[start:stop] = -1, 0.0, False
+        end = min(learnt, start + WARM_UP - len(self.opening))
+        self.opening = np.vstack([self.opening, x[start:end]])
+        self.opening_rows = np.append(self.opening_rows, rows[start:end])
+        if len(self.opening) == WARM_UP:
+            self._open()
+        return end
 
     def _open(self) -> None:
         """Put the warm-up's records in one component of no cluster, and search them."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from idestream_core.arrays import Floats, Singles
 from idestream_core.jit.direct import direct
+from idestream_core.jit.gil import acquire_gil, release_gil
 from idestream_core.jit.kernels import helper, hot_kernel, inlined
 from idestream_core.models.clustering.base import WARM_UP, Assignments
 from idestream_core.models.clustering.frame import Frame, follow, moved, place, squared_stretch
@@ -144,12 +145,13 @@ def train(learnt: Learnt, points: Singles) -> None:
 
 @direct
 @hot_kernel
-def run(learnt: Learnt, x: Floats, start: int, learn: bool, out: Assignments) -> int:
-    """Assign from `start` on. Return the index of a record after which the map must be laid out, or -1."""
+def run(learnt: Learnt, x: Floats, start: int, learn_until: int, stop: int, out: Assignments) -> int:
+    """`Clusterer.assign_span`. Return the index of a record after which the map must be laid out, or -1."""
     heads, scale, frame, lattice, tallies, values, held, point = learnt
     cluster, score, outlier, evidence = out
     head = heads[0]
-    for i in range(start, len(x)):
+    thread, last = release_gil(stop - start), -1
+    for i in range(start, stop):
         if head.is_open:
             _place(frame, x[i], point)
             unit = best_unit(lattice, point)
@@ -160,7 +162,7 @@ def run(learnt: Learnt, x: Floats, start: int, learn: bool, out: Assignments) ->
                 explain(frame, x[i], point, lattice.weights[:, unit], values[unit], evidence[i])
         else:
             cluster[i], score[i], outlier[i], unit, error = -1, 0.0, False, -1, 0.0
-        if not learn:
+        if i >= learn_until:
             continue
         head.seen += 1
         if head.watch.evidence > 0 or head.seen <= HELD:
@@ -176,5 +178,7 @@ def run(learnt: Learnt, x: Floats, start: int, learn: bool, out: Assignments) ->
         if is_sampled(head.seen - 1) and follow(frame, scale, x[i, : frame.shape[1]], head.separately > 0):
             _re_express(head, lattice, tallies, frame)
         if due:
-            return i
-    return -1
+            last = i
+            break
+    acquire_gil(thread)
+    return last

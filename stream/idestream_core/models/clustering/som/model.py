@@ -64,13 +64,15 @@ class SOMModel(Clusterer):
         head["opening_radius"] = OPENING_RADIUS * max(height, width)
         head["settling"], head["memory"] = parameters.settling, parameters.memory
 
-    def assign(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
-        last = loop.run(self._learnt, x, 0, learn, out)
+    def assign_span(
+        self, x: Floats, rows: Ints, start: int, learnt: int, stop: int, out: Assignments
+    ) -> None:
+        last = loop.run(self._learnt, x, start, learnt, stop, out)
         while last >= 0:
             if self._head["is_open"]:
                 self.events.append(Event("warning", int(rows[last]), self.name))
             self._open()
-            last = loop.run(self._learnt, x, last + 1, learn, out)
+            last = loop.run(self._learnt, x, last + 1, learnt, stop, out)
 
     def settle(self) -> None:
         """A map that still holds all its records goes over them until its radius has settled."""
