@@ -38,16 +38,16 @@ class Evaluator:
         self._noise = noise
         self._codes: dict[str, int] = {}
         is_classifier = issubclass(model_class(settings.models[0]), Classifier)
-        self._judge = _ClassifierJudge(settings) if is_classifier else _ClustererJudge(settings)
+        self._scorer = _ClassifierScorer(settings) if is_classifier else _ClustererScorer(settings)
 
     def observe(self, result: Result) -> None:
         self.records += result.size
         self.rejects.update(reject.fault.reason for reject in result.rejects)
         if len(result.accepted):
-            self._judge.observe(result, self._label_codes(result), list(self._codes))
+            self._scorer.observe(result, self._label_codes(result), list(self._codes))
 
     def finish(self) -> Figures:
-        return {"records": self.records, "rejected": dict(self.rejects), **self._judge.finish()}
+        return {"records": self.records, "rejected": dict(self.rejects), **self._scorer.finish()}
 
     def _label_codes(self, result: Result) -> Ints:
         if "label" not in result.outputs.column_names:
@@ -67,7 +67,7 @@ class Evaluator:
         return found
 
 
-class _ClustererJudge:
+class _ClustererScorer:
     """Scores against the labels, or by geometry if there are none. The last scorer is the baseline."""
 
     def __init__(self, settings: Settings) -> None:
@@ -89,7 +89,8 @@ class _ClustererJudge:
             return
         if result.features != self._features:  # distances in other features cannot be averaged with these
             self._features = result.features
-            self._by_geometry = [GeometryFigures(self._settings.scale == "auto") for _ in answers]
+            scale, categories = self._settings.scale == "auto", len(result.categories)
+            self._by_geometry = [GeometryFigures(scale, categories) for _ in answers]
         _add(self._by_geometry, result.values, answers)
 
     def finish(self) -> Figures:
@@ -117,7 +118,7 @@ def _add(scorers: list[Any], values: NDArray[Any], answers: list[Ints]) -> None:
         scorer.add(values, clusters)
 
 
-class _ClassifierJudge:
+class _ClassifierScorer:
     """One kind of input has one classifier, so a run has just that model."""
 
     def __init__(self, settings: Settings) -> None:

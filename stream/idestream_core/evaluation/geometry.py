@@ -14,16 +14,21 @@ _BLOCK = 2**21  # distances held at once
 
 
 class GeometryFigures(WindowedFigures):
-    """With `scale`, each feature is measured in its standard deviation over the windows so far."""
+    """With `scale`, each number is measured in its standard deviation over the windows so far.
 
-    def __init__(self, scale: bool = True) -> None:
+    The last `categories` features are codes. Two records that differ in one are 1 apart in it.
+    """
+
+    def __init__(self, scale: bool = True, categories: int = 0) -> None:
         super().__init__()
-        self._scale = scale
+        self._scale, self._categories = scale, categories
         self._moments: tuple[int, Floats, Floats] | None = None  # records, mean, squared deviations
 
     def _measure(self, values: Floats, clusters: Ints) -> dict[str, float]:
-        x = _fill_gaps(values, clusters)
+        numbers, codes = np.hsplit(values, [values.shape[1] - self._categories])
+        x = _fill_gaps(numbers, clusters)
         x = (x - x.mean(axis=0)) / self._units(x)
+        x = np.hstack([x, *(_fill_gaps(_one_hot(column), clusters) * np.sqrt(0.5) for column in codes.T)])
         found = {"squared_error": squared_error(x, clusters)}
         if len(np.unique(clusters)) > 1:
             probes = (
@@ -94,6 +99,12 @@ def _distances(a: Floats, b: Floats) -> Floats:
     squares = np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
     distances: Floats = np.sqrt(np.maximum(squares, 0))
     return distances
+
+
+def _one_hot(codes: Floats) -> Floats:
+    """A column for each code that occurs. A gap is one in all of them."""
+    is_gap = np.isnan(codes)
+    return np.where(is_gap[:, None], np.nan, codes[:, None] == np.unique(codes[~is_gap]))
 
 
 def _fill_gaps(x: Floats, clusters: Ints) -> Floats:

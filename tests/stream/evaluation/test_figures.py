@@ -120,3 +120,14 @@ def test_a_classifiers_figures_are_scikit_learns(monkeypatch, marks, tolerance):
         metrics.precision_score(truths, answers, average=None)
     )
     assert found["accuracy_second_half"] == pytest.approx(np.mean((truths == answers)[500:]), abs=tolerance)
+
+
+def test_a_categorys_values_are_all_equally_far_apart_whatever_their_codes():
+    def measure(codes):
+        scorer = geometry.GeometryFigures(categories=1)
+        scorer.add(np.array(codes * 100, float)[:, None], np.array([0, 0, 1, 1] * 100))
+        return scorer.finish()
+
+    found = measure([0, 1, 2, 3])
+    assert found == pytest.approx(measure([0, 40, 1, 41]))
+    assert (found["squared_error"], found["silhouette"]) == pytest.approx((0.25, 1 - 100 / 199))
