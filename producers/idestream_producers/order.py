@@ -57,9 +57,7 @@ def by_time(batches: Iterable[Batch], columns: tuple[str, ...], time_format: str
     reader, parts, times = TimeReader(columns, time_format), [], []
     with _shelf("--sort") as shelf:
         for part in _parts(batches):
-            times.append(
-                reader.read(part.table).micros if part.table.num_columns else np.full(part.size, NO_TIME)
-            )
+            times.append(reader.read(part.table, part.size).micros)
             parts.append(shelf.put(part))
         if parts:
             micros = np.concatenate(times)

@@ -29,9 +29,7 @@ def as_recorded(
         reader = TimeReader(columns, time_format)
         previous = None
         for batch in batches:
-            micros = (
-                reader.read(batch.table).micros if batch.table.num_columns else np.full(batch.size, NO_TIME)
-            )
+            micros = reader.read(batch.table, batch.size).micros
             timed = np.flatnonzero(micros != NO_TIME)
             waits = np.zeros(batch.size)
             if len(timed):

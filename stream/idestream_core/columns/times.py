@@ -136,7 +136,8 @@ class TimeReader:
         coded = as_names(column).dictionary_encode()
         distinct = pa.concat_arrays([coded.dictionary, pa.nulls(1, pa.string())])
         numbers = np.full(len(distinct), np.nan) if time_format else as_numbers(distinct).values
-        times = self._from_numbers(numbers)
+        times, indices = self._from_numbers(numbers), to_numpy(coded.indices, -1)
+        was_in_doubt = self.day_first is None
         for index, text in enumerate(coded.dictionary.to_pylist()):
             if np.isnan(numbers[index]) and (moment := self._parse(text, time_format)):
                 offset = moment.utcoffset()
@@ -144,7 +145,11 @@ class TimeReader:
                     moment.replace(tzinfo=None) - _EPOCH - (offset or timedelta())
                 ) // _MICROSECOND
                 times.styles[index] = LOCAL if offset is None else UNIVERSAL
-        return times.take(to_numpy(coded.indices, -1))
+            if was_in_doubt and self.ambiguous and self.day_first is not None:
+                start = int(np.argmax(indices == index))  # from here on, the dates met before can be read too
+                rest = self._column(column.slice(start), time_format)
+                return Times(*map(np.concatenate, zip(times.take(indices[:start]), rest, strict=True)))
+        return times.take(indices)
 
     def _at_once(self, column: pa.Array, time_format: str | None) -> Times | None:
         if time_format is None and is_numeric(column.type):

@@ -123,3 +123,9 @@ def test_an_evident_time_is_used_without_being_named(cells, expected):
 
 def test_an_ignored_column_is_not_taken_for_the_time():
     assert "time" not in run([{"ts": 1710523440, "a": 1.5}], ignore=("ts",)).outputs[0]
+
+
+@pytest.mark.parametrize("clock", ["", " 00:00"])
+def test_an_ambiguous_date_that_comes_again_is_read_once_the_order_is_known(clock):
+    dates = [f"{day}/04/2024{clock}" for day in ("03", "15", "03")]
+    assert read(dates) == [None, "2024-04-15T00:00:00", "2024-04-03T00:00:00"]
