@@ -145,3 +145,16 @@ def test_a_scrape_neither_waits_for_a_busy_model_nor_looks_at_it(monitor, monkey
     release.set()
     driver.join()
     assert lookers == [driver]
+
+
+@registered
+def test_a_partition_that_returns_has_the_changes_open_that_its_checkpoint_has(monitor):
+    pipeline, first = obedient_pipeline(), drift(500, 2)
+    feed(monitor, pipeline, groups(1), events=[first, drift(800, 2)])
+    monitor.forget(0)
+    feed(Monitor("elsewhere"), pipeline, groups(1), events=[recovered(1500, 800)])
+    monitor.watch(pipeline, open_drifts=[first])
+    assert scrape(monitor)["open_changes"][0].value == 1
+    assert "1,550 rows so far, still open" in summarise(monitor)
+    feed(monitor, pipeline, groups(1), events=[recovered(2500, 500)])
+    assert [change.state for change in monitor.partitions[0].changes.kept] == ["recovered", "unknown"]

@@ -80,11 +80,11 @@ class Partition:
         started = time.monotonic()
         restored = restore(group, job, standing, breathe)
         self._pipeline, self._progress, self._log = restored.pipeline, restored.progress, restored.checkpoints
-        self._is_saved = restored.is_saved
+        self._is_saved, self._open_drifts = restored.is_saved, restored.open_drifts
         if restored.replay_differed:
             monitor.count("replay_mismatches")
             log.warning("partition %d: the replay ended in another state; going on with unused ids", number)
-        monitor.watch(self._pipeline, number)
+        monitor.watch(self._pipeline, number, self._open_drifts.events)
         monitor.time("restore", time.monotonic() - started)
         log.info("partition %d: going on at offset %d, row %d", number, self.offset, self._pipeline.rows)
         self._notices = self._announce(restored.changes)
@@ -134,14 +134,17 @@ class Partition:
     def share(self, work: Work, checkpoint: bool = False) -> Share:
         """All of `work` for a transaction. When that is committed, call `settle`."""
         layout, pipeline = self._group.layout, self._pipeline
+        events = [event for result in work.results for event in result.events]
+        self._open_drifts.observe(events)
         state = list(work.summaries)
         progress = replace(self._progress, offset=work.messages.end, rows=pipeline.rows)
         if checkpoint or self.checkpoint_due or not self._is_saved:
             state += self._checkpoint()
             progress = replace(progress, checkpoint_offset=progress.offset, learn=self._job.learn)
+        else:
+            state += self._log.save(self._open_drifts.parts(changed_only=True), whole=False)
         self._progress = replace(progress, next_ids=pipeline.next_ids, fingerprint=pipeline.fingerprint())
         state.append(self._log.seal(self._progress))
-        events = (event for result in work.results for event in result.events)
         rejects = (reject for result in work.results for reject in result.rejects)
         messages = {
             layout.assignments: work.outputs,
@@ -184,6 +187,8 @@ class Partition:
     def _checkpoint(self) -> list[Entry]:
         started = time.monotonic()
         parts = self._pipeline.checkpoint(changed_only=self._is_saved)
+        # A restore reads from the oldest part on, so a single stream's are all written again.
+        parts |= self._open_drifts.parts(changed_only=self._is_saved and bool(self._job.settings.by))
         entries = self._log.save(parts, whole=not self._is_saved)
         self._is_saved = True
         seconds = time.monotonic() - started

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from idestream_consumers.kafka.open_drifts import OpenDriftEvents
 from idestream_core.errors import SettingError, StateError, UserError
 from idestream_core.migration import is_old
 from idestream_core.pipeline.blueprint import Blueprint
@@ -30,6 +31,7 @@ class Restored(NamedTuple):
     pipeline: Pipeline
     progress: Progress
     checkpoints: CheckpointLog
+    open_drifts: OpenDriftEvents
     size: int  # bytes of the saved parts
     is_saved: bool  # those parts and a replay give this very pipeline
     replay_differed: bool
@@ -43,6 +45,7 @@ def restore(group: Group, job: Job, standing: Standing, breathe: Callable[[], No
     with _refusing(group, number):
         progress = _find_progress(group, standing, checkpoints)
         parts = checkpoints.take_parts(progress)
+        open_drifts = OpenDriftEvents(parts, job.settings.max_devices)
         size = sum(map(len, parts.values()))
         if parts:
             pipeline = Pipeline(stored_settings(parts))
@@ -74,7 +77,7 @@ def restore(group: Group, job: Job, standing: Standing, breathe: Callable[[], No
         pipeline.skip_ids(dict.fromkeys(pipeline.next_ids, first_id))
         is_saved = False
     differed = not exact and progress.fingerprint is not None
-    return Restored(pipeline, progress, checkpoints, size, is_saved, differed, changes)
+    return Restored(pipeline, progress, checkpoints, open_drifts, size, is_saved, differed, changes)
 
 
 def _are_alike(stored: Settings, given: Settings) -> bool:

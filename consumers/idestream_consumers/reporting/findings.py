@@ -133,7 +133,8 @@ def _fleet_verdict(partition: PartitionHistory) -> Verdict | None:
     ailing = sum(ailment(partition, device) is not None for device in partition.ailing)
     if not (ailing or partition.changes.count):
         return None
-    devices = words.counted(len(partition.devices.slots.of), "device")
+    restored = int(partition.first_model.snapshot.gauges.get("devices", 0))  # some may have sent nothing yet
+    devices = words.counted(max(len(partition.devices.slots.of), restored), "device")
     text = f"A change is open on {changed:,} of {devices}" if changed else f"No change is open on {devices}"
     if ailing:
         text += f"; {words.counted(ailing, 'is', 'are')} silent or rejected"

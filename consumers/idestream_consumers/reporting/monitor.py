@@ -18,9 +18,10 @@ from idestream_consumers.reporting.history.partition import PartitionHistory
 from idestream_core.models.registry import model_class
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping
+    from collections.abc import Callable, Iterator, Mapping, Sequence
 
     from idestream_core.models.base import Model
+    from idestream_core.models.events import Event
     from idestream_core.models.snapshot import Snapshot
     from idestream_core.pipeline.pipeline import Pipeline
     from idestream_core.pipeline.result import Result
@@ -71,10 +72,10 @@ class Monitor:
         self._driven: dict[int, _Driven] = {}
         self._lock = threading.RLock()
 
-    def watch(self, pipeline: Pipeline, partition: int = 0) -> None:
-        """Show a restored pipeline's models from now on, though no record may come for a while."""
+    def watch(self, pipeline: Pipeline, partition: int = 0, open_drifts: Sequence[Event] = ()) -> None:
+        """Show a restored pipeline from now on, though no record may come for a while."""
         with self._lock:
-            self._drive(pipeline, partition).take_over(pipeline.rows)
+            self._drive(pipeline, partition).take_over(pipeline.rows, open_drifts)
 
     def observe(
         self,

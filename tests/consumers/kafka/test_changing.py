@@ -1,7 +1,9 @@
 """A saved model on a worker, new settings at a restart, and answers that come a second time."""
 
 import json
+import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -159,3 +161,19 @@ def test_one_odd_time_stops_no_worker(site):
 
     assert len(site.output("assignments")) + len(site.output("rejects")) == 750
     assert len(site.output("rejects")) <= 6
+
+
+@pytest.mark.parametrize("options", [[], ["--by", "@key"]], ids=["one stream", "by device"])
+def test_a_change_stays_open_across_restarts_until_it_recovers(site, options):
+    readings = np.random.default_rng(0).normal(size=(6000, 2))
+    readings[3000:4500, 1] += 8
+    messages = [(b"pump", {"flow": flow, "heat": heat}, []) for flow, heat in readings.tolist()]
+
+    def summary_after(start, stop):
+        site.send(messages[start:stop])
+        return site.drain(*options).out
+
+    assert "still open" in summary_after(0, 4000)
+    assert re.search(r"row 3,000 +1,001 rows so far, still open.*heat rose", summary_after(4000, 4001))
+    assert re.search(r"row 3,000 +1,500 rows until it recovered", summary_after(4001, 5999))
+    assert "heat rose" not in summary_after(5999, 6000)

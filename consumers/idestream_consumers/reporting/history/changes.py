@@ -10,6 +10,8 @@ from idestream_consumers.reporting.words import read_time
 from idestream_core.columns.times import NO_TIME
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from idestream_consumers.reporting.history.devices import Devices
     from idestream_consumers.reporting.history.evidence import Evidence
     from idestream_core.models.events import Event
@@ -73,14 +75,19 @@ class Changes:
         self._by_device: dict[str | None, list[Change]] = {}
 
     def begin(self, drift: Event) -> Change:
-        start, own = start_of(drift), self._by_device.setdefault(drift.device, [])
+        self.count += 1
+        start = start_of(drift)
+        self.kept.append(change := Change(drift, self.count, start, start))
+        self._open(change)
+        return change
+
+    def _open(self, change: Change) -> None:
+        """Make it its device's latest change, and the only open one."""
+        own = [each for each in self._by_device.get(change.drift.device, []) if each is not change]
         for earlier in own:
             if not earlier.ended:
-                earlier.end, earlier.state = start, "superseded"
-        self.count += 1
-        own.append(change := Change(drift, self.count, start, start))
-        self.kept.append(change)
-        return change
+                earlier.end, earlier.state = change.start, "superseded"
+        change.state, self._by_device[change.drift.device] = "open", [*own, change]
 
     def recover(self, recovery: Event) -> None:
         """It ends its drift's change and all later ones. The change before them is then open again."""
@@ -100,18 +107,24 @@ class Changes:
                 change.end, change.state = start_of(recovery), "recovered"
             later.insert(0, change)
 
-    def lose_track(self) -> None:
-        """Another worker has had the stream meanwhile, and only it knows how the open changes went on."""
+    def take_over(self, row: int, open_drifts: Sequence[Event]) -> None:
+        """Another worker has had the stream until `row`, and only it knows how the other changes ended."""
         for change in self.of(None):
             if not change.ended:
                 change.state = "unknown"
+        known = {(change.drift.device, change.drift.row): change for change in self.kept}
+        for drift in open_drifts:
+            change = known.get((drift.device, drift.row)) or self.begin(drift)
+            change.end = Moment(row - 1, NO_TIME)
+            self._open(change)
 
     def of(self, device: str | None) -> list[Change]:
         """In the order of noticing: those of one device, or all."""
         changes = self.kept if device is None else self._by_device.get(device, [])
         table = self._devices.table
         for change in changes:
-            if not change.ended and (slot := self._devices.slot(change.drift.device)) is not None:
+            slot = None if change.ended else self._devices.slot(change.drift.device)
+            if slot is not None and table["last_row"][slot] >= change.end.row:
                 change.end = Moment(int(table["last_row"][slot]), int(table["last_time"][slot]))
         return changes
 

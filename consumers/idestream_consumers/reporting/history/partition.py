@@ -94,11 +94,11 @@ class PartitionHistory:
         """The one in whose name drift is told."""
         return next(iter(self.models.values()))
 
-    def take_over(self, row: int) -> None:
+    def take_over(self, row: int, open_drifts: Sequence[Event]) -> None:
         """Go on at this row. What came before it, since the last record here, was seen elsewhere."""
         if row > self._next_row:
             self.digest()
-            self.changes.lose_track()
+            self.changes.take_over(row, open_drifts)
             self.taken_over_at = self._next_row = row
 
     def add(self, result: Result, partitions: int, written: Callable[[int], float] | None) -> None:
