@@ -67,18 +67,24 @@ class StreamClusterer(base.Clusterer):
 
     def learn_one(self, x: Record) -> None:
         """Learn from a dict. A value that is absent, not finite or of the wrong kind is a gap."""
-        with self._lock:
+        self._lock.acquire()  # `with` would take a twentieth of the time
+        try:
             self._learner.learn(x)
+        finally:
+            self._lock.release()
 
     def predict_one(self, x: Record) -> int:
         """The record's cluster; -1 during the warm-up, or if it has none of the features."""
-        with self._lock:
-            return self._learner.predict(x)
+        self._lock.acquire()
+        try:
+            return backlog.predict(x) if (backlog := self._learner.backlog) else -1
+        finally:
+            self._lock.release()
 
     def score_one(self, x: Record) -> float:
         """How unusual the record is; 0 where `predict_one` gives -1."""
         with self._lock:
-            return 0.0 if self._learner.predict(x) < 0 else self._learner.answer.score.item()
+            return backlog.score(x) if (backlog := self._learner.backlog) else 0.0
 
     def learn_many(self, X: Any) -> None:
         """Learn from the rows of a 2-D array, a list of dicts or a data frame, in order."""
@@ -130,12 +136,16 @@ class StreamClusterer(base.Clusterer):
     @property
     def missing(self) -> int:
         """Gaps in their features."""
-        return self._learner.missing
+        with self._lock:
+            self._learner.flush()
+            return self._learner.missing
 
     @property
     def unknown(self) -> int:
         """Their values in fields that the choice of features had not seen."""
-        return self._learner.unknown
+        with self._lock:
+            self._learner.flush()
+            return self._learner.unknown
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -192,7 +202,8 @@ class StreamClusterer(base.Clusterer):
 
     @property
     def _model(self) -> Clusterer | None:
-        return self._learner.model if self._learner.layout else None
+        with self._lock:
+            return self._learner.models.clusterers[0] if self._learner.layout else None
 
     def _ask(self, data: Any, output: str) -> Any:
         with self._lock:

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from idestream.estimators.gaps import count_gaps
 from idestream.estimators.layout import Layout, number
 from idestream.frames import Record, leaves, plain
 from idestream_core.arrays import Floats
@@ -23,45 +22,51 @@ _CACHED_SPELLINGS = 1000  # of one category's values
 
 
 class DictReader:
-    """Each record is read into the same `x`, so calls must take turns."""
+    """Reads records into the rows of `x`, which has `size` of them."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, size: int) -> None:
         choice = layout.choice
-        self.x = np.empty((1, layout.width))
-        self._layout, self._values, self._count = layout, self.x[0], len(choice.numbers)
+        self.x = np.empty((size, layout.width))
+        self.unknown = 0  # values of the records to learn, in fields that the layout has not seen
+        self._layout, self._count = layout, len(choice.numbers)
         self._keys, self._known = [layout.keys[name] for name in layout.names], set(layout.keys.values())
         self._pick, self._pack = _getter(self._keys), struct.Struct(f"{self._count}d").pack
-        self._number_bytes = self._values[: self._count].data.cast("B") if self._count else bytearray()
-        self._vectors = [self._values[layout.spans[name]] for name in choice.vectors]
+        self._bytes, self._values = self.x.data.cast("B"), self.x.ravel().data  # quicker to index
+        self._width, self._number_bytes = layout.width, 8 * self._count
+        self._vectors = [layout.spans[name] for name in choice.vectors]
         self._categories: list[tuple[int, Vocabulary, dict[object, float]]] = [
             (layout.spans[name].start, vocabulary, {}) for name, vocabulary in choice.categories.items()
         ]
         self._is_plain = layout.names == choice.numbers and not layout.placeholders
-        self._last: tuple[Any, ...] | None = None  # the cells in `x`, if they need not be read again
+        self._last: tuple[Any, ...] = ()
+        self._last_at = -1  # the row of `x` that has those cells, if they need not be read again
 
-    def read(self, record: Record, learn: bool) -> int:
-        """Put the record's features in `x`, and return how many are gaps."""
+    def read(self, record: Record, at: int, learn: bool) -> bool:
+        """Put the record's features in `x[at]`, and say whether they are enough for an answer."""
         if type(record) is not dict:  # such as a pandas row, or a defaultdict that would invent absent fields
             record = dict(record)
         try:
             cells = self._pick(record)
+            may_have_others = learn and len(record) != len(cells)
         except KeyError:
-            cells = self._look_up(record)
-        numbers = cells if self._is_plain else cells[: self._count]
+            cells, may_have_others = self._look_up(record), learn
+        if may_have_others:
+            self.unknown += self._layout.count_unknown(record)
         try:
-            if cells == self._last:  # a record is usually predicted and then learnt
-                return 0
-            self._number_bytes[:] = self._pack(*numbers)
+            if at == self._last_at and cells == self._last:  # a record is usually predicted and then learnt
+                return True
+            first = 8 * at * self._width
+            numbers = cells if self._is_plain else cells[: self._count]
+            self._bytes[first : first + self._number_bytes] = self._pack(*numbers)
         except (OverflowError, ValueError, TypeError, struct.error):
-            self._values[: self._count] = list(map(number, numbers))
-        is_lasting = self._is_plain or self._read_others(cells, learn)
-        gaps = count_gaps(self._values)
-        self._last = cells if is_lasting and not gaps else None
-        return gaps
-
-    def is_blank(self) -> bool:
-        """Whether the last record has too few features to be answered."""
-        return self._layout.unanswerable(self.x) is not None
+            self.x[at, : self._count] = list(map(number, cells[: self._count]))
+        is_lasting = self._is_plain or self._read_others(cells, self.x[at], learn)
+        is_enough = (
+            math.isfinite(self._values[at * self._width])
+            or self._layout.unanswerable(self.x[at : at + 1]) is None
+        )
+        self._last, self._last_at = cells, at if is_lasting and is_enough else -1
+        return is_enough
 
     def _look_up(self, record: Record) -> tuple[Any, ...]:
         """For a record that lacks a field, or has it inside another."""
@@ -72,11 +77,11 @@ class DictReader:
             raise ValueError("the model learnt from an array, so its features are called 0, 1, ...")
         return tuple(map(found.get, layout.names, repeat(math.nan)))
 
-    def _read_others(self, cells: tuple[Any, ...], learn: bool) -> bool:
+    def _read_others(self, cells: tuple[Any, ...], values: Floats, learn: bool) -> bool:
         """Say whether the same cells will always read the same. A list may change, and so may a new code."""
-        layout, values, at, is_lasting = self._layout, self._values, self._count, not self._vectors
-        for vector in self._vectors:
-            _read_vector(cells[at], vector)
+        layout, at, is_lasting = self._layout, self._count, not self._vectors
+        for span in self._vectors:
+            _read_vector(cells[at], values[span])
             at += 1
         if layout.placeholders:
             values[:] = layout.without_placeholders(values)

@@ -32,11 +32,10 @@ class RecordsInput:
         return self._records[start:stop]
 
     def values(self, layout: Layout, start: int, stop: int, learn: bool) -> Floats:
-        x, reader = np.empty((stop - start, layout.width)), DictReader(layout)
-        for row, record in zip(x, self.records(start, stop), strict=True):
-            reader.read(record, learn)
-            row[:] = reader.x
-        return x
+        reader = DictReader(layout, stop - start)
+        for at, record in enumerate(self.records(start, stop)):
+            reader.read(record, at, learn)
+        return reader.x
 
     def count_unknown(self, layout: Layout, start: int, stop: int) -> int:
         return sum(map(layout.count_unknown, self.records(start, stop)))

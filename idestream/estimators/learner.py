@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from idestream.estimators.dicts import DictReader
+from idestream.estimators.backlog import Backlog
 from idestream.estimators.gaps import count_gaps
 from idestream.estimators.inputs import ArrayInput, Input, RecordsInput, as_input
 from idestream.estimators.layout import Layout
 from idestream.estimators.sample import Sample, next_sample
-from idestream.estimators.unwatched import Unwatched
 from idestream.frames import Record
 from idestream_core.arrays import Floats, Ints
 from idestream_core.columns.choice import Choice
@@ -35,10 +34,7 @@ _VALUES_AT_ONCE = 2**17  # a megabyte stays in the cache while it is converted, 
 class Learner:
     """Calls must take turns. Only arrays that this class has made or checked reach the model's kernels."""
 
-    model: Clusterer  # these exist once there is a layout
-    _models: ModelSet
-    _reader: DictReader
-    _unwatched: Unwatched
+    _models: ModelSet  # exists once there is a layout
 
     def __init__(self, model_type: type[Clusterer], settings: Settings) -> None:
         self.model_type, self.settings = model_type, settings
@@ -46,15 +42,20 @@ class Learner:
         self.layout: Layout | None = None
         self.sample = Sample()
         self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
-        self.answer = Assignments.empty(1)  # to the last dict
-        self._row = np.zeros(1, np.int64)
-        self._row_view, self._cluster_view = self._row.data, self.answer.cluster.data  # quicker to index
+        self.backlog: Backlog | None = None
         self._sample_start = 0
 
     @property
     def models(self) -> ModelSet:
-        self._unwatched.flush()
+        self.flush()
         return self._models
+
+    def flush(self) -> None:
+        """Bring the models and the counts up to date."""
+        if self.backlog:
+            missing, unknown = self.backlog.flush()
+            self.missing += missing
+            self.unknown += unknown
 
     def start(self, choice: Choice, keys: Mapping[str, Hashable]) -> None:
         """Make a model for these columns and the settings. It takes over the clusters of the one before."""
@@ -65,16 +66,14 @@ class Learner:
         if self.layout:
             self.collect_events()
             models.continue_from(self.models)
-        self._models, self.model = models, models.clusterers[0]
+        self._models = models
         self._lay_out(choice, keys)
         self._sample_start = next_sample(self.rows)
 
     def _lay_out(self, choice: Choice, keys: Mapping[str, Hashable]) -> None:
-        if self.layout:
-            self._unwatched.flush()
+        self.flush()
         self.layout = Layout(choice, keys)
-        self._reader = DictReader(self.layout)
-        self._unwatched = Unwatched(self._models, self._reader.x, self._row, self.answer)
+        self.backlog = Backlog(self._models, self.layout)
 
     def resume(self, choice: Choice, keys: Mapping[str, Hashable], models: State, rows: int) -> None:
         self.rows = rows
@@ -87,23 +86,10 @@ class Learner:
             self.events.extend(events)
         return self.events
 
-    def predict(self, record: Record) -> int:
-        if self.layout is None or ((reader := self._reader).read(record, False) and reader.is_blank()):
-            return -1
-        self.model.assign(reader.x, self._row, False, self.answer)
-        return self._cluster_view[0]
-
     def learn(self, record: Record) -> None:
-        layout, row = self.layout, self.rows
-        if layout is not None:
-            gaps = (reader := self._reader).read(record, True)
-            if gaps or len(record) != layout.width:
-                self.missing += gaps
-                self.unknown += layout.count_unknown(record)
-            if not (gaps and reader.is_blank()):
-                self._row_view[0] = row
-                self.model.assign(reader.x, self._row, True, self.answer)
-                self._unwatched.add()
+        row = self.rows
+        if self.backlog:
+            self.backlog.learn(record, row)
         if row < self._sample_start:
             self.rows = row + 1
         else:
@@ -211,7 +197,9 @@ class Learner:
             change = "is now a feature" if name in layout.choice.left_out else "appeared"
             if name in layout.names:
                 change = f"is now left out ({choice.left_out.get(name, OTHER_KIND)})"
-            self.events.append(Event("schema", self.rows - 1, self.model.name, field=name, change=change))
+            self.events.append(
+                Event("schema", self.rows - 1, self.model_type.name, field=name, change=change)
+            )
 
     def _assign_rows(self, layout: Layout, values: Any, rows: Ints, learn: bool, out: Assignments) -> None:
         step = max(1, _VALUES_AT_ONCE // layout.width)
@@ -236,7 +224,7 @@ class Learner:
         if learn:
             self.models.assign(x, rows, True, (out,))
         else:  # the set would show the records to its drift monitor
-            self.model.assign(x, rows, False, out)
+            self.models.clusterers[0].assign(x, rows, False, out)
 
 
 def _leave_unassigned(out: Assignments) -> None:

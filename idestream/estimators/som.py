@@ -106,7 +106,7 @@ class SOM(StreamClusterer):
         return deque(maxlen=KEPT_LABELS)
 
     def learn_one(self, x: Record, y: Hashable = None) -> None:
-        super().learn_one(x)
+        StreamClusterer.learn_one(self, x)  # quicker than `super`
         if y is not None:
             self.labelled.append((dict(x), y))
 

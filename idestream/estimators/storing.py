@@ -36,6 +36,7 @@ def save(learner: Learner, path: str | os.PathLike[str]) -> None:
 
 
 def pickled(learner: Learner) -> dict[str, Any]:
+    learner.flush()
     layout = learner.layout
     return {
         "format": FORMAT,
