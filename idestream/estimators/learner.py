@@ -222,7 +222,7 @@ class Learner:
 
     def _answer(self, x: Floats, rows: Ints, learn: bool, out: Assignments) -> None:
         if learn:
-            self.models.assign(x, rows, True, (out,))
+            self.models.assign(x, rows, 0, len(x), True, (out,))
         else:  # the set would show the records to its drift monitor
             self.models.clusterers[0].assign(x, rows, False, out)
 

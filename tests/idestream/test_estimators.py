@@ -60,6 +60,26 @@ def test_rivers_own_checks_pass(cls, name):
 
 
 @every_estimator
+@pytest.mark.parametrize("share_asked", [0.0, 0.02, 0.7])
+def test_what_is_asked_between_dicts_changes_nothing_that_is_learnt(cls, share_asked):
+    random = np.random.default_rng(0)
+    x = np.where(random.random(STREAM.x.shape) < 0.3, np.nan, STREAM.x)
+    x[:100] = STREAM.x[:100]
+    by_dict, by_array = cls(), cls()
+    ids = by_array.predict_then_learn(x)
+    for row, values in enumerate(x.tolist()):
+        record = dict(enumerate(values))
+        if random.random() < share_asked:
+            assert by_dict.predict_one(record) == ids[row]
+        if random.random() < share_asked:
+            by_dict.score_one(dict(enumerate(x[-row].tolist())))
+        by_dict.learn_one(record)
+    assert by_dict.missing == by_array.missing == np.isnan(x).sum()
+    assert by_dict.pop_events() == by_array.pop_events()
+    assert np.array_equal(by_dict.score_many(x), by_array.score_many(x))
+
+
+@every_estimator
 def test_dicts_arrays_and_the_pipeline_give_the_same_ids_and_events(cls):
     by_dict, by_array = cls(seed=3), cls(seed=3)
     ids = one_by_one(by_dict, DICTS)

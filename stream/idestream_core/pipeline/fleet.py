@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from idestream_core.pipeline.explanations import outlier_reasons
 from idestream_core.pipeline.layouts import Layouts
 from idestream_core.pipeline.model_set import ModelSet
 from idestream_core.pipeline.outputs import Answers, blank_answers, fill
+from idestream_core.pipeline.second_core import share_out
 from idestream_core.pipeline.trainer import Round, Trainer, raise_ids
 
 _PART = "device/"
@@ -132,17 +133,19 @@ class Fleet:
         labels = inputs.labels and [inputs.labels[index] for index in order.tolist()]
         answers = blank_answers(self.blueprint.classes, len(order))
         ordered = Inputs(inputs.values.take(order, axis=0), inputs.rows[order], labels)
-        work, start = Round(ordered, answers, learn), 0
+        work = Round(ordered, answers, learn)
         work.has_gaps = self.blueprint.clusters and bool(np.isnan(ordered.values).any())
-        for device, stop in zip(pending, accumulate(map(len, pending.values())), strict=True):
-            self._trainer.advance(device, work, start, stop)
-            start = stop
+        spans = pairwise(accumulate(map(len, pending.values()), initial=0))
+        jobs = (
+            partial(self._trainer.advance, one, work, *span) for one, span in zip(pending, spans, strict=True)
+        )
+        share_out(jobs, len(order) / len(pending) if self.blueprint.clusters else 0)
         self._trainer.collect(pending)
         self._devices.changed.update([device.name for device in pending])
         fill(outcome.answers, order, answers)
         self._explain(work, order, outcome)
-        outcome.blank += order[work.blank].tolist()
-        outcome.missing += work.missing
+        outcome.blank += order[sorted(work.blank)].tolist()
+        outcome.missing += sum(work.missing)
 
     def _explain(self, work: Round, order: Ints, outcome: Outcome) -> None:
         for model, out in enumerate(work.outs):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from idestream_core.models.classification.base import Classifier
 from idestream_core.models.clustering.base import Assignments, Clusterer
 from idestream_core.models.events import Event
 from idestream_core.models.snapshot import Snapshot
+from idestream_core.pipeline.second_core import share_out
 
 
 class ModelSet:
@@ -60,11 +62,22 @@ class ModelSet:
             self.monitor.observe(x, rows, answer["cluster"], answer["outlier"])
         return answers
 
-    def assign(self, x: Floats, rows: Ints, learn: bool, outs: Sequence[Assignments]) -> None:
-        """`step` for clusterers, into arrays that the caller has. See `Clusterer.assign`."""
-        for model, out in zip(self.clusterers, outs, strict=True):
-            model.assign(x, rows, learn, out)
-        self.monitor.observe(x, rows, outs[0].cluster, outs[0].outlier)
+    def assign(
+        self, x: Floats, rows: Ints, start: int, stop: int, learn: bool, outs: Sequence[Assignments]
+    ) -> None:
+        """`step` for clusterers, into arrays that the caller has. See `Clusterer.assign_span`."""
+        span = x, rows, start, stop if learn else start, stop
+        if len(outs) == 1:
+            self._assign_and_watch(span, outs[0])
+            return
+        jobs = [partial(self._assign_and_watch, span, outs[0])]
+        jobs += [partial(self.clusterers[at].assign_span, *span, outs[at]) for at in range(1, len(outs))]
+        share_out(jobs, stop - start)
+
+    def _assign_and_watch(self, span: tuple[Floats, Ints, int, int, int], out: Assignments) -> None:
+        x, rows, start, learnt, stop = span
+        self.clusterers[0].assign_span(x, rows, start, learnt, stop, out)
+        self.monitor.observe(x, rows, out.cluster, out.outlier, start, stop)
 
     def continue_from(self, earlier: ModelSet) -> None:
         """Take over from a set with other features, parameters or models. Clusters keep their ids."""

@@ -33,7 +33,7 @@ class Round:
             out.evidence.fill(-1)  # a model need not give any
         self.has_gaps = False  # some record may lack all the features of its device
         self.blank: list[int] = []  # those that do
-        self.missing = 0
+        self.missing: list[int] = []  # gaps, in parts, since two threads may count them
 
 
 class Trainer:
@@ -86,7 +86,10 @@ class Trainer:
         self._events += events
 
     def advance(self, device: Device, work: Round, start: int, stop: int) -> None:
-        """Answer a device's records in stretches, each up to a point at which its models may change."""
+        """Answer a device's records in stretches, each up to a point at which its models may change.
+
+        Two threads may do so at once for two devices. Their events and blanks then come in any order.
+        """
         if device.layout is None:
             start = self._complete_sample(device, work, start)
         while start < stop and device.layout:
@@ -95,7 +98,7 @@ class Trainer:
                 learn = device.learnt < device.holds_at
                 end = min(stop, start + device.holds_at - device.learnt) if learn else stop
             if device.layout.places is None and not work.has_gaps:
-                _answer(device, work, slice(start, end), learn)
+                _answer(device, work, start, end, learn)
             else:
                 end = self._answer_and_review(device, device.layout, work, start, end, learn)
             if learn:
@@ -186,14 +189,15 @@ def _count(device: Device, learnt: int) -> None:
         device.models.settle()
 
 
-def _answer(device: Device, work: Round, span: slice, learn: bool) -> None:
-    assert device.models is not None
-    values, rows, labels = work.inputs
+def _answer(device: Device, work: Round, start: int, stop: int, learn: bool) -> None:
+    models, (values, rows, labels) = device.models, work.inputs
+    assert models is not None
     if work.outs:
-        device.models.assign(values[span], rows[span], learn, [out.part(span) for out in work.outs])
+        models.assign(values, rows, start, stop, learn, work.outs)
     else:
+        span = slice(start, stop)
         inputs = Inputs(values[span], rows[span], labels and labels[span])
-        fill(work.answers, span, device.models.step(inputs, learn))
+        fill(work.answers, span, models.step(inputs, learn))
 
 
 def _answer_own(device: Device, work: Round, index: slice | Ints, x: Floats, learn: bool) -> None:
@@ -201,8 +205,8 @@ def _answer_own(device: Device, work: Round, index: slice | Ints, x: Floats, lea
     if not (len(x) and device.models and device.layout):
         return
     outs, places = [Assignments._make(part[index] for part in out) for out in work.outs], device.layout.places
-    device.models.assign(x, work.inputs.rows[index], learn, outs)
-    work.missing += int(np.count_nonzero(np.isnan(x)))
+    device.models.assign(x, work.inputs.rows[index], 0, len(x), learn, outs)
+    work.missing.append(int(np.count_nonzero(np.isnan(x))))
     for whole, out in zip(work.outs, outs, strict=True):
         if places is not None and out.outlier.any():
             suspects = out.evidence[out.outlier, :, 0].astype(np.int64)
