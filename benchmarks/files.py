@@ -4,15 +4,16 @@ import os
 import resource
 import subprocess
 import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from benchmarks.frame import Table, ratio
-from idestream_consumers.precompile import eventful_records
 from idestream_producers.generated import generate
 from idestream_producers.sources import open_source
 
@@ -22,14 +23,21 @@ ROOT = Path(__file__).parents[1]
 ENVIRONMENT = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
 
 
+class Seconds(NamedTuple):
+    cpu: float
+    wall: float
+
+
 def process_seconds(command, repeats):
-    """The least CPU time of several runs, the start of Python included."""
+    """The least CPU time and the least wall time of several runs, the start of Python included."""
     times = []
     for _ in range(repeats):
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        before, began = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.monotonic()
         subprocess.run(command, check=True, capture_output=True, cwd=ROOT, env=ENVIRONMENT)
-        times.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-    return min(times)
+        times.append(
+            (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, time.monotonic() - began)
+        )
+    return Seconds(*map(min, zip(*times, strict=True)))
 
 
 def data_set(name):
@@ -78,16 +86,6 @@ def save(frame, path):
         frame.to_parquet(path)
 
 
-def first_uses(folder):
-    """With nothing compiled yet, on a stream that needs every kernel."""
-    source = Path(folder, "eventful.csv")
-    save(pd.DataFrame(eventful_records(), columns=["a", "b"]), source)
-    for models in ("ide", "ide,birch,som"):
-        run = [*IDESTREAM, "run", source, "--model", models, "--out", Path(folder, "first.csv")]
-        uncompiled = ["env", f"NUMBA_CACHE_DIR={Path(folder, models)}", *run]
-        yield [f"The first run of `--model {models}`, which compiles", process_seconds(uncompiled, 1)]
-
-
 def tables():
     rows = []
     with TemporaryDirectory() as folder:
@@ -95,15 +93,10 @@ def tables():
             source, out = Path(folder, f"in.{suffix}"), Path(folder, f"out.{suffix}")
             save(frame, source)
             run = [*IDESTREAM, "run", source, "--out", out]
-            if not rows:
-                starts = [["`idestream --help`", process_seconds([*IDESTREAM, "--help"], 5)]]
-                starts.append(["`idestream run` on 1,000 records", process_seconds(run, 4)])
-                starts += first_uses(folder)
             # Twice each, since our first run on new data may compile.
-            ours, theirs = process_seconds(run, 2), process_seconds([*PEER, source, out], 2)
+            ours, theirs = process_seconds(run, 2).cpu, process_seconds([*PEER, source, out], 2).cpu
             features = frame.drop(columns="label", errors="ignore").select_dtypes("number").shape[1]
             seconds = [f"{ours:.2f}", f"{theirs:.2f}"]
             rows.append([name, len(frame), features, suffix, *seconds, ratio(1 / ours, 1 / theirs)])
     header = ["Data", "Records", "Features", "Format", "`idestream run`, s", "pandas script, s", "Ratio"]
     yield Table("run-speed", header, rows)
-    yield Table("start-up", ["Command", "CPU seconds"], [[name, f"{time:.2f}"] for name, time in starts])

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from idestream.serving import Address, served
+from idestream_consumers.local.first_start import compiling_beside
 from idestream_consumers.local.runner import Run
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_consumers.reporting.summary import summarise
@@ -68,6 +69,7 @@ def run_source(
             webhook = stack.enter_context(Webhook(notify, source.name))
         files = stack.enter_context(ResultFiles(targets, source.paths, live))
         stack.enter_context(served(monitor, address))
+        stack.enter_context(compiling_beside(pipeline.settings.models))
         run = Run(source.batches, pipeline, monitor, files, source.total, live, webhook)
         stack.enter_context(run.stopped_by_signals())
         if relabel:

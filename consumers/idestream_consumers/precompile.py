@@ -2,8 +2,6 @@
 
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +10,7 @@ from idestream_consumers.reporting.monitor import Monitor
 from idestream_core.arrays import Floats
 from idestream_core.data.batch import Batch
 from idestream_core.data.columnar import from_numpy, from_texts
-from idestream_core.jit.kernel_cache import NotCompiled, loading_only
+from idestream_core.jit.kernel_cache import before_compiling
 from idestream_core.models.registry import model_class
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
@@ -49,8 +47,12 @@ def _run_scanners() -> None:
     scan_avro({"type": "record", "fields": [{"name": "a", "type": "long"}]}, {}, 0, [b"\0"] * FEWEST, offsets)
 
 
-def _command(models: Sequence[str]) -> list[str]:
-    return [sys.executable, "-P", "-m", __name__, *models]
+class _NotCompiled(Exception):
+    """A kernel is not in the cache."""
+
+
+def _refuse(kernel: str) -> None:
+    raise _NotCompiled(kernel)
 
 
 def precompile(settings: Settings) -> None:
@@ -64,24 +66,11 @@ def precompile(settings: Settings) -> None:
         _run_scanners()
 
     try:
-        with loading_only():
+        with before_compiling(_refuse):
             run()
-    except NotCompiled:
-        subprocess.run(_command(settings.models), check=False)
+    except _NotCompiled:
+        subprocess.run([sys.executable, "-P", "-m", __name__, *settings.models], check=False)
         run()
-
-
-@contextmanager
-def compiling_beside(models: Sequence[str]) -> Iterator[None]:
-    """While this process compiles the first model, another compiles the rest, from the last one backwards.
-
-    Neither waits for the other: each finds in the cache what the other has finished.
-    """
-    with subprocess.Popen(_command(models[:0:-1]), stderr=subprocess.DEVNULL) as other:
-        try:
-            yield
-        finally:
-            other.kill()
 
 
 if __name__ == "__main__":

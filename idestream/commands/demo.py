@@ -43,16 +43,14 @@ def demo(seconds: float, report: Path | None, host: str, port: int | None) -> No
       idestream demo --seconds 60 --port 8080
     """
     from idestream.session import run_source
-    from idestream_consumers.precompile import compiling_beside
     from idestream_consumers.sinks.results import Targets
     from idestream_core.pipeline.pipeline import Pipeline
     from idestream_core.settings import Settings
 
-    with compiling_beside(MODELS):
-        source = _source(round(max(seconds, SHORTEST) * RATE))
-        source = replace(source, endless=True)  # so that Ctrl-C, too, leaves the summary and the report
-        address = (host, _free_port(host) if port is None else port)
-        run_source(source, Pipeline(Settings(MODELS)), Targets(report=report or _report_path()), address)
+    source = _source(round(max(seconds, SHORTEST) * RATE))
+    source = replace(source, endless=True)  # so that Ctrl-C, too, leaves the summary and the report
+    address = (host, _free_port(host) if port is None else port)
+    run_source(source, Pipeline(Settings(MODELS)), Targets(report=report or _report_path()), address)
 
 
 def _source(records: int) -> Source:

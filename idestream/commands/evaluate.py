@@ -35,6 +35,7 @@ def evaluate(source: Source, settings: Settings, noise: str | None, as_json: boo
     Example:
       idestream evaluate kdd99 --model ide --model birch
     """
+    from idestream_consumers.local.first_start import compiling_beside
     from idestream_consumers.local.progress import progress
     from idestream_core.evaluation.evaluator import Evaluator
     from idestream_core.pipeline.pipeline import Pipeline
@@ -44,7 +45,7 @@ def evaluate(source: Source, settings: Settings, noise: str | None, as_json: boo
     settings = source.complete(settings)
     pipeline, evaluator = Pipeline(settings), Evaluator(settings, noise)
     columns = None
-    with progress(source.total) as advance:
+    with compiling_beside(settings.models), progress(source.total) as advance:
         for batch in source.batches():
             evaluator.observe(pipeline.process(batch))
             advance(batch.size)

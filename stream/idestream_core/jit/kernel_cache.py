@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -17,22 +17,18 @@ from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.runtime import rtsys
 
 log = logging.getLogger(__name__)
-_loading_only = ContextVar("loading_only", default=False)
+_before_compiling: ContextVar[Callable[[str], None] | None] = ContextVar("before_compiling", default=None)
 _RECIPES = [str(Path(__file__).with_name(name)) for name in ("kernels.py", "compiling.py")]  # of every kernel
 
 
-class NotCompiled(Exception):
-    """A kernel is not in the cache."""
-
-
 @contextmanager
-def loading_only() -> Iterator[None]:
-    """Raise `NotCompiled` where a kernel would be compiled for the cache."""
-    before = _loading_only.set(True)
+def before_compiling(notify: Callable[[str], None]) -> Iterator[None]:
+    """`notify` gets the full name of each kernel that is not in the cache. It may see that it gets there."""
+    before = _before_compiling.set(notify)
     try:
         yield
     finally:
-        _loading_only.reset(before)
+        _before_compiling.reset(before)
 
 
 def cached(kernel: Any) -> Any:
@@ -68,9 +64,10 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         # numba would first import its whole compiler and scipy, which is most of a short run's time.
         rtsys.initialize(context)
         found = self._load_overload(signature, context)
+        if found is None and (notify := _before_compiling.get()):
+            notify(f"{self._py_func.__module__}.{self._py_func.__name__}")
+            found = self._load_overload(signature, context)
         if found is None:
-            if _loading_only.get():
-                raise NotCompiled
             _tell("Compiling for this machine. It takes up to half a minute for a model, on first use only.")
         return found
 
