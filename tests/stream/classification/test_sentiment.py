@@ -73,7 +73,10 @@ def test_three_stars_and_missing_labels_teach_nothing():
     assert dumps(model.get_state()) == before
 
 
-@pytest.mark.parametrize("labels", [[0, 1] * 10, [1] * 20 + [0] * 20, [-1, 1] * 10, [*range(1, 11)] * 2])
+@pytest.mark.parametrize(
+    "labels",
+    [[0, 1] * 10, [1] * 20 + [0] * 20, ([1] * 19 + [0]) * 5, [-1, 1] * 10, [*range(1, 11)] * 2],
+)
 def test_labels_on_another_scale_are_refused_and_not_taken_for_stars(labels):
     with pytest.raises(UserError, match="1 to 5 stars"):
         process(pipeline_of("sentiment"), text=["it is good"] * len(labels), label=labels)
@@ -84,6 +87,14 @@ def test_short_words_are_labels_and_a_few_stray_numbers_do_no_harm(labels):
     pipeline = pipeline_of("sentiment")
     texts = ["it is good" if label in (5, "pos") else "it is bad" for label in labels]
     process(pipeline, text=texts, label=labels)
+    assert verdicts(pipeline, "good", "bad") == ["positive", "negative"]
+
+
+def test_stray_numbers_are_borne_in_small_batches_as_in_one():
+    pipeline, labels = pipeline_of("sentiment"), [5, 1, 5, 1, 5, 0]
+    texts = ["it is good" if label == 5 else "it is bad" for label in labels]
+    for _ in range(40):
+        process(pipeline, text=texts, label=labels)
     assert verdicts(pipeline, "good", "bad") == ["positive", "negative"]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -34,6 +35,7 @@ TILES = 3  # along each side of the map; a region is the nodes of one sentiment 
 LEADING = 5  # terms and products named for a region
 STRAY_LABELS = 2  # numbers outside 1 to 5 that are let pass as slips,
 STRAY_SHARE = 0.25  # and further ones as a share of the reviews learnt from
+LONE_ONES = 20  # so many labels of 1, and none of 2 to 5, are no stars
 
 _CLASS_NUMBERS = {"negative": 0, "positive": 1, None: -1}
 _WORDS = {"negative": "negative", "neg": "negative", "positive": "positive", "pos": "positive"}
@@ -67,7 +69,7 @@ class Sentiment(Classifier):
         self.known = ReviewMap.empty(*self.shape, setup.seed)
         self.found = Found.empty()
         self.vader_teaches = [parameters.vader]  # in a list, since state is restored in place
-        self._stray_labels = 0
+        self._numbers_met = Counter[str]()
 
     @classmethod
     def encoder(cls, parameters: Parameters, setup: Setup) -> ReviewEncoder:
@@ -90,7 +92,6 @@ class Sentiment(Classifier):
 
     def targets(self, inputs: Inputs) -> list[str | None]:
         truths = super().targets(inputs)
-        self._check_scale(inputs.labels or [], truths)
         for index, review in enumerate(inputs.values if self.vader_teaches[0] else ()):
             if inputs.labels and inputs.labels[index]:
                 self.vader_teaches[0] = False
@@ -99,21 +100,23 @@ class Sentiment(Classifier):
             truths[index] = None if abs(score) < VADER_NEUTRAL else "positive" if score > 0 else "negative"
         return truths
 
-    def _check_scale(self, labels: Sequence[str | None], truths: list[str | None]) -> None:
+    def _check_scale(self, labels: Sequence[str | None]) -> None:
         """Labels of 0 and 1, or of 1 to 10, would be taken for stars and teach the wrong class."""
-        learned = self.learned
-        for label, truth in zip(labels, truths, strict=False):
-            if truth:
-                learned += 1
-            elif _stars(label) not in (None, 3):
-                self._stray_labels += 1
-                if self._stray_labels > STRAY_LABELS + STRAY_SHARE * learned:
-                    raise UserError(
-                        "sentiment reads a number as 1 to 5 stars, but many labels lie outside that, such as "
-                        f"{_stars(label)}: write them as negative and positive, and leave unknown ones empty"
-                    )
+        met = self._numbers_met
+        for stars in map(_stars, labels):
+            if stars is None:
+                continue
+            met["one" if stars == 1 else "more" if 2 <= stars <= 5 else "stray"] += 1
+            is_binary = met["one"] >= LONE_ONES and not met["more"]
+            usable = 0 if is_binary else max(self.learned, met["one"] + met["more"])
+            if met["stray"] > STRAY_LABELS + STRAY_SHARE * usable:
+                raise UserError(
+                    "sentiment reads a number as 1 to 5 stars, but these labels are on another scale, such "
+                    "as 0 and 1: write them as negative and positive, and leave unknown ones empty"
+                )
 
     def classify(self, inputs: Inputs, truths: list[str | None], learn: bool) -> Answers:
+        self._check_scale(inputs.labels or [])
         texts = [letters(review.text) for review in inputs.values]
         products = np.array([review.product.encode() for review in inputs.values], f"S{NAME_BYTES}")
         nodes, shares = read_reviews(
