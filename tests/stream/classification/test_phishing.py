@@ -75,6 +75,18 @@ def test_a_label_teaches_the_class_that_it_means(truth, labels):
     assert {label: Phishing.truth(label) for label in labels} == dict.fromkeys(labels, truth)
 
 
+def test_the_log_says_once_what_a_label_teaches_unless_it_names_the_class(caplog):
+    caplog.set_level("INFO")
+    pipeline, labels = pipeline_of("phishing"), ["ham", "Betrug", "Quarantine", "unsorted"]
+    for _ in range(2):
+        answers(pipeline, mail=[compose(LURE)] * 4, label=labels)
+    assert caplog.messages == [
+        "The label 'Betrug' teaches ham.",
+        "The label 'Quarantine' teaches phishing.",
+        "The label 'unsorted' teaches nothing.",
+    ]
+
+
 def test_a_risky_attachment_is_seen_behind_many_harmless_ones():
     mail = EmailMessage()
     mail["Subject"] = "Photos"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar
 
 import msgspec
@@ -16,12 +17,15 @@ from idestream_core.models.classification.base import Answers, Classifier
 from idestream_core.models.classification.features.mail import CUES, Evidence, MailEncoder
 from idestream_core.models.classification.phishing.vote import Knowledge, Verdicts, classify_mails
 
+log = logging.getLogger(__name__)
+
 CLASSES = ("ham", "phishing")
 ODDS_PER_MARGIN = 2.5  # log odds; a mail on the margin gets a confidence of 0.92
 REASONS = 4
 NAMED_WORDS = 3
+TOLD_LABELS = 20  # the log says what so many different labels teach
 
-_ABUSE = "(?:phish|spam|scam|fraud|malicious|malware|junk)"
+_ABUSE = "(?:phish|spam|scam|fraud|malicious|malware|junk|quarantine)"
 _PHISHING = re.compile(rf"{_ABUSE}|^(?:1|1\.0|true|yes|bad|positive)$")
 _NEGATED = re.compile(rf"\b(?:no|non|not) ?(?:a )?{_ABUSE}")
 _UNDECIDED = {
@@ -66,6 +70,7 @@ class Phishing(Classifier):
     def __init__(self, parameters: PhishingParameters, setup: Setup) -> None:
         super().__init__(parameters, setup)
         self.known = Knowledge.empty(parameters.memory, setup.seed)
+        self._told_labels: set[str] = set()
 
     @classmethod
     def encoder(cls, parameters: Parameters, setup: Setup) -> MailEncoder:
@@ -83,10 +88,20 @@ class Phishing(Classifier):
             return None
         return "phishing" if _PHISHING.search(words) and not _NEGATED.search(words) else "ham"
 
+    def _tell_meanings(self, labels: Sequence[str | None]) -> None:
+        """Any name of a folder may be a label, and one that is not known to mean abuse is ham."""
+        for label in dict.fromkeys(labels):
+            if label and label not in self._told_labels and len(self._told_labels) < TOLD_LABELS:
+                self._told_labels.add(label)
+                if (truth := self.truth(label)) != label:
+                    log.info("The label %.100r teaches %s.", label, truth or "nothing")
+
     def knowledge(self) -> State:
         return self.known._asdict()
 
     def classify(self, inputs: Inputs, truths: list[str | None], learn: bool) -> Answers:
+        if learn:
+            self._tell_meanings(inputs.labels or [])
         mails = inputs.values.tolist()
         verdicts = Verdicts.empty(len(mails))
         if mails:
