@@ -25,9 +25,15 @@ log = logging.getLogger(__name__)
 
 _BAD = Fault("bad_protobuf", "the message does not fit the Protobuf schema that it names")
 _DECIMAL_FILE = "confluent/type/decimal.proto"
+_GOOGLE_FILES = {
+    "protobuf": "any descriptor duration empty field_mask struct timestamp wrappers",
+    "type": "calendar_period color date datetime dayofweek decimal expr fraction interval latlng "
+    "localized_text money month phone_number postal_address quaternion timeofday",
+}
 _WELL_KNOWN = {
-    f"google/protobuf/{name}.proto": f"google.protobuf.{name}_pb2"
-    for name in ("any", "descriptor", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers")
+    f"google/{folder}/{name}.proto": f"google.{folder}.{name}_pb2"
+    for folder, names in _GOOGLE_FILES.items()
+    for name in names.split()
 }
 
 
@@ -168,8 +174,8 @@ def _meaning(field: Any) -> Callable[[Any], object] | None:
         return attrgetter("value")
     if kind.file.name == _DECIMAL_FILE:
         return lambda one: f"{int.from_bytes(one.value[:1000], signed=True)}e{-one.scale}"
-    if kind.full_name == "google.protobuf.Duration":
-        return lambda one: one.seconds + one.nanos / 1e9
+    if kind.full_name in _PLAIN_VALUES:
+        return _PLAIN_VALUES[kind.full_name]
     if kind.file.name in ("google/protobuf/timestamp.proto", "google/protobuf/struct.proto"):
         return _as_in_json
     return partial(_fields, kind)
@@ -179,3 +185,29 @@ def _as_in_json(message: Any) -> object:
     with suppress(ValueError, json_format.Error):  # a time out of range
         return json_format.MessageToDict(message)
     return None
+
+
+def _date(one: Any) -> str:
+    return f"{one.year:04}-{one.month:02}-{one.day:02}"
+
+
+def _clock(one: Any) -> str:
+    return f"{one.hours:02}:{one.minutes:02}:{one.seconds:02}.{one.nanos // 1000:06}"
+
+
+def _date_and_time(one: Any) -> str:
+    """With its offset from UTC, if it has one. In a named zone it is the local time."""
+    hours, minutes = divmod(abs(one.utc_offset.seconds) // 60, 60)
+    offset = f"{'-' if one.utc_offset.seconds < 0 else '+'}{hours:02}:{minutes:02}"
+    return f"{_date(one)}T{_clock(one)}{offset if one.HasField('utc_offset') else ''}"
+
+
+# Read field by field, these would give features such as a month, or the cents of a price.
+_PLAIN_VALUES: dict[str, Callable[[Any], object]] = {
+    "google.protobuf.Duration": lambda one: one.seconds + one.nanos / 1e9,
+    "google.type.Date": _date,
+    "google.type.TimeOfDay": _clock,
+    "google.type.DateTime": _date_and_time,
+    "google.type.Decimal": attrgetter("value"),
+    "google.type.Money": lambda one: {"amount": one.units + one.nanos / 1e9, "currency": one.currency_code},
+}

@@ -15,6 +15,11 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pool, message_factory, text_format, timestamp_pb2, wrappers_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.type.date_pb2 import Date
+from google.type.datetime_pb2 import DateTime
+from google.type.latlng_pb2 import LatLng
+from google.type.money_pb2 import Money
+from google.type.timeofday_pb2 import TimeOfDay
 
 from idestream_core.errors import SettingError, UserError
 from idestream_core.transport.decoding import Decoder
@@ -226,16 +231,39 @@ def test_protobuf_is_read_with_its_zeros_enums_times_and_nesting(client, decoder
 
 def test_protobuf_may_import_what_the_registry_has_built_in(server, decoder):
     file = """syntax: "proto3"
-    dependency: ["confluent/meta.proto", "confluent/type/decimal.proto", "google/type/date.proto"]
+    dependency: ["confluent/meta.proto", "confluent/type/decimal.proto", "google/rpc/status.proto"]
     message_type { name: "Sale"
       field { name: "price" number: 1 type: TYPE_MESSAGE type_name: ".confluent.type.Decimal" }
-      field { name: "day" number: 2 type: TYPE_MESSAGE type_name: ".google.type.Date" } }"""
+      field { name: "status" number: 2 type: TYPE_MESSAGE type_name: ".google.rpc.Status" } }"""
     text = base64.b64encode(text_format.Parse(file, FileDescriptorProto()).SerializeToString()).decode()
     framed(server, text, [], schemaType="PROTOBUF")
-    price, day = b"\x0a\x06\x0a\x02\x30\x39\x18\x02", b"\x12\x02\x18\x01"
+    price, status = b"\x0a\x06\x0a\x02\x30\x39\x18\x02", b"\x12\x02\x08\x01"
 
-    [record] = table_of(decoder, messages([b"\0\0\0\0\7\0" + price + day]))
+    [record] = table_of(decoder, messages([b"\0\0\0\0\7\0" + price + status]))
     assert {name: float(value) for name, value in record.items()} == {"price": 123.45}
+
+
+@pytest.mark.parametrize(
+    ("value", "columns"),
+    [
+        (Date(year=2026, month=3, day=5), {"x": "2026-03-05"}),
+        (TimeOfDay(hours=7, minutes=4, nanos=5000), {"x": "07:04:00.000005"}),
+        (DateTime(year=2026, month=3, day=5, hours=7), {"x": "2026-03-05T07:00:00.000000"}),
+        (
+            DateTime(year=2026, month=3, day=5, utc_offset={"seconds": -12600}),
+            {"x": "2026-03-05T00:00:00.000000-03:30"},
+        ),
+        (Money(currency_code="EUR", units=-2, nanos=-500_000_000), {"x.amount": -2.5, "x.currency": "EUR"}),
+        (LatLng(latitude=1.5), {"x.latitude": 1.5, "x.longitude": 0}),
+    ],
+)
+def test_googles_common_types_are_read(server, decoder, value, columns):
+    kind, content = value.DESCRIPTOR, value.SerializeToString()
+    file = FileDescriptorProto(syntax="proto3", dependency=[kind.file.name])
+    field = {"name": "x", "number": 1, "type": "TYPE_MESSAGE", "type_name": f".{kind.full_name}"}
+    file.message_type.add(name="Sale", field=[field])
+    framed(server, base64.b64encode(file.SerializeToString()).decode(), [], schemaType="PROTOBUF")
+    assert table_of(decoder, messages([b"\0\0\0\0\7\0\x0a" + bytes([len(content)]) + content])) == [columns]
 
 
 def test_without_a_registry_framed_json_is_read_and_avro_asks_for_one(client, sent):
