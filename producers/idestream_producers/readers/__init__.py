@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import sys
 import tarfile
@@ -25,11 +26,17 @@ from idestream_producers.readers.content import Content, plain_suffix, unreadabl
 from idestream_producers.readers.long_lines import rejecting_long_lines, without_long_lines
 from idestream_producers.readers.members import Member, files_below, in_folder, in_tar, in_zip
 
+log = logging.getLogger(__name__)
+
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".arff"}
 TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".ods", ".data", ".lp"}
 VAGUE_SUFFIXES = {".txt", ".dat", ".log", ".zip", ""}  # read only where nothing is plainly a table
 DEEPEST_ARCHIVE = 3  # archives in a folder or in archives
+NAMED_FILES = 5  # of those that are passed over
 
+_HIDDEN = re.compile(r"(^|/)(\.[^./]|~\$)")  # the second form is Excel's lock file
+_TOOLS_OWN = re.compile(r"(^|/)_")  # such as Spark's _SUCCESS and _delta_log
+_NOTE = re.compile(r"(^|/)(readme|licen[sc]e)", re.IGNORECASE)
 _ARFF = re.compile(rb"(?:\s*%[^\n]*\n)*+\s*@relation\b", re.IGNORECASE)
 # The second form is a log whose first line is cut off, or is a banner.
 _JSON = re.compile(rb"(?:\s|(?://|```).*+\n)*+(?:\[\s*)?\{\s*[\"}]|(?:.*+\n){1,3}\{\s*\"[^\"]*\"\s*:")
@@ -148,9 +155,17 @@ def _is_line_protocol(text: bytes) -> bool:
 
 
 def _tables_among(names: Iterable[str], place: str) -> list[str]:
-    """The tables of a folder or archive, with day2 before day10. Hidden and lock files are no data."""
-    visible = [name for name in names if not re.search(r"(^|/)(\.[^./]|_|~\$|readme|licen[sc]e)", name, re.I)]
-    for suffixes in (TABLE_SUFFIXES, VAGUE_SUFFIXES):
-        if tables := [name for name in visible if plain_suffix(name) in suffixes]:
-            return sorted(tables, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-    raise UserError(f"{place} holds no CSV, JSON Lines, Parquet, ARFF or Excel file, and no mail or pictures")
+    """The tables of a folder or archive, with day2 before day10. The log names what is passed over."""
+    visible = [name for name in names if not _HIDDEN.search(name)]
+    data = [name for name in visible if not _TOOLS_OWN.search(name)]
+    tables = [name for name in data if plain_suffix(name) in TABLE_SUFFIXES] or [
+        name for name in data if plain_suffix(name) in VAGUE_SUFFIXES and not _NOTE.search(name)
+    ]
+    if not tables:
+        raise UserError(
+            f"{place} holds no CSV, JSON Lines, Parquet, ARFF or Excel file, and no mail or pictures"
+        )
+    if others := sorted(set(visible) - set(tables)):
+        more = f" and {len(others) - NAMED_FILES:,} more" if len(others) > NAMED_FILES else ""
+        log.info(f"{place}: passed over {', '.join(map(repr, others[:NAMED_FILES]))}{more}")
+    return sorted(tables, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))

@@ -179,6 +179,17 @@ def test_a_folder_is_one_stream_in_natural_order(folder):
     assert rows(folder) == [{"a": 1}, {"a": 2}, {"a": 3}]
 
 
+def test_a_folders_other_files_are_named(folder, caplog):
+    caplog.set_level("INFO")
+    rows(folder)
+    assert caplog.messages == [f"{folder}: passed over 'README.txt', 'notes.txt'"]
+
+
+def test_a_table_is_read_though_its_name_begins_like_a_licences(folder):
+    (folder / "license_plates.csv").write_text("a\n4\n")
+    assert rows(folder)[-1] == {"a": 4}
+
+
 def test_a_folder_is_read_through_links_and_each_file_once(tmp_path):
     days, elsewhere = tmp_path / "days", tmp_path / "disk2"
     for number, place in enumerate((days / "2024", elsewhere), 1):
