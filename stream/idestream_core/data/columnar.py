@@ -23,9 +23,11 @@ def from_numpy(values: NDArray[Any], missing: Flags | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
 
 
-def from_bytes(values: Sequence[bytes | None], kind: pa.DataType | None = None) -> pa.Array:
+def from_bytes(values: Sequence[bytes | None]) -> pa.Array:
+    if values and values[0] is None and values.count(None) == len(values):  # as the keys of most topics
+        return pa.nulls(len(values), pa.binary())
     validity, present = _without_nulls(values, b"")
-    return _from_joined(b"".join(present), present, validity, kind or pa.binary())
+    return _from_joined(b"".join(present), present, validity, pa.binary())
 
 
 def _without_nulls(values: Sequence[Any], empty: object) -> tuple[pa.Buffer | None, Sequence[Any]]:

@@ -174,7 +174,7 @@ def _decoded(run: _Run) -> Iterator[Decoded]:
     values: list[Any] = (
         messages.values if all(messages.values) else [value or b"" for value in messages.values]
     )
-    for batch in run.read(values, np.array(messages.offsets)):
+    for batch in run.read(values, np.fromiter(messages.offsets, np.int64)):
         yield Decoded(replace(batch, keys=keys.slice(start, batch.size)), run.format)
         start += batch.size
 

@@ -80,7 +80,8 @@ def _json_messages(table: pa.Table, keys: Column | None) -> Iterator[Message]:
         return iter(())
     records = map(_record_maker(tuple(table.column_names)), *map(_cells, table.columns))
     each_key = repeat(None) if keys is None or keys.null_count == len(keys) else keys.to_pylist()
-    return zip(each_key, map(msgspec.json.Encoder(enc_hook=str).encode, records), repeat([]))
+    lines = msgspec.json.Encoder(enc_hook=str).encode_lines(records).split(b"\n")[:-1]
+    return zip(each_key, lines, repeat([]))
 
 
 def _cells(column: Column) -> Iterable[object]:

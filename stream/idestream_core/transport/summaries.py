@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import numpy as np
 
-from idestream_core.data.columnar import to_numpy
+from idestream_core.data.columnar import from_numpy, to_numpy
 from idestream_core.models.clustering.merger import Summary
 from idestream_core.models.registry import model_class
 
@@ -46,7 +46,7 @@ class Summariser:
         if "cluster" not in model_class(models[0]).outputs:
             return []
         clusters = to_numpy(result.outputs["cluster"])[:: len(models)]
-        new = set(np.unique(clusters).tolist()) - self._reported - {-1}
+        new = set(from_numpy(clusters).unique().to_pylist()) - self._reported - {-1}
         changed = new or any(
             event.cluster is not None and event.model == models[0] for event in result.events
         )

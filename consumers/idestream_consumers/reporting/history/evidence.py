@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from idestream_consumers.reporting import words
-from idestream_consumers.reporting.history.records import joined
+from idestream_consumers.reporting.history.records import evenly, joined
 from idestream_core.drift.predictions import MISTAKES
 
 if TYPE_CHECKING:
@@ -51,14 +51,14 @@ class Evidence:
     def add(self, records: Records, columns: Columns, classes: Vocabulary | None) -> None:
         """`classes` are those of the first model, if it classifies."""
         inside = (records.rows >= self.first) & (records.rows <= self.last) & (records.devices == self.device)
-        if not inside.any():
+        if not len(index := np.flatnonzero(inside)):
             return
-        near = records.take(np.flatnonzero(inside))
+        near = records.take(index[evenly(records.ordinals[index], POINTS)])
         read = list(self._series(near, columns, classes))
         partners = [each.values if each.partner_values is None else each.partner_values for each in read]
         near = near._replace(values=np.column_stack([each.values for each in read] + partners))
         both = near if self.records is None else joined([self.records, near])
-        self.records = kept = both.take(np.sort(np.argsort(both.priorities())[:POINTS]))
+        self.records = kept = both.take(evenly(both.ordinals, POINTS))
         self.series = [
             each._replace(values=values, partner_values=partner)
             for each, values, partner in zip(read, *np.split(kept.values.T, 2), strict=True)

@@ -28,10 +28,18 @@ class Records(NamedTuple):
     def take(self, index: Ints) -> Records:
         return Records._make(column.take(index, axis=0) for column in self)
 
-    def priorities(self) -> Floats:
-        """From 0 to 1. The records below any limit lie evenly, and fall in step with no cycle."""
-        bits = (self.ordinals.view(np.uint64) * GOLDEN) >> np.uint64(11)
-        return np.multiply(bits.view(np.int64), 2.0**-53, dtype=np.float64)
+
+def priorities(ordinals: Ints) -> Floats:
+    """From 0 to 1. The records below any limit lie evenly, and fall in step with no cycle."""
+    bits = (ordinals.view(np.uint64) * GOLDEN) >> np.uint64(11)
+    return np.multiply(bits.view(np.int64), 2.0**-53, dtype=np.float64)
+
+
+def evenly(ordinals: Ints, count: int) -> Ints:
+    """The index, in order, of the `count` records of the lowest priorities, or of all if there are fewer."""
+    if len(ordinals) <= count:
+        return np.arange(len(ordinals))
+    return np.sort(np.argpartition(priorities(ordinals), count)[:count])
 
 
 def joined(pieces: Iterable[Records]) -> Records:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from idestream_consumers.reporting.history.records import Records, joined, shared
+from idestream_consumers.reporting.history.records import Records, joined, priorities, shared
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -62,4 +62,4 @@ class Sample:
     def _thinned(self, records: Records, counts: Ints) -> Records:
         totals = counts.take(records.devices) if len(counts) > 1 else counts[0]
         rarity = np.minimum((totals - 1 - records.ordinals) / LATEST, totals / EVEN)
-        return records.take(np.flatnonzero(records.priorities() * rarity < self._scale))
+        return records.take(np.flatnonzero(priorities(records.ordinals) * rarity < self._scale))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from idestream_consumers.reporting import words
+from idestream_consumers.reporting.history.records import evenly
 from idestream_consumers.reporting.page.charts import Chart, dots, rounded
 from idestream_consumers.reporting.page.projection import Projection
 
@@ -41,7 +42,7 @@ class Scatter:
         centres = np.array([cluster.centre for cluster in clusters]).reshape(-1, len(features))[:, numbers]
         ordinary = centres[:0]
         if sample and partition.columns.features:
-            older = np.sort(np.argsort(sample.priorities()[:-LATEST])[:EARLIER])
+            older = evenly(sample.ordinals[:-LATEST], EARLIER)
             sample = sample.take(np.concatenate([older, np.arange(len(sample.rows))[-LATEST:]]))
             ordinary = sample.values[~sample.outliers[:, column]][:, numbers]
         if not len(ordinary) + len(centres):
