@@ -56,10 +56,8 @@ def network_alone():
 
 
 def speed(flowers):
-    shuffled, pipeline = (
-        flowers.take(np.random.default_rng(0).permutation(len(flowers))),
-        Pipeline(Settings(("images",))),
-    )
+    shuffled = flowers.take(np.random.default_rng(0).permutation(len(flowers)))
+    pipeline = Pipeline(Settings(("images",)))
     pipeline.process(Batch.of(shuffled.slice(TIMED, 200)))  # so that there are pictures to match against
     ours = TIMED / cpu_seconds(lambda: pipeline.process(Batch.of(shuffled.slice(0, TIMED))), 2)
     theirs = TIMED / network_alone()

@@ -59,10 +59,8 @@ def recent(data, vectorizer, vectors):
 
 
 def tables():
-    data, vectorizer = (
-        EncodedData("phishing", whole_table(data_path("mail"))),
-        TfidfVectorizer(sublinear_tf=True),
-    )
+    data = EncodedData("phishing", whole_table(data_path("mail")))
+    vectorizer = TfidfVectorizer(sublinear_tf=True)
     vectors = vectorizer.fit_transform(texts(data.values))
     yield in_stream(data)
     yield ten_fold(data, vectors)

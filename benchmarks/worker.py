@@ -20,7 +20,7 @@ from benchmarks._cluster import Cluster, Usage, cluster, finish, start
 from benchmarks.formats import avro_values
 from benchmarks.frame import Table, rate, ratio
 from idestream_core.data.batch import Batch
-from idestream_core.transport.client import patiently
+from idestream_core.transport.client import with_retries
 from idestream_core.transport.wire import Format
 from idestream_producers.generated import phases
 from idestream_producers.sources import SourceOptions, open_source
@@ -159,7 +159,7 @@ def wall_pace(kafka: Cluster, topic: str, size: int, workers: int) -> float:
         while not marks or marks[-1][1] < size:
             if all(process.poll() for process in running):
                 raise RuntimeError("the workers failed")
-            offsets = patiently(lambda: admin.committed(group, topic, range(8))).values()
+            offsets = with_retries(lambda: admin.committed(group, topic, range(8))).values()
             if (done := sum(committed.offset for committed in offsets)) >= size / 4:
                 marks.append((time.monotonic(), done))
             time.sleep(0.05)

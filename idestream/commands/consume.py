@@ -114,11 +114,11 @@ def consume(
         monitor = Monitor(layout.topic, views=(port, metrics_port) != (None, None), ready=False)
         stack.enter_context(served(monitor, (host, port), (metrics_host, metrics_port)))
         group = stack.enter_context(Group(connection, layout))
-        group.patiently(group.prepare)
-        if no_learn and not load and not group.patiently(group.exists):
+        group.with_retries(group.prepare)
+        if no_learn and not load and not group.with_retries(group.exists):
             raise SettingError(
                 "--no-learn applies saved models, and this group has none: name a file with --load"
             )
-        group.patiently(lambda: group.begin(start))
+        group.with_retries(lambda: group.begin(start))
         Worker(group, job, monitor, stop).run()
     click.echo(summarise(monitor))

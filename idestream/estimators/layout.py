@@ -57,7 +57,7 @@ class Layout:
         self._decided = {
             key for name, key in self.keys.items() if name in self.spans or name in choice.left_out
         }
-        self._has_doubts = not all(doubt.is_settled for doubt in choice.doubts.values())
+        self._has_reviews = not all(review.is_settled for review in choice.reviews.values())
 
     def takes(self, array: NDArray[Any]) -> bool:
         """Whether the array is rows of these features as they stand, with no category to look up."""
@@ -73,7 +73,7 @@ class Layout:
 
     def needs_review(self, keys: Iterable[Hashable]) -> bool:
         """Whether records with these keys could change the choice."""
-        return self._has_doubts or not self._decided.issuperset(keys)
+        return self._has_reviews or not self._decided.issuperset(keys)
 
     def without_placeholders(self, values: NDArray[Any]) -> NDArray[Any]:
         return np.where(np.isin(values, self.placeholders), np.nan, values) if self.placeholders else values

@@ -185,7 +185,7 @@ class Learner:
         if not sample.keys:
             return
         choice = sample.choose(layout.choice, self.settings)
-        choice.doubts = {name: doubt for name, doubt in choice.doubts.items() if choice.role(name)}
+        choice.reviews = {name: review for name, review in choice.reviews.items() if choice.role(name)}
         gained = {
             name: key for name, key in sample.keys.items() if name not in layout.keys and choice.role(name)
         }

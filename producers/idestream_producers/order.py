@@ -45,9 +45,9 @@ def looped(read: Callable[[], Iterator[Batch]]) -> Iterator[Batch]:
 
 
 def shuffled(batches: Iterable[Batch], seed: int) -> Iterator[Batch]:
-    with _shelf("--shuffle") as shelf:
-        parts = [shelf.put(part) for part in _parts(batches)]
-        yield from _reordered(shelf, parts, np.random.default_rng(seed).permutation(shelf.records))
+    with _spill("--shuffle") as spill:
+        parts = [spill.put(part) for part in _parts(batches)]
+        yield from _reordered(spill, parts, np.random.default_rng(seed).permutation(spill.records))
 
 
 def by_time(batches: Iterable[Batch], columns: tuple[str, ...], time_format: str | None) -> Iterator[Batch]:
@@ -55,17 +55,17 @@ def by_time(batches: Iterable[Batch], columns: tuple[str, ...], time_format: str
     from idestream_core.columns.times import NO_TIME, TimeReader
 
     reader, parts, times = TimeReader(columns, time_format), [], []
-    with _shelf("--sort") as shelf:
+    with _spill("--sort") as spill:
         for part in _parts(batches):
             times.append(reader.read(part.table, part.size).micros)
-            parts.append(shelf.put(part))
+            parts.append(spill.put(part))
         if parts:
             micros = np.concatenate(times)
             micros = micros[np.maximum.accumulate(np.where(micros == NO_TIME, 0, np.arange(len(micros))))]
-            yield from _reordered(shelf, parts, np.argsort(micros, kind="stable"))
+            yield from _reordered(spill, parts, np.argsort(micros, kind="stable"))
 
 
-class _Shelf:
+class _Spill:
     """Holds the first batch in memory, and all later ones in a temporary file."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -87,10 +87,10 @@ class _Shelf:
 
 
 @contextmanager
-def _shelf(option: str) -> Iterator[_Shelf]:
+def _spill(option: str) -> Iterator[_Spill]:
     try:
         with TemporaryFile() as file:
-            yield _Shelf(file)
+            yield _Spill(file)
     except MemoryError:
         raise UserError(f"{option} ran out of memory: split the source, or order it beforehand") from None
     except OSError as error:
@@ -113,7 +113,7 @@ def _parts(batches: Iterable[Batch]) -> Iterator[Batch]:
         yield _joined(held)
 
 
-def _reordered(shelf: _Shelf, parts: list[_Stored], order: Ints) -> Iterator[Batch]:
+def _reordered(spill: _Spill, parts: list[_Stored], order: Ints) -> Iterator[Batch]:
     """Deal each part out to the stretches of the new order, and then put one stretch in order at a time."""
     if len(parts) <= 1:
         yield from _in_order(parts[0](), order) if parts else ()
@@ -126,7 +126,7 @@ def _reordered(shelf: _Shelf, parts: list[_Stored], order: Ints) -> Iterator[Bat
         part = load()
         targets, stretch_of = stretch_of[: part.size], stretch_of[part.size :]
         for stretch in np.unique(targets).tolist():
-            stretches[stretch].append(shelf.put(_taken(part, np.flatnonzero(targets == stretch))))
+            stretches[stretch].append(spill.put(_taken(part, np.flatnonzero(targets == stretch))))
     for start, pieces in zip(range(0, len(order), length), stretches, strict=False):
         wanted = order[start : start + length]
         yield from _in_order(_joined([load() for load in pieces]), np.searchsorted(np.sort(wanted), wanted))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.json
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
-from idestream_core.transport.client import Connection, patiently
+from idestream_core.transport.client import Connection, with_retries
 from idestream_core.transport.reading import read_range
 from idestream_core.transport.topics import ensure_topic, grow_topic, require_topic
 
@@ -43,7 +43,7 @@ def fastest(connection, properties=None):
 def create(connection, topic, partitions=1, settings=None, replicas=1):
     """Or add partitions to it."""
     with fastest(connection).admin() as admin:
-        made = patiently(lambda: ensure_topic(admin, topic, partitions, settings or {}, replicas=replicas))
+        made = with_retries(lambda: ensure_topic(admin, topic, partitions, settings or {}, replicas=replicas))
         grow_topic(admin, made, partitions)
 
 
@@ -64,7 +64,7 @@ def send(connection, topic, values, partition=0, codec="lz4"):
 def read_chunks(connection, topic, partition):
     """Lists of the committed messages of one partition."""
     with fastest(connection).admin() as admin, fastest(connection).reader(topic) as reader:
-        start, end = patiently(
+        start, end = with_retries(
             lambda: [admin.offsets(topic, [partition], at)[partition] for at in ("earliest", "written")]
         )
         for found in read_range(reader, partition, start, end):

@@ -10,11 +10,17 @@ from contextlib import closing
 from typing import TYPE_CHECKING, TypeVar
 
 from idestream_consumers.kafka.garbage import paced_collector
-from idestream_consumers.kafka.partition import Failing, Partition, Work
+from idestream_consumers.kafka.partition import Partition, TooManyRejects, Work
 from idestream_consumers.kafka.session import Session
 from idestream_consumers.precompile import precompile
 from idestream_core.errors import UserError
-from idestream_core.transport.clients.failures import CHECK_ADDRESS, Denied, OffsetsGone, Setback, Unreachable
+from idestream_core.transport.clients.failures import (
+    CHECK_ADDRESS,
+    Denied,
+    OffsetsGone,
+    Retriable,
+    Unreachable,
+)
 from idestream_core.transport.registry import RegistryUnavailable
 from idestream_core.transport.transaction import Writer, writer_name
 from idestream_core.transport.wire import Messages
@@ -23,7 +29,7 @@ if TYPE_CHECKING:
     from idestream_consumers.kafka.job import Job
     from idestream_consumers.reporting.monitor import Monitor
     from idestream_core.transport.clients.interface import Assignment
-    from idestream_core.transport.group import Group, Standing
+    from idestream_core.transport.group import Group, PartitionOffsets
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -41,7 +47,7 @@ CHECK_SECONDS = 60  # topics and ACLs can be changed under a running worker
 
 
 class Worker:
-    """After a setback it keeps the models whose work is committed, and none of its clients."""
+    """After a retriable failure it keeps the models whose work is committed, and none of its clients."""
 
     def __init__(self, group: Group, job: Job, monitor: Monitor, stop_asked: Callable[[], bool]) -> None:
         self._group, self._job, self._monitor, self._stop_asked = group, job, monitor, stop_asked
@@ -49,11 +55,11 @@ class Worker:
         precompile(job.settings)
         self._session: Session | None = None
         self._owned: dict[int, Partition] = {}
-        self._writers = group.patiently(self._members)  # those that may leave a transaction open
+        self._writers = group.with_retries(self._members)  # those that may leave a transaction open
         self._fenced: set[str] = set()
         self._most = FIRST_MESSAGES
         self._busy = time.monotonic()  # when work was last seen
-        self._setback: str | None = None  # the last one, until the worker is ready again
+        self._last_failure: str | None = None  # kept until the worker is ready again
         self._ends: dict[int, int] = {}  # of the input, at the last probe
         self._probe_at, self._check_at = 0.0, time.monotonic() + CHECK_SECONDS
         self._left, self._left_since = dict[int, int](), 0.0  # unfinished partitions, for --until-idle
@@ -63,11 +69,11 @@ class Worker:
         with paced_collector() as self._collect:
             try:
                 while not self._stopping:
-                    self._breathe()
+                    self._housekeeping()
                     try:
                         self._turn()
-                    except (Setback, RegistryUnavailable) as setback:
-                        self._back_off(setback)
+                    except (Retriable, RegistryUnavailable) as failure:
+                        self._back_off(failure)
             except Denied:
                 self._group.prepare()  # these name the missing ACL
                 self._group.members()
@@ -80,7 +86,7 @@ class Worker:
     def _stopping(self) -> bool:
         return self._finished or self._stop_asked()
 
-    def _breathe(self) -> None:
+    def _housekeeping(self) -> None:
         """Between turns, and now and then in a replay."""
         self._monitor.tick()
         self._collect()
@@ -103,11 +109,11 @@ class Worker:
         self._probe(session)
         if assignment.partitions - self._owned.keys():
             return
-        if self._setback:
+        if self._last_failure:
             if not gathered and any(map(self._lag, self._owned.values())):
                 return  # the messages that failed have yet to be tried again
             log.info("working again")
-        self._monitor.ready, self._setback = True, None
+        self._monitor.ready, self._last_failure = True, None
         if self._job.until_idle is not None and time.monotonic() - self._busy > self._job.until_idle:
             self._finished = self._drained()
 
@@ -129,12 +135,13 @@ class Worker:
     def _process(self, partition: Partition, messages: Messages, works: dict[Partition, Work]) -> None:
         try:
             works[partition] = partition.process(messages, self._job.keep_going)
-        except Failing as failing:
-            # The model has seen the rejects, so the sound messages before them need a fresh one.
-            if sound := messages.before(failing.offset):
-                fresh = self._owned[partition.number] = self._open(*self._group.standings([partition.number]))
+        except TooManyRejects as failing:
+            # The model has seen the rejects, so the usable messages before them need a fresh one.
+            if usable := messages.before(failing.offset):
+                [offsets] = self._group.partition_offsets([partition.number])
+                fresh = self._owned[partition.number] = self._open(offsets)
                 if fresh.offset == partition.offset:
-                    works[fresh] = fresh.process(sound, keep_going=True)
+                    works[fresh] = fresh.process(usable, keep_going=True)
             raise
 
     def _commit(self, works: dict[Partition, Work], checkpoint: bool = False) -> None:
@@ -144,19 +151,19 @@ class Worker:
         if not (
             self._session and (writer := self._session.writer) and (assignment := self._session.assignment)
         ):
-            raise Setback("the worker is not in its group")
+            raise Retriable("the worker is not in its group")
         started = time.monotonic()
         self._group.check_topics()
-        shares = {partition.number: partition.share(work, checkpoint) for partition, work in works.items()}
-        written = self._await(writer, writer.commit(shares, assignment.proof))
+        writes = {partition.number: partition.writes(work, checkpoint) for partition, work in works.items()}
+        written = self._await(writer, writer.commit(writes, assignment.group_metadata))
         self._monitor.time("commit", time.monotonic() - started)
         for partition, work in works.items():
-            partition.settle(work, written[partition.number])
+            partition.on_commit(work, written[partition.number])
 
     def _await(self, writer: Writer, outcome: Future[T]) -> T:
         while wait([outcome], timeout=0.25).not_done:
             self._monitor.tick()
-            if (silence := time.monotonic() - writer.heard) > SLOW_COMMIT_SECONDS:
+            if (silence := time.monotonic() - writer.last_progress) > SLOW_COMMIT_SECONDS:
                 self._monitor.ready = False
                 if self._stopping or silence > LOST_COMMIT_SECONDS:
                     raise Unreachable("Kafka did not answer a transaction")
@@ -183,18 +190,18 @@ class Worker:
 
     def _take(self, numbers: Collection[int]) -> None:
         self._monitor.ready = False
-        standings = self._group.standings(numbers)
-        if writers := {one.writer for one in standings if one.writer} - self._writers - self._fenced:
+        partition_offsets = self._group.partition_offsets(numbers)
+        if writers := {one.writer for one in partition_offsets if one.writer} - self._writers - self._fenced:
             self._fence_departed(writers)
         started = time.monotonic()
-        for standing in standings:
-            self._owned[standing.partition] = self._open(standing)
+        for offsets in partition_offsets:
+            self._owned[offsets.partition] = self._open(offsets)
             self._busy = time.monotonic()
             if self._stopping or self._busy - started > TURN_SECONDS:
                 return  # the others' turn comes after the next poll
 
-    def _open(self, standing: Standing) -> Partition:
-        return Partition(self._group, self._job, self._monitor, standing, self._breathe)
+    def _open(self, offsets: PartitionOffsets) -> Partition:
+        return Partition(self._group, self._job, self._monitor, offsets, self._housekeeping)
 
     def _members(self) -> set[str]:
         return {writer_name(member.id) for member in self._group.members()}
@@ -208,28 +215,28 @@ class Worker:
                 self._await(writer, writer.fence())
             self._writers.discard(name)
             self._fenced.add(name)
-            self._breathe()
+            self._housekeeping()
 
     def _release(self, numbers: Collection[int]) -> None:
         for number in numbers:
             del self._owned[number]
             self._monitor.forget(number)
 
-    def _back_off(self, setback: Exception) -> None:
+    def _back_off(self, failure: Exception) -> None:
         self._monitor.ready = False
-        if unsettled := [number for number, partition in self._owned.items() if partition.unsettled]:
+        if uncommitted := [number for number, partition in self._owned.items() if partition.uncommitted]:
             self._monitor.count("aborts")
         # Taking a partition again says which of its offsets are missing.
-        self._release(list(self._owned) if isinstance(setback, OffsetsGone) else unsettled)
-        if str(setback) != self._setback:
-            log.warning("waiting to try again: %s", str(setback).removesuffix(CHECK_ADDRESS))  # it has worked
-        if self._session and isinstance(setback, RegistryUnavailable):
+        self._release(list(self._owned) if isinstance(failure, OffsetsGone) else uncommitted)
+        if str(failure) != self._last_failure:
+            log.warning("waiting to try again: %s", str(failure).removesuffix(CHECK_ADDRESS))  # it has worked
+        if self._session and isinstance(failure, RegistryUnavailable):
             self._session.rewind()
         else:
             self._disconnect()
-        if self._setback:
+        if self._last_failure:
             time.sleep(RETRY_SECONDS)
-        self._setback, self._check_at = str(setback), 0
+        self._last_failure, self._check_at = str(failure), 0
 
     def _disconnect(self) -> None:
         if self._session:
@@ -260,7 +267,7 @@ class Worker:
 
     def _save_and_close(self) -> None:
         self._finished = True
-        unsaved = [one for one in self._owned.values() if one.unsaved and not one.unsettled]
+        unsaved = [one for one in self._owned.values() if one.unsaved and not one.uncommitted]
         try:
             self._commit({one: one.process(Messages(one.offset)) for one in unsaved}, checkpoint=True)
         except UserError as error:

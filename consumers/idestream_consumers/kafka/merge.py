@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from idestream_consumers.reporting import words
 from idestream_core.errors import UserError
 from idestream_core.models.clustering.merger import MODEL, Merger, Summary
-from idestream_core.transport.clients.failures import Setback, Unreachable
+from idestream_core.transport.clients.failures import Retriable, Unreachable
 from idestream_core.transport.cluster_map import ClusterMap
 from idestream_core.transport.reading import read_range
 from idestream_core.transport.summaries import read_summaries
@@ -46,7 +46,7 @@ class Merge:
 
     def run(self) -> str:
         """Work until stopped or idle, and return a summary. After any failure, start over from the topics."""
-        setback = None
+        last_reason = None
         while not self.stop_asked():
             try:
                 with (
@@ -55,12 +55,12 @@ class Merge:
                 ):
                     if self._follow(admin, reader):
                         break
-            except Setback as error:
+            except Retriable as error:
                 if not self._started and isinstance(error, Unreachable):
                     raise
                 reason = str(error)
-                if self.monitor.ready or reason != setback:
-                    log.warning("waiting to try again: %s", setback := reason)
+                if self.monitor.ready or reason != last_reason:
+                    log.warning("waiting to try again: %s", last_reason := reason)
             self.monitor.ready = False
             self._pause()
         return "\n".join(self._summary())
@@ -111,7 +111,7 @@ class Merge:
             for messages in read_range(reader, partition, positions[partition], end):
                 self.monitor.tick()
                 for summary in read_summaries(messages, partition):
-                    latest.pop(summary.cluster, None)  # so that the order is that of the last words
+                    latest.pop(summary.cluster, None)  # so that the order is that of their last summaries
                     latest[summary.cluster] = summary
             positions[partition], self._busy = end, time.monotonic()
             yield from ((partition, summary) for summary in latest.values())

@@ -1,4 +1,4 @@
-"""One input partition in the hands of a worker: its pipeline, and its share of each transaction."""
+"""One input partition on a worker: its pipeline, and what it writes in each transaction."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from idestream_consumers.kafka.schedule import CheckpointSchedule
 from idestream_consumers.reporting.words import TOLD_EVENTS, describe_event
 from idestream_core.errors import UserError
 from idestream_core.models.events import Event
-from idestream_core.transport.checkpoints import Note
+from idestream_core.transport.checkpoints import CommitMetadata
 from idestream_core.transport.encoding import encode_outputs
 from idestream_core.transport.summaries import Summariser
-from idestream_core.transport.transaction import Share
+from idestream_core.transport.transaction import PartitionWrites
 
 if TYPE_CHECKING:
     from idestream_consumers.kafka.job import Job
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from idestream_core.arrays import Ints
     from idestream_core.pipeline.result import Result
     from idestream_core.transport.checkpoints import Entry
-    from idestream_core.transport.group import Group, Standing
+    from idestream_core.transport.group import Group, PartitionOffsets
     from idestream_core.transport.wire import Message, Messages
 
 log = logging.getLogger(__name__)
@@ -37,8 +37,8 @@ log = logging.getLogger(__name__)
 TRANSACTION_BYTES = 16 << 20  # of decoded records, since compressed frames can be far larger than they look
 
 
-class Failing(UserError):
-    """Nearly all recent records are rejects. The messages before `offset` were still sound."""
+class TooManyRejects(UserError):
+    """Nearly all recent records are rejects. The messages before `offset` were still usable."""
 
     def __init__(self, message: str, offset: int) -> None:
         super().__init__(message)
@@ -67,18 +67,23 @@ class Work:
 
 
 class Partition:
-    """Creating one restores the partition. If a failure leaves it `unsettled`, drop it and start anew."""
+    """Creating one restores the partition. If a failure leaves it `uncommitted`, drop it and start anew."""
 
     def __init__(
-        self, group: Group, job: Job, monitor: Monitor, standing: Standing, breathe: Callable[[], None]
+        self,
+        group: Group,
+        job: Job,
+        monitor: Monitor,
+        offsets: PartitionOffsets,
+        housekeeping: Callable[[], None],
     ) -> None:
-        self.number = number = standing.partition
-        self.unsettled = False  # the pipeline is ahead of what is known to be committed
-        self.checkpoints_end = standing.checkpoints.stop  # if that topic goes further, another has been here
+        self.number = number = offsets.partition
+        self.uncommitted = False  # the pipeline is ahead of what is known to be committed
+        self.checkpoints_end = offsets.checkpoints.stop  # if that topic goes further, another has been here
         self._group, self._job, self._monitor = group, job, monitor
         self._summariser = Summariser()
         started = time.monotonic()
-        restored = restore(group, job, standing, breathe)
+        restored = restore(group, job, offsets, housekeeping)
         self._pipeline, self._progress, self._log = restored.pipeline, restored.progress, restored.checkpoints
         self._is_saved, self._open_drifts = restored.is_saved, restored.open_drifts
         if restored.replay_differed:
@@ -110,10 +115,8 @@ class Partition:
         started, pipeline, stamp = time.thread_time(), self._pipeline, {"partition": self.number}
         if self.offset < self._progress.answered:
             messages, stamp["repeat"] = messages.before(self._progress.answered), self._progress.repeat
-        batches = self._job.decoder.decode(
-            messages
-        )  # if the registry is away, this raises and costs no model
-        self.unsettled = True
+        batches = self._job.decoder.decode(messages)  # it raises if the registry is away: the model is kept
+        self.uncommitted = True
         work = Work(messages, stamp)
         for decoded in batches:
             assert decoded.batch.positions is not None
@@ -131,8 +134,8 @@ class Partition:
         self._schedule.worked(work.messages.size, time.thread_time() - started)
         return work
 
-    def share(self, work: Work, checkpoint: bool = False) -> Share:
-        """All of `work` for a transaction. When that is committed, call `settle`."""
+    def writes(self, work: Work, checkpoint: bool = False) -> PartitionWrites:
+        """All of `work` for a transaction. When that is committed, call `on_commit`."""
         layout, pipeline = self._group.layout, self._pipeline
         events = [event for result in work.results for event in result.events]
         self._open_drifts.observe(events)
@@ -144,20 +147,23 @@ class Partition:
         else:
             state += self._log.save(self._open_drifts.parts(changed_only=True), whole=False)
         self._progress = replace(progress, next_ids=pipeline.next_ids, fingerprint=pipeline.fingerprint())
-        state.append(self._log.seal(self._progress))
+        state.append(self._log.progress_entry(self._progress))
         rejects = (reject for result in work.results for reject in result.rejects)
         messages = {
             layout.assignments: work.outputs,
             layout.events: self._notices + event_messages(events, work.stamp),
             layout.rejects: reject_messages(rejects, work.stamp, self._job.reject_payloads),
         }
-        return Share(
-            messages, state, progress.offset, Note(self._log.first_offset, pipeline.rows, pipeline.next_ids)
+        return PartitionWrites(
+            messages,
+            state,
+            progress.offset,
+            CommitMetadata(self._log.first_offset, pipeline.rows, pipeline.next_ids),
         )
 
-    def settle(self, work: Work, last_written: int) -> None:
+    def on_commit(self, work: Work, last_written: int) -> None:
         """Count and tell what is now committed."""
-        self.unsettled, self._notices = False, []
+        self.uncommitted, self._notices = False, []
         self._log.end = last_written + 1
         self.checkpoints_end = self._log.end + 1  # the transaction's marker
         if work.results:
@@ -196,13 +202,13 @@ class Partition:
         self._monitor.time("checkpoint", seconds)
         return entries
 
-    def _failing(self, reason: str, results: Sequence[Result]) -> Failing:
+    def _failing(self, reason: str, results: Sequence[Result]) -> TooManyRejects:
         """The trouble began where the lead of accepted records over rejected ones starts its deepest fall."""
         rejects = [reject for result in results for reject in result.rejects]
         lead = np.array([reject.row for reject in rejects]) - 2 * np.arange(len(rejects))
         deepest = np.argmax(np.maximum.accumulate(lead) - lead)
         offset = rejects[np.argmax(lead[: deepest + 1])].position or self.offset
-        return Failing(
+        return TooManyRejects(
             f"stopped at offset {offset} of {self._group.layout.topic} partition {self.number}: {reason}. "
             "Nothing from there on was committed. Mend the producer or the options, and pass "
             "--keep-going to send such messages to the rejects",

@@ -20,7 +20,7 @@ from idestream_core.transport.checkpoints import CheckpointLog, Progress
 if TYPE_CHECKING:
     from idestream_consumers.kafka.job import Job
     from idestream_core.settings import Settings
-    from idestream_core.transport.group import Group, Standing
+    from idestream_core.transport.group import Group, PartitionOffsets
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +38,12 @@ class Restored(NamedTuple):
     changes: list[str]  # a sentence for each setting that is new from `progress.offset` on
 
 
-def restore(group: Group, job: Job, standing: Standing, breathe: Callable[[], None]) -> Restored:
+def restore(group: Group, job: Job, offsets: PartitionOffsets, housekeeping: Callable[[], None]) -> Restored:
     """Committed messages are replayed under the settings that answered them. Then the job's take over."""
-    number, note = standing.partition, standing.committed and standing.committed.note
-    checkpoints = group.read_checkpoints(standing, note.read_from if note else 0)
+    number, metadata = offsets.partition, offsets.committed and offsets.committed.metadata
+    checkpoints = group.read_checkpoints(offsets, metadata.read_from if metadata else 0)
     with _refusing(group, number):
-        progress = _find_progress(group, standing, checkpoints)
+        progress = _find_progress(group, offsets, checkpoints)
         parts = checkpoints.take_parts(progress)
         open_drifts = OpenDriftEvents(parts, job.settings.max_devices)
         size = sum(map(len, parts.values()))
@@ -54,12 +54,12 @@ def restore(group: Group, job: Job, standing: Standing, breathe: Callable[[], No
             pipeline = job.new_pipeline()
     if parts and job.saved is not None:
         log.info("partition %d has models of its own, so --load does not apply to it", number)
-    _check_input(group, standing, progress)
+    _check_input(group, offsets, progress)
 
     for messages in group.read_input(number, progress.checkpoint_offset, progress.offset):
         for decoded in job.decoder.decode(messages):
             pipeline.process(decoded.batch, progress.learn)
-        breathe()
+        housekeeping()
     exact = pipeline.fingerprint() == progress.fingerprint
     is_saved, changes = exact and progress.learn == job.learn and not is_old(parts), []
     if parts and not _are_alike(pipeline.settings, job.settings):
@@ -98,25 +98,25 @@ def _refusing(group: Group, partition: int) -> Iterator[None]:
         ) from error
 
 
-def _find_progress(group: Group, standing: Standing, checkpoints: CheckpointLog) -> Progress:
-    progress, committed = checkpoints.progress(), standing.committed
-    if committed and committed.note and committed.note.saved:
+def _find_progress(group: Group, offsets: PartitionOffsets, checkpoints: CheckpointLog) -> Progress:
+    progress, committed = checkpoints.progress(), offsets.committed
+    if committed and committed.metadata and committed.metadata.saved:
         if progress is None or progress.offset < committed.offset:
             raise StateError(f"the group has read up to offset {committed.offset}, but that state is gone")
     elif committed and progress and committed.offset != progress.offset:
         log.warning(
             "partition %d: the group's offset was moved to %d, but the model goes on from %d; "
             "to move both, use `%s --from`",
-            *(standing.partition, committed.offset, progress.offset, _reset_command(group)),
+            *(offsets.partition, committed.offset, progress.offset, _reset_command(group)),
         )
     if progress is None:
-        return group.progress_at(committed.offset if committed else standing.input.start)
+        return group.progress_at(committed.offset if committed else offsets.input.start)
     group.refuse_other_owner(progress)
     return progress
 
 
-def _check_input(group: Group, standing: Standing, progress: Progress) -> None:
-    first, end = standing.input.start, standing.input.stop
+def _check_input(group: Group, offsets: PartitionOffsets, progress: Progress) -> None:
+    first, end = offsets.input.start, offsets.input.stop
     if progress.topic_id != group.input.id:
         fault = "is not the one that the checkpoint was made on: the topic was replaced"
     elif progress.offset > end:
@@ -126,7 +126,7 @@ def _check_input(group: Group, standing: Standing, progress: Progress) -> None:
     else:
         return
     raise UserError(
-        f"{group.layout.topic} partition {standing.partition} {fault}. "
+        f"{group.layout.topic} partition {offsets.partition} {fault}. "
         f"To go on with what is there, run `{_reset_command(group)} --keep-model`"
     )
 

@@ -1,4 +1,4 @@
-"""A worker's clients from one setback to the next: its place in the group, its reader and its writer."""
+"""A worker's clients from one failure to the next: its place in the group, its reader and its writer."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from idestream_core.transport.client import drop
-from idestream_core.transport.clients.failures import Setback
+from idestream_core.transport.client import close_clients
+from idestream_core.transport.clients.failures import Retriable, Stalled
 from idestream_core.transport.clients.interface import SESSION_MS
 from idestream_core.transport.reading import STALL_SECONDS, Gatherer
 from idestream_core.transport.transaction import Writer, writer_name
@@ -22,7 +22,7 @@ JOIN_SECONDS = 20  # beyond the session timeout, for which a group may wait for 
 
 
 class Session:
-    """It also notices a client that stalls without a word, and makes that a setback."""
+    """A client that stalls silently is a retriable failure too."""
 
     def __init__(self, group: Group) -> None:
         self._group = group
@@ -38,27 +38,27 @@ class Session:
         self._joined = time.monotonic()
 
     def poll(self) -> Assignment | None:
-        """The group's present word, which is new if it is not `self.assignment`. None during a rebalance."""
+        """The current assignment, which is new if it is not `self.assignment`. None during a rebalance."""
         assignment = self._membership.poll()
         if assignment is not None:
             self._joined = time.monotonic()
         elif self.assignment is not None:
             self.assignment, self._joined = None, time.monotonic()
         elif time.monotonic() - self._joined > self._join_seconds:
-            raise Setback(f"the group {self._group.layout.group} takes too long to admit this worker")
+            raise Retriable(f"the group {self._group.layout.group} takes too long to admit this worker")
         return assignment
 
     def adopt(self, assignment: Assignment) -> None:
         name, partitions = writer_name(assignment.member_id), self._group.input.partitions
         if self.writer is None or self.writer.name != name or partitions != self._partitions:
-            drop(self.writer)
+            close_clients(self.writer)
             self.writer = self._group.writer(name)
         self.assignment, self._partitions = assignment, partitions
         self.rewind()
 
     def rewind(self) -> None:
         """Forget what was fetched. The next `gather` starts anew at its offsets."""
-        drop(self._gatherer.reader if self._gatherer else None)
+        close_clients(self._gatherer.reader if self._gatherer else None)
         self._gatherer, self._positions, self._caught_up = None, {}, {}
 
     def gather(self, offsets: Mapping[int, int], most: int) -> dict[int, Messages]:
@@ -82,7 +82,7 @@ class Session:
             if position >= ends[partition]:
                 self._caught_up[partition] = now
             elif now - self._caught_up[partition] > STALL_SECONDS:
-                raise Setback(f"Kafka sends nothing of partition {partition} from offset {position}")
+                raise Stalled(partition, position)
 
     def close(self) -> None:
-        drop(self._membership, self.writer, self._gatherer.reader if self._gatherer else None)
+        close_clients(self._membership, self.writer, self._gatherer.reader if self._gatherer else None)

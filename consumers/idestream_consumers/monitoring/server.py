@@ -18,8 +18,8 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from idestream_consumers.monitoring.audience import Audience, Ending
 from idestream_consumers.monitoring.metrics import registry_of
+from idestream_consumers.monitoring.open_pages import Ending, OpenPages
 from idestream_consumers.reporting import answers
 from idestream_consumers.reporting.page.render import ASSETS, Page
 from idestream_consumers.reporting.page.sheet import Asked
@@ -65,7 +65,7 @@ def serve(monitor: Monitor, host: str, port: int, *, page: bool = True) -> Itera
             monitor.catch_up()
             ending = "finished"
         finally:
-            server.audience.end(ending)
+            server.open_pages.end(ending)
             server.shutdown()
 
 
@@ -79,7 +79,7 @@ class _Server(ThreadingTCPServer):
         self._monitor, self._host = monitor, host
         self._registry = registry_of(monitor)
         self._page = Page(monitor) if page else None
-        self.audience = Audience()
+        self.open_pages = OpenPages()
 
     def reply(self, target: str, host: str) -> Reply:
         url = urlsplit(target)
@@ -98,7 +98,7 @@ class _Server(ThreadingTCPServer):
     def _of_data(self, page: Page, path: str, query: dict[str, str]) -> Reply | None:
         match path:
             case "/":
-                return Reply(page.live(self.audience.run).encode(), HTML)
+                return Reply(page.live(self.open_pages.run).encode(), HTML)
             case "/sheet":
                 feature = query.get("feature", "")[:9]
                 asked = Asked(
@@ -118,11 +118,11 @@ class _Server(ThreadingTCPServer):
 
     def _status(self, page: str, leaving: bool) -> dict[str, object]:
         if leaving:
-            self.audience.leave(page)
+            self.open_pages.leave(page)
             return {}
-        state = self.audience.wait(page) or ("live" if self._monitor.ready else "not ready")
+        state = self.open_pages.wait(page) or ("live" if self._monitor.ready else "not ready")
         return {
-            "run": self.audience.run,
+            "run": self.open_pages.run,
             "state": state,
             "quiet": time.monotonic() - self._monitor.last_record,
         }
@@ -154,7 +154,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(reply.body)))
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
-        self.send_header("Idestream-Run", self.server.audience.run)
+        self.send_header("Idestream-Run", self.server.open_pages.run)
         self.send_header("Server-Timing", f"cpu;dur={(time.thread_time() - began) * 1000:.1f}")
         self.end_headers()
         return reply.body

@@ -48,7 +48,7 @@ class DeviceLine(NamedTuple):
     outliers: int
     changes: int
     change: Change | None  # the one that is open, or else its latest
-    ailment: str | None
+    problem: str | None
 
 
 def totals(monitor: Monitor) -> str:
@@ -111,7 +111,7 @@ def judged(partition: PartitionHistory, device: str | None = None) -> bool:
 
 def verdict(partition: PartitionHistory, device: str | None) -> Verdict:
     """The present state of the stream, or of one device."""
-    if device is not None and (text := ailment(partition, device)):
+    if device is not None and (text := problem(partition, device)):
         return Verdict("open", text.rstrip("."))
     if partition.by_device and device is None and (fleet := _fleet_verdict(partition)):
         return fleet
@@ -130,15 +130,15 @@ def verdict(partition: PartitionHistory, device: str | None) -> Verdict:
 def _fleet_verdict(partition: PartitionHistory) -> Verdict | None:
     """None while nothing has happened to any device."""
     changed = partition.changes.states()["open"]
-    ailing = sum(ailment(partition, device) is not None for device in partition.ailing)
-    if not (ailing or partition.changes.count):
+    problems = sum(problem(partition, device) is not None for device in partition.device_problems)
+    if not (problems or partition.changes.count):
         return None
     restored = int(partition.first_model.snapshot.gauges.get("devices", 0))  # some may have sent nothing yet
     devices = words.counted(max(len(partition.devices.slots.of), restored), "device")
     text = f"A change is open on {changed:,} of {devices}" if changed else f"No change is open on {devices}"
-    if ailing:
-        text += f"; {words.counted(ailing, 'is', 'are')} silent or rejected"
-    return Verdict("open" if changed or ailing else "calm", text)
+    if problems:
+        text += f"; {words.counted(problems, 'is', 'are')} silent or rejected"
+    return Verdict("open" if changed or problems else "calm", text)
 
 
 def size(change: Change) -> str:
@@ -166,16 +166,16 @@ def typical(trait: Trait, of_all: bool = False) -> str:
     return words.percent(round(mean, 9)) if of_all else f"{words.name(trait.value)} ({mean:.0%})"
 
 
-def ailment(partition: PartitionHistory, device: str) -> str | None:
+def problem(partition: PartitionHistory, device: str) -> str | None:
     """That a device is silent, or its records are rejected, unless one has been used since."""
-    event = partition.ailing.get(device)
+    event = partition.device_problems.get(device)
     if event is None or partition.devices.table["last_row"][partition.devices.slots.of[device]] > event.row:
         return None
     return words.event_sentence(msgspec.structs.replace(event, device=None))
 
 
 def devices(partition: PartitionHistory, model: ModelHistory) -> list[DeviceLine]:
-    """The troubled first: the ailing, those with an open change, and then by changes and outliers."""
+    """The troubled first: the silent or rejected, those with an open change, and then by changes and outliers."""
     table, groups = partition.devices.table.tolist(), model.tally.groups
     outliers = np.bincount(groups["device"], groups["outliers"], len(table)).astype(np.int64).tolist()
     changes = partition.changes.of(None)
@@ -189,21 +189,21 @@ def devices(partition: PartitionHistory, model: ModelHistory) -> list[DeviceLine
             outliers[slot],
             counts[name],
             latest.get(name),
-            ailment(partition, name),
+            problem(partition, name),
         )
         for name, slot in partition.devices.slots.of.items()
     ]
 
     def trouble(line: DeviceLine) -> tuple[bool, float, int, float]:
         open_ = line.change.importance if line.change and not line.change.ended else -1
-        return not line.ailment, -open_, -line.changes, -line.outliers / max(line.records, 1)
+        return not line.problem, -open_, -line.changes, -line.outliers / max(line.records, 1)
 
     return sorted(lines, key=trouble)
 
 
 def news(partition: PartitionHistory, model: ModelHistory) -> Iterator[tuple[Event, str]]:
     """The latest events with their sentences, latest first. Retirements at one row make one line."""
-    events = sorted([*model.turns, *partition.news], key=lambda event: event.row)[::-1]
+    events = sorted([*model.life_events, *partition.news], key=lambda event: event.row)[::-1]
     for (kind, _), group in groupby(events, key=lambda event: (event.type, event.row)):
         run = list(group)
         if kind == "retired" and len(run) > 1:
@@ -250,8 +250,8 @@ def about_records(partition: PartitionHistory) -> Iterator[Finding]:
         yield Finding(
             "gaps", f"Time has {count}{caveat}; longest first", [_step(gap, clock.style) for gap in gaps]
         )
-    if count_ := clock.backward_count:
-        title = f"Time steps backwards {words.counted(count_, 'time')} (--sort orders a file); longest first"
+    if steps := clock.backward_count:
+        title = f"Time steps backwards {words.counted(steps, 'time')} (--sort orders a file); longest first"
         yield Finding("backward", title, [_step(step, clock.style) for step in clock.backward_steps()])
 
 

@@ -97,8 +97,8 @@ class Monitor:
         if result.size:
             self.last_record = now
         if self.views:
-            self._beat(now)
-            self._look_if_due(partition, self._driven[partition], now)
+            self._note_progress(now)
+            self._snapshot_if_due(partition, self._driven[partition], now)
 
     def show(self, model: str, snapshot: Snapshot, partition: int = 0) -> None:
         """Publish a model that runs in no pipeline."""
@@ -109,14 +109,14 @@ class Monitor:
         """Say that the loop is alive, and let the views catch up. Call it on every turn, even an idle one."""
         if self.views:
             now = time.monotonic()
-            self._beat(now)
+            self._note_progress(now)
             for partition, driven in self._driven.items():
-                self._look_if_due(partition, driven, now)
+                self._snapshot_if_due(partition, driven, now)
 
     def forget(self, partition: int) -> None:
         """Drop a partition that has moved away, and all its series."""
         if driven := self._driven.pop(partition, None):
-            self._look(partition, driven)  # for the summary
+            self._snapshot(partition, driven)  # for the summary
         with self._lock:
             self.owned.discard(partition)
             self.lag.pop(partition, None)
@@ -154,7 +154,7 @@ class Monitor:
     def catch_up(self) -> None:
         """Look at every model now. Only for the thread that drives them."""
         for partition, driven in self._driven.items():
-            self._look(partition, driven)
+            self._snapshot(partition, driven)
 
     def _drive(self, pipeline: Pipeline, partition: int) -> PartitionHistory:
         self._driven[partition], settings = _Driven(pipeline), pipeline.settings
@@ -169,18 +169,18 @@ class Monitor:
         self.owned.add(partition)
         return self.partitions[partition]
 
-    def _beat(self, now: float) -> None:
+    def _note_progress(self, now: float) -> None:
         self.last_tick = now
         if now - self.paces[-1][0] >= PACE_SECONDS:
             with self._lock:
                 self.paces.append((now, self.records))
 
-    def _look_if_due(self, partition: int, driven: _Driven, now: float) -> None:
+    def _snapshot_if_due(self, partition: int, driven: _Driven, now: float) -> None:
         waited, unseen = now - driven.moment, driven.pipeline.rows - driven.rows
         if unseen and waited >= driven.pause and (waited >= SNAPSHOT_SECONDS or unseen >= SNAPSHOT_RECORDS):
-            self._look(partition, driven)
+            self._snapshot(partition, driven)
 
-    def _look(self, partition: int, driven: _Driven) -> None:
+    def _snapshot(self, partition: int, driven: _Driven) -> None:
         began = time.thread_time()
         snapshots = driven.pipeline.snapshots()  # outside the lock: no reader waits for a model
         left_out = driven.pipeline.left_out()

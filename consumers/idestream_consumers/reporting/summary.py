@@ -102,7 +102,7 @@ def _device(line: findings.DeviceLine) -> dict[str, str]:
         "outliers": f"{line.outliers:,}",
         "changes": f"{line.changes:,}",
         "last change": line.change.state if line.change else "",
-        "note": line.ailment or "",
+        "note": line.problem or "",
     }
 
 

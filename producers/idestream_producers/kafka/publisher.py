@@ -77,24 +77,23 @@ class Publisher:
     def _send_chunk(self, table: pa.Table) -> None:
         column = self._key and find_column(table.column_names, self._key)
         messages = encode_records(table, self._format, table[column] if column else None)
-        for partition, own in self._shared_out(messages, keyed=bool(column)).items():
+        for partition, own in self._by_partition(messages, keyed=bool(column)).items():
             self._producer.send(self.topic.name, partition, own)
         self._queued_records += table.num_rows
         self._queued_bytes += sum(map(len, map(itemgetter(1), messages))) + _MESSAGE_OVERHEAD * len(messages)
 
-    def _shared_out(self, messages: list[Outgoing], keyed: bool) -> dict[int, list[Outgoing]]:
-        count, shares = self.topic.partitions, defaultdict[int, list[Outgoing]](list)
+    def _by_partition(self, messages: list[Outgoing], keyed: bool) -> dict[int, list[Outgoing]]:
+        count, by_partition = self.topic.partitions, defaultdict[int, list[Outgoing]](list)
         if keyed and count > 1:
             for message in messages:
                 self._turn += message.key is None
-                shares[self._turn % count if message.key is None else self._partition_of(message.key)].append(
-                    message
-                )
+                partition = self._turn % count if message.key is None else self._partition_of(message.key)
+                by_partition[partition].append(message)
         else:
             for step in range(min(count, len(messages))):
-                shares[(self._turn + step) % count] = messages[step::count]
+                by_partition[(self._turn + step) % count] = messages[step::count]
             self._turn += len(messages)
-        return shares
+        return by_partition
 
     def _hashed(self, key: bytes) -> int:
         from kafka.partitioner import murmur2

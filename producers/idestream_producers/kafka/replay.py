@@ -14,7 +14,7 @@ from idestream_core.data.batch import by_reason
 from idestream_core.data.columnar import from_numpy
 from idestream_core.data.names import require_column
 from idestream_core.errors import UserError
-from idestream_core.transport.client import drop
+from idestream_core.transport.client import close_clients
 from idestream_producers.kafka.publisher import Destination, open_publisher
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ NAMED_FAULTS = 100  # unreadable records that get a line each; the rest are coun
 
 def replay(batches: Iterable[Batch | None], connection: Connection, destination: Destination) -> str:
     """Return a summary. None among `batches` means that the source keeps us waiting."""
-    drop(connection.clients.admin())  # a wrong address is named at once, however slow the source
+    close_clients(connection.clients.admin())  # a wrong address is named at once, however slow the source
     skipped: Counter[str] = Counter()
     tables = _readable(batches, skipped)
     if (first := next((table for table in tables if table is not None), None)) is None:

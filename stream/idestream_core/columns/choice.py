@@ -10,7 +10,7 @@ import numpy as np
 
 from idestream_core.arrays import Flags, Floats
 from idestream_core.columns import roles
-from idestream_core.columns.review import LEAST_SHARE, Doubt, next_review
+from idestream_core.columns.review import LEAST_SHARE, ColumnReview, next_review
 from idestream_core.columns.rules import (
     CATEGORY,
     FEATURES,
@@ -38,7 +38,7 @@ class Choice(msgspec.Struct):
     categories: dict[str, Vocabulary] = {}
     left_out: dict[str, str] = {}  # by column, why
     missing: tuple[str, ...] = ()  # placeholders
-    doubts: dict[str, Doubt] = {}
+    reviews: dict[str, ColumnReview] = {}
 
     @property
     def measured(self) -> tuple[str, ...]:
@@ -136,7 +136,7 @@ def choose(records: Sequence[Cells], order: Sequence[str], rules: Rules) -> Choi
         columns, key=lambda name: (place_among(name, rules.named) or 0, place.get(name, len(place)), name)
     )
     found = {name: rules.role(name, columns[name]) for name in names}
-    found |= rules.roles_in_company([*order, *names])
+    found |= rules.roles_by_neighbours([*order, *names])
     for name in names:
         if name.lower() == "y" and found[name] == NUMBER and "y" not in rules.named:
             found[name] = roles.LABEL if roles.is_label_y(names, numbers_among(columns[name])) else NUMBER
@@ -148,10 +148,10 @@ def choose(records: Sequence[Cells], order: Sequence[str], rules: Rules) -> Choi
     choice = Choice(missing=rules.missing)
     for name, role in found.items():
         choice.add(name, role, vector_length(columns[name]) if role == VECTOR else 0)
-        doubt = Doubt(due=next_review(len(records)))
-        doubt.begin(name, role, columns.get(name, ()), rules)
-        if not doubt.is_settled and name not in rising:
-            choice.doubts[name] = doubt
+        review = ColumnReview(due=next_review(len(records)))
+        review.begin(name, role, columns.get(name, ()), rules)
+        if not review.is_settled and name not in rising:
+            choice.reviews[name] = review
     return choice
 
 

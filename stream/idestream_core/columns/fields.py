@@ -22,15 +22,13 @@ from idestream_core.data.columnar import Column, from_numpy, from_texts, to_nump
 from idestream_core.data.names import fold
 from idestream_core.data.vectors import as_vectors, vector_lengths
 
-_NO_TEXT = pa.nulls(1, pa.string())[0]
-
 
 class Fields:
     """A column whose name differs from a known field's only in case and spaces is that field."""
 
     def __init__(self, table: pa.Table, size: int, choice: Choice | None, rules: Rules) -> None:
         self.size = size
-        known = {*choice.columns, *choice.left_out, *choice.doubts} if choice else set()
+        known = {*choice.columns, *choice.left_out, *choice.reviews} if choice else set()
         self._coded: dict[str, tuple[list[str | None], Ints] | None] = dict.fromkeys(
             choice.categories if choice else ()
         )
@@ -63,7 +61,7 @@ class Fields:
             is_missing = pc.is_in(
                 pc.utf8_lower(pc.utf8_trim_whitespace(texts)), from_texts(self._missing_texts)
             )
-            return pc.if_else(is_missing, _NO_TEXT, texts)
+            return pc.if_else(is_missing, cells.NULL_TEXT, texts)
         return column
 
     def _without_placeholders(self, values: Floats) -> Floats:
@@ -197,13 +195,9 @@ def _alike(kinds: np.typing.NDArray[np.int8]) -> Kinds:
 
 @lru_cache(maxsize=4096)
 def _kind_of(value: str | None) -> int:
-    return (
-        EMPTY
-        if value is None or value.lower() == cells.NONE
-        else NUMBER
-        if re.match(cells.NUMBER, value)
-        else TEXT
-    )
+    if value is None or value.lower() == cells.NONE:
+        return EMPTY
+    return NUMBER if re.match(cells.NUMBER, value) else TEXT
 
 
 @lru_cache(maxsize=16)

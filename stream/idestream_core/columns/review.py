@@ -1,4 +1,4 @@
-"""A column's role can be put right: those in doubt are judged again, each on a new sample of its own."""
+"""A column's role can be put right: an uncertain one is judged again, on a new sample of its own."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Verdict(NamedTuple):
     length: int  # of a vector
 
 
-class Doubt(msgspec.Struct, omit_defaults=True):
+class ColumnReview(msgspec.Struct, omit_defaults=True):
     """What is remembered of a column between its samples."""
 
     role: str = NEW
@@ -114,7 +114,7 @@ class Doubt(msgspec.Struct, omit_defaults=True):
         if self.role == roles.COUNTER:
             # A setting rests at a lower level than before; a counter that restarted would be rising.
             rests_lower = is_lower and 0 < values.min() == values.max() and not roles.names_a_total(name)
-            if fresh == NUMBER and (rests_lower or roles.wavers(values)):
+            if fresh == NUMBER and (rests_lower or roles.fluctuates(values)):
                 self.role, self.is_settled = NUMBER, True
         elif is_lower or (np.diff(values) < 0).any():
             self.is_settled = True

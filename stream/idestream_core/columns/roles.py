@@ -178,7 +178,7 @@ def has_few_values(values: Sequence[object]) -> bool:
     return comes_back and sum(count == 1 for count in counts.values()) <= _SINGLE_SHARE * len(values)
 
 
-def wavers(values: Floats) -> bool:
+def fluctuates(values: Floats) -> bool:
     """It falls as no counter does that restarts, or whose records come a little out of order."""
     steps = np.diff(values)
     falls = int((steps < 0).sum())

@@ -105,7 +105,7 @@ class Rules(msgspec.Struct):
         """As far as one value can tell."""
         return self.role(name, [cell, cell]) == CATEGORY
 
-    def roles_in_company(self, names: Collection[str]) -> dict[str, str]:
+    def roles_by_neighbours(self, names: Collection[str]) -> dict[str, str]:
         """The columns that are known by those beside them: an envelope's notes, and a time in parts."""
         found = dict.fromkeys(bookkeeping(names), ENVELOPE) | dict.fromkeys(
             calendar_columns(names), roles.TIME

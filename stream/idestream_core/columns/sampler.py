@@ -34,7 +34,7 @@ class Sampler(msgspec.Struct):
     leading: list[str] = []  # the measurements of the widest kind of message so far
     skipped: int = 0  # records with nothing to measure, such as heartbeats
     skipped_fields: list[str] = []
-    barren: dict[str, str] = {}  # why each field of an earlier sample, which gave no feature, was left out
+    left_out: dict[str, str] = {}  # why each field of an earlier sample, which gave no feature, was left out
 
     def offer(self, row: int, device: str | None, cells: Cells, rules: Rules) -> Fault | None:
         """Take a record, and say why it is of no use if the choice made so far would reject it."""
@@ -58,7 +58,7 @@ class Sampler(msgspec.Struct):
     def _has_categories(self, cells: Cells, rules: Rules) -> bool:
         """Whether a record without a measurement can be answered all the same."""
         names = {name for name, cell in cells.items() if rules.may_be_category(name, cell)}
-        names -= {*self.barren, *self.leading}
+        names -= {*self.left_out, *self.leading}
         if self.leading and not rules.by_device:
             return len(names.intersection(self.numbers)) > len(self.leading)
         return bool(names)

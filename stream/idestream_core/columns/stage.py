@@ -18,9 +18,9 @@ from idestream_core.arrays import Flags, Floats
 from idestream_core.columns import schema
 from idestream_core.columns.choice import Choice, by_column, choose
 from idestream_core.columns.fields import Fields
+from idestream_core.columns.first_kind import FirstKind
 from idestream_core.columns.reading import Reading, read_features
-from idestream_core.columns.review import Doubt, Verdict
-from idestream_core.columns.rivals import Opening
+from idestream_core.columns.review import ColumnReview, Verdict
 from idestream_core.columns.rules import FEATURES, NOT_NAMED, OTHER_KIND, Rules
 from idestream_core.columns.sampler import NO_FEATURES, Sampled, Sampler
 from idestream_core.columns.schema import Field, SchemaWatch
@@ -33,7 +33,7 @@ from idestream_core.settings import Settings
 _PIECE = 65_536  # records converted at a time, so that a model has room for all their events
 _FAULTY_PIECE = 2048  # fewer among many unreadable ones, since each cut goes through all their faults
 _MAX_LATE_COLUMNS = 1024  # so that records with ever new fields cannot fill memory
-PATIENCE = 5000  # opening records with nothing to measure that are taken for heartbeats
+PATIENCE = 5000  # first records with nothing to measure that are taken for heartbeats
 
 
 class ColumnState(msgspec.Struct):
@@ -41,7 +41,7 @@ class ColumnState(msgspec.Struct):
     order: list[str] = []  # of the columns seen before the first choice
     sampler: Sampler | None = msgspec.field(default_factory=Sampler)
     choice: Choice | None = None
-    opening: Opening = msgspec.field(default_factory=Opening)
+    first_kind: FirstKind = msgspec.field(default_factory=FirstKind)
     watch: SchemaWatch = msgspec.field(default_factory=SchemaWatch)
     age: int = 0  # records that the reviews have had
     holds_at: int | None = None  # the age from which the models learn no more, and the choice stands
@@ -61,7 +61,7 @@ class ColumnStage:
     @property
     def confident(self) -> bool:
         """Features are chosen, and not from what may be heartbeats."""
-        return self.choice is not None and not self.state.opening.is_weak
+        return self.choice is not None and not self.state.first_kind.may_be_heartbeat
 
     def restore(self, state: ColumnState, learn_anew: bool) -> None:
         """Continue from a state, which may have been made under other options."""
@@ -74,10 +74,8 @@ class ColumnStage:
         if learn_anew:
             state.holds_at = self._learn_first and state.age + self._learn_first
         if state.choice and rules != old:
-            is_other = (rules.named, rules.ignored, rules.categories) != (
-                old.named,
-                old.ignored,
-                old.categories,
+            is_other = any(
+                getattr(rules, of) != getattr(old, of) for of in ("named", "ignored", "categories")
             )
             self._restrict(state.choice, forget=is_other)
         for record in state.sampler.records if state.sampler else ():
@@ -97,15 +95,17 @@ class ColumnStage:
         remembered = (
             kept
             if forget
-            else {name for name in (*kept, *choice.left_out, *choice.doubts) if not rules.withheld(name)}
+            else {name for name in (*kept, *choice.left_out, *choice.reviews) if not rules.withheld(name)}
         )
         choice.left_out = {name: why for name, why in choice.left_out.items() if name in remembered}
-        choice.doubts = {
-            name: doubt
-            for name, doubt in choice.doubts.items()
+        choice.reviews = {
+            name: review
+            for name, review in choice.reviews.items()
             if name in remembered and fold(name) not in rules.named
         }
-        state.opening.anchors = [name for name in state.opening.anchors if name in kept] or sorted(kept)
+        state.first_kind.own_columns = [
+            name for name in state.first_kind.own_columns if name in kept
+        ] or sorted(kept)
         for name in state.watch.fields.keys() - kept:
             state.watch.fields[name] = Field(rare=True)
 
@@ -113,7 +113,7 @@ class ColumnStage:
         """Take a choice that was made elsewhere."""
         state = self.state
         state.choice, state.sampler = choice, None
-        state.opening = Opening.settled(choice)
+        state.first_kind = FirstKind.settled(choice)
         self.rewind()
 
     def rewind(self) -> None:
@@ -146,7 +146,11 @@ class ColumnStage:
             return
         if state.sampler is None:
             fields = self._fields(batch)
-            stop = batch.size if state.rules.takes_all_kinds else state.opening.records_before_rival(fields)
+            stop = (
+                batch.size
+                if state.rules.takes_all_kinds
+                else state.first_kind.records_before_other_kind(fields)
+            )
             if stop:
                 part = batch.slice(0, stop)
                 yield from self._reviewed(part, fields if part is batch else self._fields(part))
@@ -163,11 +167,9 @@ class ColumnStage:
         """Why each of these columns, and each other that is known, is no feature."""
         choice, rules = self.choice, self.state.rules
         if choice is None:
-            return dict(self.state.sampler.barren) if self.state.sampler else {}
-        known, used = (
-            {fold(name): why for name, why in choice.left_out.items()},
-            set(map(fold, choice.columns)),
-        )
+            return dict(self.state.sampler.left_out) if self.state.sampler else {}
+        known = {fold(name): why for name, why in choice.left_out.items()}
+        used = set(map(fold, choice.columns))
         return {
             name: rules.withheld(name)
             or known.get(fold(name), "empty so far" if rules.allows(name) else NOT_NAMED)
@@ -185,7 +187,7 @@ class ColumnStage:
     def _convert(self, batch: Batch, fields: Fields) -> Reading:
         state = self.state
         assert state.choice is not None
-        mixed, by_device = state.opening.is_mixed, state.rules.by_device
+        mixed, by_device = state.first_kind.is_mixed, state.rules.by_device
         return read_features(batch, fields, state.choice, state.watch, mixed=mixed, by_device=by_device)
 
     def _reviewed(self, batch: Batch, fields: Fields) -> Iterator[Reading]:
@@ -207,12 +209,12 @@ class ColumnStage:
         state, choice = self.state, self.choice
         assert choice is not None
         age, state.age = state.age, state.age + batch.size
-        known = {*choice.columns, *choice.left_out, *choice.doubts}
+        known = {*choice.columns, *choice.left_out, *choice.reviews}
         due = [
             name
             for name in fields.places
             if name not in known
-            or ((doubt := choice.doubts.get(name)) and not doubt.is_settled and doubt.due < state.age)
+            or ((review := choice.reviews.get(name)) and not review.is_settled and review.due < state.age)
         ]
         if not due:
             return []
@@ -220,16 +222,16 @@ class ColumnStage:
         filled = {name: np.flatnonzero(counted & fields.filled([fields.kinds(name)])) for name in due}
         verdicts: list[Verdict] = []
         for first, name in sorted((int(index[0]), name) for name, index in filled.items() if len(index)):
-            if name not in choice.doubts:
-                if len(choice.doubts) >= max(_MAX_LATE_COLUMNS, 2 * len(state.opening.columns)):
+            if name not in choice.reviews:
+                if len(choice.reviews) >= max(_MAX_LATE_COLUMNS, 2 * len(state.first_kind.columns)):
                     continue
                 known.add(name)
-                choice.doubts[name] = Doubt()
+                choice.reviews[name] = ColumnReview()
                 self._note_declared(fields, [name])
-                if role := state.rules.roles_in_company(known).get(name):
-                    choice.doubts[name] = Doubt(role, is_settled=True)
+                if role := state.rules.roles_by_neighbours(known).get(name):
+                    choice.reviews[name] = ColumnReview(role, is_settled=True)
                     verdicts.append(Verdict(first, name, role, 0))
-            verdicts += choice.doubts[name].follow(
+            verdicts += choice.reviews[name].follow(
                 name, partial(fields.cells, name), filled[name], age, state.rules
             )
         return sorted(verdicts)
@@ -238,7 +240,7 @@ class ColumnStage:
         """The records that a review looks at: those of the chosen kind, until the models hold."""
         state = self.state
         counted = (
-            np.ones(batch.size, np.bool_) if state.rules.takes_all_kinds else state.opening.anchored(fields)
+            np.ones(batch.size, np.bool_) if state.rules.takes_all_kinds else state.first_kind.matches(fields)
         )
         counted[list(batch.faults)] = False
         if state.holds_at is not None:
@@ -308,10 +310,12 @@ class ColumnStage:
 
     def _defer(self, choice: Choice, reading: Reading, taken: dict[int, Sampled]) -> None:
         """Accept the records of a kind that is about to be chosen, unless it turns out to be rare."""
-        opening = self.state.opening
+        first_kind = self.state.first_kind
         for index, record in taken.items():
-            new = self.state.rules.measurements(record.cells).difference(opening.passed_over, opening.columns)
-            if reading.faults.get(index) == NO_FEATURES and opening.yields(choice, new):
+            new = self.state.rules.measurements(record.cells).difference(
+                first_kind.rare_fields, first_kind.columns
+            )
+            if reading.faults.get(index) == NO_FEATURES and first_kind.gives_way_to(choice, new):
                 del reading.faults[index]
                 reading.waiting.append(index)
             record.accepted = index not in reading.faults
@@ -321,26 +325,23 @@ class ColumnStage:
         state, records = self.state, [record.cells for record in sampler.records]
         choice = choose(records, state.order, state.rules)
         state.sampler, state.order = None, []
-        if state.choice and not state.opening.yields_to_sample(state.choice, choice, records):
-            state.opening.pass_over(
+        if state.choice and not state.first_kind.gives_way_to_sample(state.choice, choice, records):
+            state.first_kind.note_rare(
                 name for record in sampler.records if record.accepted for name in record.cells
             )
             return None
         if not choice.columns:
-            barren = dict(list((sampler.barren | choice.left_out).items())[:MAX_FIELDS])
-            state.sampler = Sampler(skipped=sampler.skipped + len(records), barren=barren)
+            left_out = dict(list((sampler.left_out | choice.left_out).items())[:MAX_FIELDS])
+            state.sampler = Sampler(skipped=sampler.skipped + len(records), left_out=left_out)
             return None
         others = [
             name for name in sampler.skipped_fields if name not in sampler.numbers and not choice.role(name)
         ]
         for name in others:
-            choice.left_out[name], choice.doubts[name] = OTHER_KIND, Doubt(OTHER_KIND)
-        state.choice, state.opening = choice, Opening.of(choice, records, bool(sampler.skipped_fields))
-        state.watch, state.age, state.holds_at = (
-            _first_watch(choice, sampler),
-            len(records),
-            self._learn_first,
-        )
+            choice.left_out[name], choice.reviews[name] = OTHER_KIND, ColumnReview(OTHER_KIND)
+        state.choice, state.first_kind = choice, FirstKind.of(choice, records, bool(sampler.skipped_fields))
+        state.watch = _first_watch(choice, sampler)
+        state.age, state.holds_at = len(records), self._learn_first
         return [record for record in sampler.records if record.accepted]
 
 

@@ -70,7 +70,7 @@ def _counters(choice: Choice, values: Floats, rules: Rules, earlier: Subset | No
             continue
         own = numbers[~np.isnan(numbers[:, place]), place]
         if was_counter:
-            is_counter = not roles.wavers(own)
+            is_counter = not roles.fluctuates(own)
         else:
             is_counter = len(own) > 1 and bool(
                 roles.role_by_name_and_values(name, own) or roles.role_by_values(name, own)

@@ -7,14 +7,14 @@ import pyarrow as pa
 from idestream_core.arrays import Floats
 from idestream_core.columns.choice import Choice, by_column, choose
 from idestream_core.columns.fields import Fields
-from idestream_core.columns.review import LEAST_SHARE, UNJUDGED, Doubt
+from idestream_core.columns.review import LEAST_SHARE, UNJUDGED, ColumnReview
 from idestream_core.columns.rules import Rules, vector_length
 from idestream_core.data.records import MAX_FIELDS
 from idestream_core.settings import Settings
 
 
 def choose_from(table: pa.Table, earlier: Choice | None, settings: Settings) -> Choice:
-    """Choose from a sample, or review an earlier choice on it. That updates `earlier.doubts` in place.
+    """Choose from a sample, or review an earlier choice on it. That updates `earlier.reviews` in place.
 
     >>> table = pa.table({"id": [1, 2, 3, 4], "heat": [5.5, 9, 3, 7], "site": ["a", "b", "a", "b"]})
     >>> choice = choose_from(table, None, Settings())
@@ -29,20 +29,20 @@ def choose_from(table: pa.Table, earlier: Choice | None, settings: Settings) -> 
         choice.left_out |= {name: why for name in table.schema.names if (why := rules.withheld(name))}
         return choice
     known = {*earlier.columns, *earlier.left_out}
-    choice, anchors = earlier, earlier.measured or earlier.columns
-    columns = by_column(cells for cells in records if rules.named or not cells.keys().isdisjoint(anchors))
-    in_company = rules.roles_in_company({*known, *columns})
+    choice, own_columns = earlier, earlier.measured or earlier.columns
+    columns = by_column(cells for cells in records if rules.named or not cells.keys().isdisjoint(own_columns))
+    by_neighbours = rules.roles_by_neighbours({*known, *columns})
     for name, cells in columns.items():
         if name not in known and len(known) < MAX_FIELDS:
-            choice.doubts.setdefault(name, Doubt())
-        doubt = choice.doubts.get(name)
-        if not doubt or doubt.is_settled or (len(cells) < LEAST_SHARE * len(records) and not rules.named):
+            choice.reviews.setdefault(name, ColumnReview())
+        review = choice.reviews.get(name)
+        if not review or review.is_settled or (len(cells) < LEAST_SHARE * len(records) and not rules.named):
             continue
-        if doubt.role in UNJUDGED and name in in_company:
-            doubt.begin(name, in_company[name], cells, rules)
+        if review.role in UNJUDGED and name in by_neighbours:
+            review.begin(name, by_neighbours[name], cells, rules)
         else:
-            doubt.judge(name, cells, rules)
-        choice = choice.with_role(name, doubt.role, vector_length(cells))
+            review.judge(name, cells, rules)
+        choice = choice.with_role(name, review.role, vector_length(cells))
     return choice
 
 

@@ -27,7 +27,7 @@ _NO_NUMBER += [sign + word for sign in ("", "+", "-") for word in ("NaN", "Inf",
 MISSING = frozenset(spelling for word in _NO_NUMBER for spelling in (word, word.lower(), word.upper()))
 _NO_NAME = frozenset(map(str.lower, _NO_VALUE))
 _WORDS = from_texts(["false", "true", *map(str.lower, _NO_NUMBER)])  # a truth's place is its value
-_NULL = pa.nulls(1, pa.string())[0]
+NULL_TEXT = pa.nulls(1, pa.string())[0]
 EXACT_INTEGERS = 2**53  # a float holds every whole number below this
 NONE = "none"  # no number, but a fair value of a category, such as a discount
 LONGEST_CATEGORY = 200  # characters that tell a category's values apart; a browser's name is shorter
@@ -68,7 +68,7 @@ def _parse(texts: pa.Array) -> Numbers:
     text = (word < 0) & to_numpy(plain.is_valid())
     # Trimming shows at a fifth of the pattern's cost that a column of dates or names holds no number.
     if (text & (to_numpy(pc.binary_length(pc.ascii_trim(plain, _NUMBER_CHARACTERS))) == 0)).any():
-        numbers = pc.if_else(pc.match_substring_regex(plain, NUMBER), plain, _NULL).cast(pa.float64())
+        numbers = pc.if_else(pc.match_substring_regex(plain, NUMBER), plain, NULL_TEXT).cast(pa.float64())
         values = np.where(text, to_numpy(numbers, np.nan), values)
         text &= np.isnan(values)
     return Numbers(values, text if text.any() else None)

@@ -83,9 +83,8 @@ def to_numpy(column: Column, fill: float = 0) -> NDArray[Any]:
 
 def _flags(array: pa.Array, buffer: int) -> Flags:
     bits = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)
-    return np.unpackbits(bits, count=array.offset + len(array), bitorder="little")[array.offset :].view(
-        np.bool_
-    )
+    flags = np.unpackbits(bits, count=array.offset + len(array), bitorder="little")
+    return flags[array.offset :].view(np.bool_)
 
 
 def _numbers(array: pa.Array) -> NDArray[Any]:

@@ -130,15 +130,14 @@ def _names_its_items(kind: pa.DataType) -> bool:
     types = pa.types
     if not (types.is_list(kind) or types.is_large_list(kind)) or not types.is_struct(kind.value_type):
         return bool(types.is_map(kind))
-    held = (
-        str
-        if field.type in (pa.string(), pa.large_string())
-        else int
-        if types.is_integer(field.type)
-        else object
-        for field in kind.value_type
-    )
-    return item_keys(tuple(kind.value_type.names), tuple(held)) is not None
+    held = tuple(_python_type(field.type) for field in kind.value_type)
+    return item_keys(tuple(kind.value_type.names), held) is not None
+
+
+def _python_type(kind: pa.DataType) -> type:
+    if kind in (pa.string(), pa.large_string()):
+        return str
+    return int if pa.types.is_integer(kind) else object
 
 
 def _table(columns: list[pa.Array], names: Iterable[str]) -> pa.Table:

@@ -11,14 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from idestream_core.arrays import Floats, Ints
-from idestream_core.data.cells import column_of, is_numeric
+from idestream_core.data.cells import NULL_TEXT, column_of, is_numeric
 from idestream_core.data.columnar import Column, from_numpy, to_numpy, whole
 
 _LISTS = pa.list_(pa.float64())
 _ITEM = r"(?:[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|null|nan)"
 _WRITTEN = rf"^\[\s*{_ITEM}(?:[,\s]+{_ITEM})*\s*\]$"  # with commas, or with spaces as numpy prints
 _NULL = type(None)
-_NO_TEXT = pa.nulls(1, pa.string())[0]
 
 
 def parsed_column(values: Sequence[Any]) -> pa.Array:
@@ -79,6 +78,6 @@ def _as_lists(column: Column) -> pa.Array:
 
 def _parse(texts: pa.Array) -> pa.Array:
     texts = pc.replace_substring(pc.ascii_lower(texts), '"', "")  # numbers may be stored as text
-    texts = pc.if_else(pc.match_substring_regex(texts, _WRITTEN), texts, _NO_TEXT)
+    texts = pc.if_else(pc.match_substring_regex(texts, _WRITTEN), texts, NULL_TEXT)
     texts = pc.replace_substring(pc.replace_substring(texts, ",", " "), "null", "nan")
     return pc.ascii_split_whitespace(pc.ascii_trim(texts, "[] \t\n\r\f")).cast(_LISTS)

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from idestream_core.columns.choice import Choice
-from idestream_core.columns.review import Doubt
-from idestream_core.columns.rivals import OPEN_RECORDS, Opening
+from idestream_core.columns.first_kind import OPEN_RECORDS, FirstKind
+from idestream_core.columns.review import ColumnReview
 from idestream_core.columns.roles import COUNTER
 from idestream_core.columns.rules import OTHER_KIND, Rules
 from idestream_core.columns.sampler import Sampler
@@ -81,13 +81,13 @@ def _columns(old: dict[str, Any], settings: Settings) -> ColumnState:
         state.sampler, state.order = msgspec.convert(old["sampler"], Sampler), old["order"]
         return state
     features, left_out = choice["features"], choice["left_out"]
-    doubts = {name: Doubt(why) for name, why in left_out.items() if why in (COUNTER, OTHER_KIND)}
-    state.sampler, state.choice = None, Choice(tuple(features), left_out=left_out, doubts=doubts)
-    state.opening = Opening(
+    reviews = {name: ColumnReview(why) for name, why in left_out.items() if why in (COUNTER, OTHER_KIND)}
+    state.sampler, state.choice = None, Choice(tuple(features), left_out=left_out, reviews=reviews)
+    state.first_kind = FirstKind(
         features,
         [*features, *(name for name, why in left_out.items() if why != OTHER_KIND)],
         is_constant=choice["constant"],
-        is_weak=choice["constant"] or len(features) == 1,
+        may_be_heartbeat=choice["constant"] or len(features) == 1,
         is_mixed=choice["mixed"],
         records=min(old["used"], OPEN_RECORDS),
     )

@@ -39,7 +39,7 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     repeat: int = 0  # how many resets have done that
 
 
-class Note(msgspec.Struct, frozen=True):
+class CommitMetadata(msgspec.Struct, frozen=True):
     """The metadata of a committed offset. It marks the group as ours, and outlives a corrupt checkpoint."""
 
     read_from: int  # the checkpoint topic holds nothing of use before this offset
@@ -52,15 +52,16 @@ class Note(msgspec.Struct, frozen=True):
         return msgspec.json.encode({"idestream": self}).decode()
 
     @classmethod
-    def decode(cls, metadata: str) -> Note | None:
+    def decode(cls, metadata: str) -> CommitMetadata | None:
         """
-        >>> Note.decode(Note(5).encode() + "stray").read_from, Note.decode("another application's")
-        (5, None)
+        >>> CommitMetadata.decode(CommitMetadata(5).encode() + "stray").read_from
+        5
+        >>> CommitMetadata.decode("another application's") is None
+        True
         """
         try:
-            return msgspec.convert(json.JSONDecoder().raw_decode(metadata)[0], dict[str, Note]).get(
-                "idestream"
-            )
+            parsed, _ = json.JSONDecoder().raw_decode(metadata)
+            return msgspec.convert(parsed, dict[str, CommitMetadata]).get("idestream")
         except ValueError:
             return None
 
@@ -83,7 +84,7 @@ class CheckpointLog:
 
     def __init__(self, chunk_bytes: int) -> None:
         self.end = 0  # whatever is written next lands at this offset or a later one
-        self.last_sound_progress: Progress | None = None
+        self.last_valid_progress: Progress | None = None
         self._chunk_bytes = chunk_bytes
         self._chunks: dict[bytes, _Chunk] = {}
         self._values: dict[bytes, bytes] = {}  # only while restoring
@@ -103,10 +104,10 @@ class CheckpointLog:
         else:
             self._values[key] = value
         if key != PROGRESS_KEY:
-            self._note(key, value, offset)
+            self._track(key, value, offset)
         elif value is not None:
             with suppress(StateError):
-                self.last_sound_progress = self.progress()
+                self.last_valid_progress = self.progress()
 
     def progress(self) -> Progress | None:
         """The last progress that was read back."""
@@ -141,15 +142,15 @@ class CheckpointLog:
                 entries[key] = None
                 index += 1
         for key, value in entries.items():
-            self._note(key, value, self.end)
+            self._track(key, value, self.end)
         return list(entries.items())
 
-    def seal(self, progress: Progress) -> Entry:
+    def progress_entry(self, progress: Progress) -> Entry:
         """The message that ends a transaction."""
-        sealed = msgspec.structs.replace(progress, digest=self._digest)
-        return PROGRESS_KEY, state.dumps(msgspec.to_builtins(sealed))
+        with_digest = msgspec.structs.replace(progress, digest=self._digest)
+        return PROGRESS_KEY, state.dumps(msgspec.to_builtins(with_digest))
 
-    def _note(self, key: bytes, value: bytes | None, offset: int) -> None:
+    def _track(self, key: bytes, value: bytes | None, offset: int) -> None:
         if old := self._chunks.pop(key, None):
             self._digest ^= old.checksum
         if value is not None:

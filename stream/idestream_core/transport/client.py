@@ -15,7 +15,7 @@ from typing import Literal, TypeVar
 from idestream_core.errors import SettingError
 from idestream_core.extras import needs_extra
 from idestream_core.transport.clients import aws
-from idestream_core.transport.clients.failures import KafkaFailure, Setback, Unreachable
+from idestream_core.transport.clients.failures import KafkaFailure, Retriable, Unreachable
 from idestream_core.transport.clients.interface import (
     CONNECT_SECONDS,
     Admin,
@@ -70,29 +70,29 @@ class Connection:
 
     @contextmanager
     def admin(self) -> Iterator[Admin]:
-        yield from _until_dropped(self.clients.admin())
+        yield from _closing(self.clients.admin())
 
     @contextmanager
     def reader(self, topic: str) -> Iterator[Reader]:
-        yield from _until_dropped(self.clients.reader(topic, RANGE_WAIT_MS))
+        yield from _closing(self.clients.reader(topic, RANGE_WAIT_MS))
 
     @contextmanager
     def producer(self, largest_message: int = LARGEST_MESSAGE) -> Iterator[Producer]:
-        yield from _until_dropped(self.clients.producer(largest_message, None))
+        yield from _closing(self.clients.producer(largest_message, None))
 
     @property
     def _servers(self) -> list[str]:
         return [server.strip() for server in self.bootstrap_servers.split(",")]
 
 
-def _until_dropped(client: C) -> Iterator[C]:
+def _closing(client: C) -> Iterator[C]:
     try:
         yield client
     finally:
-        drop(client)
+        close_clients(client)
 
 
-def drop(*clients: Client | None) -> None:
+def close_clients(*clients: Client | None) -> None:
     """Close clients, without waiting long for a broker that is away."""
 
     def close(client: Client) -> None:
@@ -107,14 +107,14 @@ def drop(*clients: Client | None) -> None:
         thread.join(max(0, deadline - time.monotonic()))
 
 
-def patiently(request: Callable[[], T], between: Callable[[], None] = lambda: None) -> T:
+def with_retries(request: Callable[[], T], between: Callable[[], None] = lambda: None) -> T:
     """A new topic or coordinator takes a moment to appear."""
     deadline = time.monotonic() + CONNECT_SECONDS
     while True:
         try:
             return request()
-        except Setback as setback:
-            if isinstance(setback, Unreachable) or time.monotonic() > deadline:
+        except Retriable as failure:
+            if isinstance(failure, Unreachable) or time.monotonic() > deadline:
                 raise
         between()
         time.sleep(0.1)

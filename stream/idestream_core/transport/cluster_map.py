@@ -8,7 +8,7 @@ import msgspec
 
 from idestream_core.errors import StateError, UserError
 from idestream_core.models.clustering.merger import Local
-from idestream_core.transport.client import Connection, patiently
+from idestream_core.transport.client import Connection, with_retries
 from idestream_core.transport.clients.interface import REQUEST_SECONDS, Admin
 from idestream_core.transport.reading import read_range
 from idestream_core.transport.topics import COMPACTED, ensure_topic
@@ -27,7 +27,7 @@ class Entry(msgspec.Struct):
 class ClusterMap:
     def __init__(self, connection: Connection, admin: Admin, topic: str) -> None:
         ensure_topic(admin, topic, 1, COMPACTED, "Read", "Write", "DescribeConfigs")
-        if (policy := patiently(lambda: admin.topic_settings(topic))["cleanup.policy"]) != "compact":
+        if (policy := with_retries(lambda: admin.topic_settings(topic))["cleanup.policy"]) != "compact":
             raise UserError(
                 f"{topic} has cleanup.policy={policy}, which would lose the map; set it to compact"
             )
@@ -36,7 +36,7 @@ class ClusterMap:
 
     def read(self) -> tuple[dict[Local, int], int]:
         """The map, and the least global id never issued."""
-        start = patiently(lambda: self._admin.offsets(self._topic, [0], "earliest"))[0]
+        start = with_retries(lambda: self._admin.offsets(self._topic, [0], "earliest"))[0]
         self._end = self._find_end()
         ids, next_id = {}, 0
         with self._connection.reader(self._topic) as reader:

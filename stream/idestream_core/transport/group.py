@@ -7,9 +7,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from idestream_core.errors import UserError
-from idestream_core.transport.checkpoints import CheckpointLog, Note, Progress
-from idestream_core.transport.client import LARGEST_MESSAGE, RANGE_WAIT_MS, Connection, drop, patiently
-from idestream_core.transport.clients.failures import Denied, MissingAcl, OffsetsGone, Setback
+from idestream_core.transport.checkpoints import CheckpointLog, CommitMetadata, Progress
+from idestream_core.transport.client import (
+    LARGEST_MESSAGE,
+    RANGE_WAIT_MS,
+    Connection,
+    close_clients,
+    with_retries,
+)
+from idestream_core.transport.clients.failures import Denied, MissingAcl, OffsetsGone, Retriable
 from idestream_core.transport.clients.interface import Admin, GroupMember, Offset, Place, Reader, Topic
 from idestream_core.transport.positions import Start, find_offsets
 from idestream_core.transport.reading import read_range
@@ -35,11 +41,11 @@ _LOG = {POLICY: "delete"}
 
 class Committed(NamedTuple):
     offset: int
-    note: Note | None  # None: not committed by a worker
+    metadata: CommitMetadata | None  # None: not committed by a worker
 
 
-class Standing(NamedTuple):
-    """Where things stand for one partition."""
+class PartitionOffsets(NamedTuple):
+    """One partition's committed offset, and the offsets that its topics hold."""
 
     partition: int
     committed: Committed | None
@@ -49,8 +55,8 @@ class Standing(NamedTuple):
     @property
     def writer(self) -> str | None:
         """Of its last transaction. Release 0.1.0 had one for each partition."""
-        note = self.committed and self.committed.note
-        return (note.writer or str(self.partition)) if note and note.saved else None
+        metadata = self.committed and self.committed.metadata
+        return (metadata.writer or str(self.partition)) if metadata and metadata.saved else None
 
 
 class Group:
@@ -75,10 +81,10 @@ class Group:
     def disconnect(self) -> None:
         clients = [self._open_admin, *self._readers.values()]
         self._open_admin, self._readers = None, {}
-        drop(*clients)
+        close_clients(*clients)
 
-    def patiently(self, request: Callable[[], T]) -> T:
-        return patiently(request, self.disconnect)
+    def with_retries(self, request: Callable[[], T]) -> T:
+        return with_retries(request, self.disconnect)
 
     def prepare(self) -> None:
         """Refuse what would lose data or disturb another application, and create what is missing."""
@@ -93,7 +99,7 @@ class Group:
         retention_ms = int(settings.get("retention.ms") or -1)
         self.retention_seconds = retention_ms / 1000 if retention_ms >= 0 else None
         if not self._checkpoints_id:
-            self._refuse_strangers()
+            self._refuse_other_applications()
         for name in (layout.assignments, layout.events, layout.rejects):
             self._provide(name, _LOG, "Write")
         known = self._checkpoints_id
@@ -106,17 +112,19 @@ class Group:
         self._same_input()
         checkpoints = find_topic(self._admin, self.layout.checkpoints, "Read")
         if checkpoints is None or checkpoints.id != self._checkpoints_id:
-            raise Setback(f"the topic {self.layout.checkpoints} was deleted")
+            raise Retriable(f"the topic {self.layout.checkpoints} was deleted")
 
     def begin(self, start: Start) -> None:
         """Fix where a new group begins. Partitions added later have no offset, and are read whole."""
         if start == "earliest" or self.exists():
             return
-        note = Note(read_from=0, saved=False).encode()
-        offsets = {number: Offset(at, note) for number, at in self.offsets_at(start, self.partitions).items()}
+        metadata = CommitMetadata(read_from=0, saved=False).encode()
+        offsets = {
+            number: Offset(at, metadata) for number, at in self.offsets_at(start, self.partitions).items()
+        }
         try:
             self._admin.commit(self.layout.group, self.layout.topic, offsets)
-        except Setback:
+        except Retriable:
             if not self.members():  # else a member has been quicker
                 raise
 
@@ -141,14 +149,14 @@ class Group:
     def checkpoint_ends(self, partitions: Collection[int]) -> dict[int, int]:
         return self._admin.offsets(self.layout.checkpoints, partitions, "written")
 
-    def standings(self, partitions: Collection[int]) -> list[Standing]:
+    def partition_offsets(self, partitions: Collection[int]) -> list[PartitionOffsets]:
         """Asked in this order, each answer covers all that the one before it refers to."""
         committed = self._offsets()
         checkpoints, input = (
             self._held(topic, partitions) for topic in (self.layout.checkpoints, self.layout.topic)
         )
         return [
-            Standing(number, committed.get(number), checkpoints[number], input[number])
+            PartitionOffsets(number, committed.get(number), checkpoints[number], input[number])
             for number in sorted(partitions)
         ]
 
@@ -176,12 +184,12 @@ class Group:
     def read_input(self, partition: int, start: int, end: int) -> Iterator[Messages]:
         return self._read(self.layout.topic, partition, start, end)
 
-    def read_checkpoints(self, standing: Standing, start: int = 0) -> CheckpointLog:
+    def read_checkpoints(self, offsets: PartitionOffsets, start: int = 0) -> CheckpointLog:
         """It waits for the outcome of an open transaction, so fence the writers that have gone first."""
-        topic, held = self.layout.checkpoints, standing.checkpoints
+        topic, held = self.layout.checkpoints, offsets.checkpoints
         found = CheckpointLog(int(self._largest[topic] * (1 - MESSAGE_OVERHEAD)))
         found.end = held.stop
-        for messages in self._read(topic, standing.partition, max(start, held.start), held.stop):
+        for messages in self._read(topic, offsets.partition, max(start, held.start), held.stop):
             for key, value, offset in zip(messages.keys, messages.values, messages.offsets, strict=True):
                 found.add(key or b"", value, offset)
         return found
@@ -209,7 +217,7 @@ class Group:
         return found
 
     def _provide(self, name: str, wanted: dict[str, str], *operations: str) -> Topic:
-        _, _, partitions, replicas, _ = self.input
+        partitions, replicas = self.input.partitions, self.input.replicas
         topic = ensure_topic(
             self._admin, name, partitions, wanted, *operations, "DescribeConfigs", replicas=replicas
         )
@@ -223,7 +231,7 @@ class Group:
         self._largest[name] = min(int(settings.get("max.message.bytes") or LARGEST_MESSAGE), LARGEST_MESSAGE)
         return topic
 
-    def _refuse_strangers(self) -> None:
+    def _refuse_other_applications(self) -> None:
         """A worker makes the checkpoint topic before it joins, so any member without it is no worker."""
         members, offsets = self.members(), self._offsets()
         topics = self._admin.committed_topics(self.layout.group, self.layout.topic)
@@ -232,7 +240,7 @@ class Group:
             sign = f"has a member called {members[0].client_id}"
         elif others := topics - {self.layout.topic}:
             sign = f"reads the topic {min(others)}"
-        elif any(note is None for _, note in offsets.values()) and not self._has_checkpoints():
+        elif any(metadata is None for _, metadata in offsets.values()) and not self._has_checkpoints():
             sign = "has offsets that no idestream worker committed"
         else:
             return
@@ -245,7 +253,9 @@ class Group:
             found = self._admin.committed(self.layout.group, self.layout.topic, self.partitions)
         except Denied:
             raise MissingAcl("Read", "group", self.layout.group) from None
-        return {number: Committed(at.offset, Note.decode(at.metadata)) for number, at in found.items()}
+        return {
+            number: Committed(at.offset, CommitMetadata.decode(at.metadata)) for number, at in found.items()
+        }
 
     def _has_checkpoints(self) -> bool:
         if (topic := find_topic(self._admin, self.layout.checkpoints, "Read")) is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
-from idestream_core.transport.clients.failures import KafkaFailure, Setback
+from idestream_core.transport.clients.failures import KafkaFailure, Stalled
 from idestream_core.transport.clients.interface import Reader
 from idestream_core.transport.wire import Messages
 
@@ -74,6 +74,6 @@ def read_range(reader: Reader, partition: int, start: int, end: int) -> Iterator
                     yield messages
                 position, moved = found.end, time.monotonic()
             elif time.monotonic() - moved > STALL_SECONDS:
-                raise Setback(f"Kafka sends nothing of partition {partition} from offset {position}")
+                raise Stalled(partition, position)
     finally:
         reader.stop(partition)

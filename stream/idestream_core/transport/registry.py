@@ -99,10 +99,8 @@ class SchemaRegistry:
             if number <= 0:
                 raise UnknownSchema
             path = f"/schemas/ids/{number}"
-        try:
-            answer = self._get(
-                path, query := self._subject
-            )  # each context has its own ids, and this finds ours
+        try:  # each context has its own ids, and the subject finds ours
+            answer = self._get(path, query := self._subject)
         except UnknownSchema:
             answer = self._get(path, query := {})  # a subject may be named after its record, not its topic
         try:

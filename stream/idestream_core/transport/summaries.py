@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 SPREAD_PER_MEDIAN_DEVIATION = 1.4826  # for a Gaussian
-SUMMARY_PREFIX = b"summary/"  # and the id, so that compaction keeps the last word on every cluster
+SUMMARY_PREFIX = b"summary/"  # and the id, so that compaction keeps every cluster's last summary
 SOONEST = 100  # records until a new cluster is reported again; the wait then doubles as it firms up
 LATEST_PER_CLUSTER = 1000  # so that summaries stay a thousandth of the messages
 _KNOWN = 10_000  # ids remembered as reported; forgetting them only repeats a summary

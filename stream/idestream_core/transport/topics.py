@@ -9,13 +9,13 @@ from contextlib import suppress
 from itertools import combinations
 
 from idestream_core.errors import SettingError, UserError
-from idestream_core.transport.client import patiently
-from idestream_core.transport.clients.failures import AlreadyThere, Denied, Forbidden, MissingAcl, Setback
+from idestream_core.transport.client import with_retries
+from idestream_core.transport.clients.failures import AlreadyThere, Denied, Forbidden, MissingAcl, Retriable
 from idestream_core.transport.clients.interface import Admin, Topic
 
 log = logging.getLogger(__name__)
 
-POLICY = "cleanup.policy"  # the one setting that a topic must have; any other is a wish
+POLICY = "cleanup.policy"  # the one setting that a topic must have; any other is optional
 COMPACTED = {
     POLICY: "compact",
     # Kafka compacts closed segments only, and keeps a transaction's marker as long as a tombstone.
@@ -64,7 +64,7 @@ def ensure_topic(
             _create(admin, name, partitions, replicas, settings)
     except Denied:
         raise MissingAcl("Create", "topic", f"{name}; or create it with {partitions} partitions") from None
-    return patiently(lambda: _led(admin, name, 1, *operations))
+    return with_retries(lambda: _with_leaders(admin, name, 1, *operations))
 
 
 def grow_topic(admin: Admin, topic: Topic, partitions: int) -> None:
@@ -75,13 +75,13 @@ def grow_topic(admin: Admin, topic: Topic, partitions: int) -> None:
             admin.grow_topic(topic.name, partitions)
     except Denied:
         raise MissingAcl("Alter", "topic", f"{topic.name}; or raise its partitions to {partitions}") from None
-    patiently(lambda: _led(admin, topic.name, partitions))
+    with_retries(lambda: _with_leaders(admin, topic.name, partitions))
 
 
 def _create(admin: Admin, name: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> None:
     """A service may forbid some settings, and says which in words of its own. So try with ever fewer."""
-    wishes = [setting for setting in settings if setting != POLICY]
-    choices = [given_up for count in range(len(wishes) + 1) for given_up in combinations(wishes, count)]
+    optional = [setting for setting in settings if setting != POLICY]
+    choices = [given_up for count in range(len(optional) + 1) for given_up in combinations(optional, count)]
     for given_up in choices:
         kept = {setting: value for setting, value in settings.items() if setting not in given_up}
         try:
@@ -95,10 +95,10 @@ def _create(admin: Admin, name: str, partitions: int, replicas: int, settings: M
             return
 
 
-def _led(admin: Admin, name: str, partitions: int, *operations: str) -> Topic:
+def _with_leaders(admin: Admin, name: str, partitions: int, *operations: str) -> Topic:
     """The topic, once each of its partitions has a leader that answers."""
     topic = find_topic(admin, name, *operations)
     if topic is None or topic.partitions < partitions:
-        raise Setback(f"Kafka has yet to show the partitions of {name}")
+        raise Retriable(f"Kafka has yet to show the partitions of {name}")
     admin.offsets(name, range(topic.partitions), "earliest")
     return topic

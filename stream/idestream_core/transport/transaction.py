@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from idestream_core.errors import UserError
-from idestream_core.transport.client import Connection, drop
-from idestream_core.transport.clients.failures import Denied, MissingAcl, Setback, TooLarge
+from idestream_core.transport.client import Connection, close_clients
+from idestream_core.transport.clients.failures import Denied, MissingAcl, Retriable, TooLarge
 from idestream_core.transport.clients.interface import TRANSACTION_SECONDS, Offset, Producer
 
 if TYPE_CHECKING:
-    from idestream_core.transport.checkpoints import Entry, Note
+    from idestream_core.transport.checkpoints import CommitMetadata, Entry
     from idestream_core.transport.layout import Layout
     from idestream_core.transport.wire import Message
 
@@ -27,13 +27,13 @@ T = TypeVar("T")
 FLUSH_BYTES = 8 << 20  # the client's queue has no bound, and would hold a second copy of a large state
 
 
-class Share(NamedTuple):
+class PartitionWrites(NamedTuple):
     """What one partition puts into a transaction."""
 
     messages: Mapping[str, list[Message]]  # by topic
     state: list[Entry]  # for the checkpoint topic; it is emptied as it is sent
     offset: int
-    note: Note
+    metadata: CommitMetadata
 
 
 def writer_name(member_id: str) -> str:
@@ -50,7 +50,7 @@ class Writer:
 
     def __init__(self, connection: Connection, layout: Layout, name: str, largest_message: int) -> None:
         self.name = name
-        self.heard = time.monotonic()  # when a call last got ahead
+        self.last_progress = time.monotonic()  # when a call last got ahead
         self._connection, self._layout, self._largest_message = connection, layout, largest_message
         self._producer: Producer | None = None
         self._closed = False
@@ -59,44 +59,47 @@ class Writer:
         return self._start(self._open)
 
     def commit(
-        self, shares: Mapping[int, Share], proof: object | None, check: Callable[[], None] = lambda: None
+        self,
+        writes: Mapping[int, PartitionWrites],
+        group_metadata: object | None,
+        check: Callable[[], None] = lambda: None,
     ) -> Future[dict[int, int]]:
         """The result is each partition's last offset in the checkpoint topic. `check` may still refuse."""
-        return self._start(lambda: self._commit(shares, proof, check))
+        return self._start(lambda: self._commit(writes, group_metadata, check))
 
     def _commit(
-        self, shares: Mapping[int, Share], proof: object | None, check: Callable[[], None]
+        self, writes: Mapping[int, PartitionWrites], group_metadata: object | None, check: Callable[[], None]
     ) -> dict[int, int]:
-        """The state is in its topic before Kafka checks `proof`. So a new owner, who reads that topic to
-        its end, waits for the outcome of any transaction that can still commit."""
+        """The state is in its topic before Kafka checks `group_metadata`. So a new owner, who reads that
+        topic to its end, waits for the outcome of any transaction that can still commit."""
         producer, layout = self._open(), self._layout
         written: dict[int, int] = {}
         with self._naming_sizes():
             producer.begin()
-            for partition, share in shares.items():
-                for topic, messages in share.messages.items():
+            for partition, own in writes.items():
+                for topic, messages in own.messages.items():
                     if messages:
                         producer.send(topic, partition, messages)
             queued = 0
-            for partition, share in shares.items():
-                share.state.reverse()
-                while share.state:
-                    key, value = share.state.pop()
-                    producer.send(layout.checkpoints, partition, [(key, value, [])], track=not share.state)
+            for partition, own in writes.items():
+                own.state.reverse()
+                while own.state:
+                    key, value = own.state.pop()
+                    producer.send(layout.checkpoints, partition, [(key, value, [])], track=not own.state)
                     if (queued := queued + len(value or b"")) > FLUSH_BYTES:
                         written, queued = written | self._flush(producer), 0
             written |= self._flush(producer)
             check()
             offsets = {
-                partition: Offset(share.offset, replace(share.note, writer=self.name).encode())
-                for partition, share in shares.items()
+                partition: Offset(own.offset, replace(own.metadata, writer=self.name).encode())
+                for partition, own in writes.items()
             }
-            producer.commit(layout.group, layout.topic, offsets, proof)
+            producer.commit(layout.group, layout.topic, offsets, group_metadata)
         return written
 
     def _flush(self, producer: Producer) -> dict[int, int]:
         written = producer.flush(TRANSACTION_SECONDS)
-        self.heard = time.monotonic()
+        self.last_progress = time.monotonic()
         return written
 
     def _open(self) -> Producer:
@@ -107,10 +110,10 @@ class Writer:
             except Denied:
                 prefix = self._layout.transactional_id("")
                 raise MissingAcl("Write", "transactional ids with the prefix", prefix) from None
-            self.heard = time.monotonic()
+            self.last_progress = time.monotonic()
         if self._closed or self._producer is None:
             self.close()
-            raise Setback("the transaction was given up")
+            raise Retriable("the transaction was given up")
         return self._producer
 
     @contextmanager
@@ -126,7 +129,7 @@ class Writer:
 
     def _start(self, call: Callable[[], T]) -> Future[T]:
         outcome: Future[T] = Future()
-        self.heard = time.monotonic()
+        self.last_progress = time.monotonic()
 
         def finish() -> None:
             try:
@@ -139,4 +142,4 @@ class Writer:
 
     def close(self) -> None:
         producer, self._producer, self._closed = self._producer, None, True
-        drop(producer)
+        close_clients(producer)

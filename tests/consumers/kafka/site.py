@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 from kafka import TopicPartition
 
-from idestream_core.transport.client import drop, patiently
+from idestream_core.transport.client import close_clients, with_retries
 from idestream_core.transport.encoding import encode_records
 from idestream_producers.generated import phases
 from tests.broker.messages import create, fastest, raw_admin, read_json, read_table, send, wait_until
@@ -82,7 +82,7 @@ class Site:
         for worker in self.workers:
             worker.kill()
             worker.wait()
-        drop(self._admin)
+        close_clients(self._admin)
 
     def create(self, partitions=1, settings=None, replicas=1):
         self.partitions = partitions
@@ -168,7 +168,7 @@ class Site:
             admin.delete_records({self.source: offset})
 
     def offsets(self):
-        found = patiently(lambda: self._admin.committed(self.group, self.topic, range(self.partitions)))
+        found = with_retries(lambda: self._admin.committed(self.group, self.topic, range(self.partitions)))
         return {partition: committed.offset for partition, committed in found.items()}
 
     def ends(self):

@@ -1,4 +1,4 @@
-"""What both adapters promise, and the traps in their libraries that they go round."""
+"""What both adapters promise, and the traps in their libraries that they avoid."""
 
 from contextlib import closing
 
@@ -6,14 +6,14 @@ import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
 from idestream_core.errors import UserError
-from idestream_core.transport.checkpoints import Note
-from idestream_core.transport.client import Connection, patiently
-from idestream_core.transport.clients.failures import KafkaFailure, OffsetsGone, Overpacked, Setback
+from idestream_core.transport.checkpoints import CommitMetadata
+from idestream_core.transport.client import Connection, with_retries
+from idestream_core.transport.clients.failures import KafkaFailure, OffsetsGone, Retriable, UnpackingLimit
 from idestream_core.transport.clients.interface import Offset
 from idestream_core.transport.layout import Layout
 from idestream_core.transport.reading import read_range
 from idestream_core.transport.topics import COMPACTED, ensure_topic
-from idestream_core.transport.transaction import Share, Writer
+from idestream_core.transport.transaction import PartitionWrites, Writer
 from tests.broker.fixtures import LIBRARIES, both_clients
 from tests.broker.messages import create, raw_admin, raw_consumer, raw_producer, read_all, send, wait_until
 
@@ -28,7 +28,7 @@ def layout(connection, unique):
     for topic in (layout.topic, layout.assignments, layout.checkpoints):
         create(connection, topic)
     with connection.admin() as admin:
-        patiently(lambda: admin.committed(layout.group, layout.topic, [0]))
+        with_retries(lambda: admin.committed(layout.group, layout.topic, [0]))
     return layout
 
 
@@ -36,8 +36,10 @@ def writer(connection, layout):
     return closing(Writer(connection, layout, "w", 1 << 20))
 
 
-def share(layout, *messages):
-    return {0: Share({layout.assignments: list(messages)}, [(b"key", b"state")], 7, Note(0))}
+def writes(layout, *messages):
+    return {
+        0: PartitionWrites({layout.assignments: list(messages)}, [(b"key", b"state")], 7, CommitMetadata(0))
+    }
 
 
 def values(connection, topic, start, end):
@@ -64,10 +66,10 @@ def test_a_topic_looks_the_same_to_both(connection, layout, library):
 
 def test_a_transaction_holds_messages_state_and_offsets(connection, layout):
     with writer(connection, layout) as ours, connection.admin() as admin:
-        assert ours.commit(share(layout, MESSAGE), None).result(60) == {0: 0}
+        assert ours.commit(writes(layout, MESSAGE), None).result(60) == {0: 0}
         [(offset, note)] = wait_until(lambda: admin.committed(layout.group, layout.topic, [0])).values()
 
-    assert (offset, Note.decode(note).writer) == (7, "w")
+    assert (offset, CommitMetadata.decode(note).writer) == (7, "w")
     assert [(one.key, one.value, one.headers) for one in read_all(connection, layout.assignments)] == [
         MESSAGE
     ]
@@ -75,11 +77,11 @@ def test_a_transaction_holds_messages_state_and_offsets(connection, layout):
 
 def test_notes_of_any_length_are_read_whoever_wrote_them(connection, layout):
     create(connection, layout.topic, 32)
-    notes = {number: Note(0, writer="w" * number) for number in range(32)}
+    notes = {number: CommitMetadata(0, writer="w" * number) for number in range(32)}
 
     def read():
         return {
-            number: Note.decode(at.metadata)
+            number: CommitMetadata.decode(at.metadata)
             for number, at in ours.committed(layout.group, layout.topic, notes).items()
         }
 
@@ -99,13 +101,13 @@ def test_notes_of_any_length_are_read_whoever_wrote_them(connection, layout):
 
 def test_a_message_that_is_too_large_fails_its_transaction(connection, layout):
     with writer(connection, layout) as ours, pytest.raises(UserError, match="nothing was committed"):
-        ours.commit(share(layout, MESSAGE, (None, bytes(2 << 20), [])), None).result(60)
+        ours.commit(writes(layout, MESSAGE, (None, bytes(2 << 20), [])), None).result(60)
     assert_nothing_committed(connection, layout)
 
 
 def test_a_fenced_writer_never_reports_success(connection, layout):
-    with writer(connection, layout) as old, writer(connection, layout) as new, pytest.raises(Setback):
-        old.commit(share(layout, MESSAGE), None, lambda: new.fence().result(60)).result(60)
+    with writer(connection, layout) as old, writer(connection, layout) as new, pytest.raises(Retriable):
+        old.commit(writes(layout, MESSAGE), None, lambda: new.fence().result(60)).result(60)
     assert_nothing_committed(connection, layout)
 
 
@@ -113,8 +115,8 @@ def test_a_member_that_has_left_commits_nothing(connection, layout):
     with closing(connection.clients.membership(layout.group, layout.topic)) as membership:
         assignment = wait_until(membership.poll)
         assert (assignment.partitions, membership.poll()) == ({0}, assignment)
-    with writer(connection, layout) as late, pytest.raises(Setback):
-        late.commit(share(layout, MESSAGE), assignment.proof).result(60)
+    with writer(connection, layout) as late, pytest.raises(Retriable):
+        late.commit(writes(layout, MESSAGE), assignment.group_metadata).result(60)
     assert_nothing_committed(connection, layout)
 
 
@@ -132,12 +134,12 @@ def test_reading_creates_no_topic(connection, unique):
         try:
             assert not any(reader.poll(1, 0.1) for _ in range(5))
         except KafkaFailure as failure:
-            assert isinstance(failure, Setback)  # noqa: PT017
+            assert isinstance(failure, Retriable)  # noqa: PT017
         assert admin.topic(unique("absent")) is None
 
 
 def test_an_empty_marker_left_by_compaction_is_read_past(connection, unique):
-    """kafka-python raises on one. If it no longer does after an upgrade, the way round can go."""
+    """kafka-python raises on one. If it no longer does after an upgrade, the workaround can go."""
     topic = unique("compacted")
     eager = {"segment.ms": "50", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0"}
     create(connection, topic, 1, COMPACTED | eager)
@@ -179,16 +181,16 @@ def test_a_batch_that_unpacks_past_the_limit_is_refused_after_what_precedes_it(
     with limited.reader(topic) as reader:
         stretch = read_range(reader, 0, 0, 2)
         assert next(stretch).values == [b"small"]
-        with pytest.raises(Overpacked, match="16 MB"):
+        with pytest.raises(UnpackingLimit, match="16 MB"):
             next(stretch)
     assert len(values(connection, topic, 1, 2)[0]) == 30 << 20
 
 
 def test_a_setting_that_the_cluster_forbids_is_given_up_and_the_others_kept(connection, unique):
-    wishes = COMPACTED | {"segment.bytes": "1"}
+    wanted = COMPACTED | {"segment.bytes": "1"}
     with connection.admin() as admin:
-        ensure_topic(admin, unique("wished"), 1, wishes)
+        ensure_topic(admin, unique("wished"), 1, wanted)
         settings = admin.topic_settings(unique("wished"))
         with pytest.raises(UserError, match="cannot create"):
             ensure_topic(admin, unique("demanded"), 1, {"cleanup.policy": "never"})
-    assert {name for name, value in wishes.items() if settings[name] != value} == {"segment.bytes"}
+    assert {name for name, value in wanted.items() if settings[name] != value} == {"segment.bytes"}

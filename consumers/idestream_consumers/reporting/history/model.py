@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from idestream_consumers.reporting.history.scorecard import Scorecard
     from idestream_core.models.events import Event
 
-KEPT_TURNS = 100  # the latest turns in clusters' lives
+KEPT_LIFE_EVENTS = 100  # the latest births, splits, merges and so on
 KEPT_OUTLIERS = 50  # the latest
 KEPT_DEVICE_OUTLIERS = 2000  # with --by, of all devices together
 LEVELS = ("entropy", "entropy_warning", "entropy_alarm")
@@ -39,7 +39,7 @@ class ModelHistory:
         self.timeline = Timeline()
         self.snapshot = Snapshot()
         self.event_counts: Counter[str] = Counter()
-        self.turns: deque[Event] = deque(maxlen=KEPT_TURNS)
+        self.life_events: deque[Event] = deque(maxlen=KEPT_LIFE_EVENTS)
         self.ends: dict[int, Event] = {}  # by a group's key: the event that ended it
         self.outliers: deque[Outlier] = deque(maxlen=KEPT_DEVICE_OUTLIERS if by_device else KEPT_OUTLIERS)
         self._traced_rows = 0
@@ -49,16 +49,16 @@ class ModelHistory:
         """Whether its groups are the nodes of a map, which move, and are too many to tell by colour."""
         return bool(self.snapshot.grids) and not self.scorecard
 
-    def note(self, turn: Event, device: int | None) -> None:
-        """Take in a turn in a cluster's life. `device` is its slot, if that is still known."""
-        if turn.device is None:  # those of devices would crowd out the rest
-            self.turns.append(turn)
-        if turn.cluster is None or device is None:
+    def note(self, event: Event, device: int | None) -> None:
+        """Take in a life event. `device` is its slot, if that is still known."""
+        if event.device is None:  # those of devices would crowd out the rest
+            self.life_events.append(event)
+        if event.cluster is None or device is None:
             return
-        key = self.tally.key(turn.cluster, device)
+        key = self.tally.key(event.cluster, device)
         self.ends.pop(key, None)
-        if turn.type in ("merged", "retired"):
-            self.ends[key] = turn
+        if event.type in ("merged", "retired"):
+            self.ends[key] = event
             if len(self.ends) > 2 * self.tally.slots.capacity:
                 self.ends = {key: end for key, end in self.ends.items() if key in self.tally.slots.of}
 

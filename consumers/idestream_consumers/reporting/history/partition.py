@@ -47,7 +47,7 @@ LARGE_RESULT = 1 << 18  # values; joining this many to others costs more than a 
 WINDOW = 1000  # records behind the rolling figures, as in `evaluate`
 KEPT_SCHEMA_CHANGES = 10
 KEPT_NEWS = 100  # the latest events of the stream itself
-TURNS = ("born", "split", "merged", "retired", "revived")
+LIFE_EVENTS = ("born", "split", "merged", "retired", "revived")
 
 
 class Noticed(NamedTuple):
@@ -78,7 +78,7 @@ class PartitionHistory:
         self.clock = Clock()
         self.devices = Devices(2 * devices)
         self.changes = Changes(self.devices)
-        self.ailing: dict[str, Event] = {}  # by device: that it is silent, or its records rejected
+        self.device_problems: dict[str, Event] = {}  # by device: that it is silent, or its records rejected
         self.news: deque[Event] = deque(maxlen=KEPT_NEWS)
         self.last_drift: Noticed | None = None
         self._sample = Sample()
@@ -205,8 +205,8 @@ class PartitionHistory:
             if len(gone):
                 self._sample.drop(gone)
                 self.missing_values.drop(gone)
-                self.ailing = {
-                    name: each for name, each in self.ailing.items() if name in self.devices.slots.of
+                self.device_problems = {
+                    name: each for name, each in self.device_problems.items() if name in self.devices.slots.of
                 }
                 for model in self.models.values():
                     model.tally.drop(gone)
@@ -242,14 +242,14 @@ class PartitionHistory:
     def _note(self, events: list[Event]) -> None:
         for event in events:
             device = self.devices.slot(event.device)
-            if event.type in TURNS and event.model in self.models:
+            if event.type in LIFE_EVENTS and event.model in self.models:
                 self.models[event.model].note(event, device)
             elif event.type != "warning":
                 self.news.append(event)
             if event.type == "device" and event.device is not None:
-                self.ailing.pop(event.device, None)
+                self.device_problems.pop(event.device, None)
                 if event.change != "resumed" and device is not None:
-                    self.ailing[event.device] = event
+                    self.device_problems[event.device] = event
             elif event.type == "recovered":
                 self.changes.recover(event)
             elif event.type == "drift":

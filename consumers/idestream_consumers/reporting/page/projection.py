@@ -39,10 +39,8 @@ class Projection:
                 left, _, right = np.linalg.svd(self._axes.T @ former._axes)
                 self._axes = self._axes @ left @ right
         low, high = np.quantile(self._flat(points), [TRIM, 1 - TRIM], axis=0)
-        low, high = (
-            np.vstack([low, self._flat(centres)]).min(axis=0),
-            np.vstack([high, self._flat(centres)]).max(axis=0),
-        )
+        low = np.vstack([low, self._flat(centres)]).min(axis=0)
+        high = np.vstack([high, self._flat(centres)]).max(axis=0)
         margin = np.where(high > low, high - low, np.maximum(abs(low), 1)) * MARGIN
         self.low, self.high = low - margin, high + margin
 

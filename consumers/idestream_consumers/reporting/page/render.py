@@ -103,9 +103,8 @@ class Page:
                 for rank, line in enumerate(findings.devices(partition, partition.models[key.model])[:most])
             ]
             devices.sort(key=lambda pair: pair[0])
-            saved = list(dict.fromkeys([self._find(wanted, keys), *keys, *(key for _, key in devices)]))[
-                :most
-            ]
+            ranked = dict.fromkeys([self._find(wanted, keys), *keys, *(key for _, key in devices)])
+            saved = list(ranked)[:most]
             keys = [key for key in keys if key in saved]
             return Markup().join(
                 Markup('<template data-key="{}">{}</template>').format(

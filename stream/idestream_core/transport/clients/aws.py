@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from idestream_core.errors import SettingError
 from idestream_core.extras import needs_extra
-from idestream_core.transport.clients.failures import Setback
+from idestream_core.transport.clients.failures import Retriable
 
 MECHANISM = "AWS_MSK_IAM"
 Tokens = Callable[[], tuple[str, float]]  # a token, and when it expires in seconds since 1970
@@ -31,7 +31,9 @@ def iam_tokens(servers: str, properties: Mapping[str, str]) -> Tokens:
             else:
                 signed, expiry_ms = signer.generate_auth_token(region)
         except Exception as error:  # without credentials the signer fails with an AttributeError
-            raise Setback(f"cannot sign in to AWS ({type(error).__name__}); check its credentials") from error
+            raise Retriable(
+                f"cannot sign in to AWS ({type(error).__name__}); check its credentials"
+            ) from error
         return signed, expiry_ms / 1000
 
     return token

@@ -61,11 +61,11 @@ class Clients:
 
 
 class _Link:
-    """Opens a client, and hears why its connections fail, which its calls do not say."""
+    """Opens a client, and keeps the reason why its connections fail, which its calls do not say."""
 
     def __init__(self, clients: Clients) -> None:
         self.servers, self.chosen = clients.servers, clients.chosen
-        self.complaint: KafkaError | None = None
+        self.last_error: KafkaError | None = None
 
     def open(self, client: Any, settings: Mapping[str, Any]) -> Any:
         common = {
@@ -73,7 +73,7 @@ class _Link:
             "client.id": "idestream",
             "log_level": 0,
             "logger": _SILENT,
-            "error_cb": self._hear,
+            "error_cb": self._on_error,
             "allow.auto.create.topics": False,
             "enable.metrics.push": False,
             "reconnect.backoff.max.ms": 1000,  # notice within a second that a broker is back
@@ -84,26 +84,26 @@ class _Link:
             return client({**common, **settings, **self.chosen})
         except KafkaException as error:
             if error.args[0].name() != "_INVALID_ARG":  # such as no first token
-                raise failures.Setback(f"cannot start a Kafka client: {error.args[0].str()}") from error
+                raise failures.Retriable(f"cannot start a Kafka client: {error.args[0].str()}") from error
             raise _refused_settings(error.args[0].str()) from None
 
-    def outsider(self, group: str) -> Any:
+    def non_member(self, group: str) -> Any:
         """A consumer that never joins its group, and does not wait for offsets in open transactions."""
         settings = {"group.id": group, "enable.auto.commit": False, "isolation.level": "read_uncommitted"}
         return self.open(kafka.Consumer, settings)
 
-    def _hear(self, error: KafkaError) -> None:
+    def _on_error(self, error: KafkaError) -> None:
         if error.name() != "_ALL_BROKERS_DOWN" and not self.login_refused:
-            self.complaint = error
+            self.last_error = error
 
     @property
     def login_refused(self) -> bool:
         """By a broker. A token endpoint that is away, or a connection that broke meanwhile, may come back."""
-        heard = self.complaint
+        error = self.last_error
         return (
-            heard is not None
-            and heard.name() == "_AUTHENTICATION"
-            and not re.search("acquire|Local: ", heard.str())
+            error is not None
+            and error.name() == "_AUTHENTICATION"
+            and not re.search("acquire|Local: ", error.str())
         )
 
     @contextmanager
@@ -123,10 +123,10 @@ class _Link:
     def unanswered(self) -> failures.KafkaFailure:
         if self.login_refused:
             return failures.failure(self.servers, failures.LOGIN_REFUSED, "")
-        if self.complaint is None:
+        if self.last_error is None:
             return failures.unreachable(self.servers, None)
         return failures.unreachable(
-            self.servers, re.sub(r"^\S+: | \(after \d+ms.*", "", self.complaint.str())
+            self.servers, re.sub(r"^\S+: | \(after \d+ms.*", "", self.last_error.str())
         )
 
 
@@ -164,7 +164,7 @@ def _metadata(at: TopicPartition) -> str:
 class Admin:
     def __init__(self, link: _Link) -> None:
         self._link = link
-        self._outsiders: dict[str, Any] = {}
+        self._non_members: dict[str, Any] = {}
         self._admin = link.open(admin.AdminClient, {})
         self._await(self._admin.describe_cluster(), interface.CONNECT_SECONDS)
 
@@ -187,7 +187,7 @@ class Admin:
         answer = self._admin.describe_topics(wanted, include_authorized_operations=True)[name]
         try:
             found = self._await(answer)
-        except failures.Setback:
+        except failures.Retriable:
             if answer.done() and answer.exception().args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return None
             raise
@@ -249,27 +249,28 @@ class Admin:
 
     def committed(self, group: str, topic: str, partitions: Collection[int]) -> dict[int, Offset]:
         wanted = [TopicPartition(topic, number) for number in partitions]
-        consumer, deadline = self._outsider(group), time.monotonic() + interface.REQUEST_SECONDS
+        consumer, deadline = self._non_member(group), time.monotonic() + interface.REQUEST_SECONDS
         while time.monotonic() < deadline:
             with suppress(failures.Unreachable), self._link.translated():
-                found = self._sound(consumer.committed(wanted, ASK_SECONDS))
+                found = self._checked(consumer.committed(wanted, ASK_SECONDS))
                 return {at.partition: Offset(at.offset, _metadata(at)) for at in found if at.offset >= 0}
-            if (
-                notice := consumer.poll(0)
-            ) is not None:  # a missing ACL is told here, and the call just waits
+            notice = consumer.poll(0)  # a missing ACL is told here, and the call just waits
+            if notice is not None:
                 raise self._link.failure(notice.error())
         raise self._link.unanswered()
 
     def commit(self, group: str, topic: str, offsets: Mapping[int, Offset]) -> None:
         with self._link.translated():
-            self._sound(self._outsider(group).commit(offsets=_with_topic(topic, offsets), asynchronous=False))
+            self._checked(
+                self._non_member(group).commit(offsets=_with_topic(topic, offsets), asynchronous=False)
+            )
 
-    def _outsider(self, group: str) -> Any:
-        if group not in self._outsiders:
-            self._outsiders[group] = self._link.outsider(group)
-        return self._outsiders[group]
+    def _non_member(self, group: str) -> Any:
+        if group not in self._non_members:
+            self._non_members[group] = self._link.non_member(group)
+        return self._non_members[group]
 
-    def _sound(self, partitions: list[TopicPartition]) -> list[TopicPartition]:
+    def _checked(self, partitions: list[TopicPartition]) -> list[TopicPartition]:
         for at in partitions:
             if at.error:
                 raise self._link.failure(at.error)
@@ -277,7 +278,7 @@ class Admin:
 
     def close(self) -> None:
         self._admin = None  # the library has no other way
-        for consumer in self._outsiders.values():
+        for consumer in self._non_members.values():
             consumer.close()
 
 
@@ -329,17 +330,17 @@ class Reader:
             for partition, messages in groupby(polled[before + 1 : at], kafka.Message.partition):
                 self._add(moved, partition, _columns(list(messages)))
             if at < len(polled):
-                self._heed(moved, polled[at])
+                self._handle_notice(moved, polled[at])
             if self._failure:
                 break
         return moved
 
-    def _heed(self, moved: dict[int, Messages], notice: Any) -> None:
+    def _handle_notice(self, moved: dict[int, Messages], notice: Any) -> None:
         error = notice.error()
         if error.name() == "_PARTITION_EOF":
             self._add(moved, notice.partition(), Messages(notice.offset(), timestamp_of=_timestamp))
         elif error.name() == "_BAD_COMPRESSION":
-            self._failure = failures.Overpacked(self._topic, self._limit)
+            self._failure = failures.UnpackingLimit(self._topic, self._limit)
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # NO_GROUP needs no ACL
             self._failure = self._link.failure(error)
 
@@ -469,13 +470,15 @@ class Producer:
         with self._link.translated():
             self._producer.begin_transaction()
 
-    def commit(self, group: str, topic: str, offsets: Mapping[int, Offset], proof: object | None) -> None:
+    def commit(
+        self, group: str, topic: str, offsets: Mapping[int, Offset], group_metadata: object | None
+    ) -> None:
         with self._link.translated():
-            if proof is None:
-                with self._link.outsider(group) as outsider:
-                    proof = outsider.consumer_group_metadata()
+            if group_metadata is None:
+                with self._link.non_member(group) as non_member:
+                    group_metadata = non_member.consumer_group_metadata()
             seconds = interface.TRANSACTION_SECONDS
-            self._producer.send_offsets_to_transaction(_with_topic(topic, offsets), proof, seconds)
+            self._producer.send_offsets_to_transaction(_with_topic(topic, offsets), group_metadata, seconds)
             self._producer.commit_transaction(seconds)
 
     def close(self) -> None:

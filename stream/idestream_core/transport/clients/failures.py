@@ -6,22 +6,22 @@ from idestream_core.errors import UserError
 
 
 class KafkaFailure(UserError):
-    """Unless it is a Setback, trying again cannot help."""
+    """Unless it is Retriable, trying again cannot help."""
 
 
-class Setback(KafkaFailure):
+class Retriable(KafkaFailure):
     """It may pass. The client that raised it may hold stale addresses or a broken session: make a new one."""
 
 
-class Unreachable(Setback):
+class Unreachable(Retriable):
     """No broker answers."""
 
 
-class OffsetsGone(Setback):
+class OffsetsGone(Retriable):
     """The partition does not hold the offset that was asked for."""
 
 
-class AlreadyThere(Setback):
+class AlreadyThere(Retriable):
     """Another process has made the topic or its partitions."""
 
 
@@ -42,7 +42,12 @@ class MissingAcl(Denied):
         super().__init__(f"Kafka denied access: this user lacks the ACL {operation} on {resource} {name}")
 
 
-class Overpacked(KafkaFailure):
+class Stalled(Retriable):
+    def __init__(self, partition: int, offset: int) -> None:
+        super().__init__(f"Kafka sends nothing of partition {partition} from offset {offset}")
+
+
+class UnpackingLimit(KafkaFailure):
     def __init__(self, topic: str, limit: int) -> None:
         super().__init__(
             f"{topic} has a compressed batch that is damaged, or cannot be unpacked in {limit >> 20} MB. "
@@ -55,12 +60,12 @@ CHECK_ADDRESS = "; check the address, client properties and advertised.listeners
 _CHECK_LOGIN = "check sasl.mechanism, the user and the password"
 _TAKEN_OVER = "another process has taken over, or the transaction timed out"
 
-# By the error codes of Kafka's protocol. Any other is a setback.
+# By the error codes of Kafka's protocol. Any other is retriable.
 _BY_CODE: dict[int, tuple[type[KafkaFailure], str]] = {
     1: (OffsetsGone, "{where}: {text}"),
     **dict.fromkeys((10, 18), (TooLarge, "{where}: {text}")),
-    **dict.fromkeys((22, 25, 27, 47, 90), (Setback, _TAKEN_OVER)),
-    23: (Setback, "the group has members of another kind, such as workers of release 0.1.0; stop them"),
+    **dict.fromkeys((22, 25, 27, 47, 90), (Retriable, _TAKEN_OVER)),
+    23: (Retriable, "the group has members of another kind, such as workers of release 0.1.0; stop them"),
     26: (KafkaFailure, "{where} refused the session timeout; set the client property session.timeout.ms"),
     **dict.fromkeys((29, 30, 31, 53), (Denied, "{where} denied access: {text}")),
     **dict.fromkeys((33, 58), (KafkaFailure, f"{{where}} refused the login; {_CHECK_LOGIN}")),
@@ -72,7 +77,7 @@ LOGIN_REFUSED, FENCED = 58, 90
 
 
 def failure(servers: str, code: int | None, text: str) -> KafkaFailure:
-    kind, template = _BY_CODE.get(code or 0, (Setback, "{where}: {text}"))
+    kind, template = _BY_CODE.get(code or 0, (Retriable, "{where}: {text}"))
     return kind(template.format(where=f"Kafka at {servers}", text=text))
 
 

@@ -44,11 +44,11 @@ class Offset(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """What one rebalance gave a member. Kafka refuses offsets sent with the `proof` of an earlier one."""
+    """What one rebalance gave a member. Kafka refuses offsets sent with an earlier `group_metadata`."""
 
     partitions: frozenset[int]
     member_id: str
-    proof: object
+    group_metadata: object
 
 
 class Client(Protocol):
@@ -101,8 +101,10 @@ class Producer(Client, Protocol):
         """Raise unless the broker has every message. By partition, the offset of the last tracked one."""
 
     def begin(self) -> None: ...
-    def commit(self, group: str, topic: str, offsets: Mapping[int, Offset], proof: object | None) -> None:
-        """Commit the transaction with these offsets. Without a member's `proof`, Kafka checks nothing."""
+    def commit(
+        self, group: str, topic: str, offsets: Mapping[int, Offset], group_metadata: object | None
+    ) -> None:
+        """Commit the transaction with these offsets. Without `group_metadata`, Kafka checks no membership."""
 
 
 class Clients(Protocol):

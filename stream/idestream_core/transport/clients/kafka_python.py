@@ -62,7 +62,7 @@ _UNANSWERED = (errors.KafkaTimeoutError, errors.KafkaConnectionError, errors.Nod
 _PLACES = {"earliest": OffsetSpec.EARLIEST, "latest": OffsetSpec.LATEST, "written": OffsetSpec.LATEST}
 
 
-class _LastComplaint(logging.Handler):
+class _LastError(logging.Handler):
     """kafka-python logs why a connection failed, and then raises a bare timeout."""
 
     cause: Exception | None = None
@@ -77,9 +77,9 @@ class _LastComplaint(logging.Handler):
                     self.cause = argument
 
 
-_complaint = _LastComplaint()
+_last_error = _LastError()
 _log = logging.getLogger("kafka")
-_log.addHandler(_complaint)
+_log.addHandler(_last_error)
 _log.setLevel(logging.WARNING)  # at DEBUG it prints its settings, passwords included
 _log.propagate = False
 
@@ -132,7 +132,7 @@ class Clients:
         }
         chosen = common | settings | self._chosen
         known = {name: value for name, value in chosen.items() if name in client.DEFAULT_CONFIG}
-        _complaint.cause = None
+        _last_error.cause = None
         with self.translated():
             return client(bootstrap_servers=self.servers.split(","), **known)
 
@@ -145,7 +145,7 @@ class Clients:
 
     def _failure(self, error: Exception) -> Exception:
         if isinstance(error, _UNANSWERED):
-            if not isinstance(cause := _complaint.cause, errors.SaslAuthenticationFailedError):
+            if not isinstance(cause := _last_error.cause, errors.SaslAuthenticationFailedError):
                 text = cause and str(cause).replace("KafkaConnectionError: ", "")
                 return failures.unreachable(self.servers, text or None, "sasl_mechanism" in self._chosen)
             error = cause
@@ -325,10 +325,10 @@ class Reader:
             try:
                 polled = self._consumer.poll(int(1000 * seconds), most)
             except OverLimit:
-                raise failures.Overpacked(self._topic, self._clients.unpacked_bytes) from None
+                raise failures.UnpackingLimit(self._topic, self._clients.unpacked_bytes) from None
             except RuntimeError as error:
                 if len(self._positions) > 1:  # only a compacted topic does this, and those are read singly
-                    raise failures.Setback(f"cannot read {self._topic}: {error}") from error
+                    raise failures.Retriable(f"cannot read {self._topic}: {error}") from error
                 polled = self._skip_empty_marker()
             moved = {
                 where: Messages.of(found, found[-1].offset + 1) for where, found in polled.items() if found
@@ -354,12 +354,12 @@ class Reader:
         message of any kind, which a read_uncommitted consumer finds without raising.
         """
         [(where, position)] = self._positions.items()
-        scout = Reader(self._clients, self._topic, 0, "read_uncommitted")
+        uncommitted = Reader(self._clients, self._topic, 0, "read_uncommitted")
         try:
-            scout.read_from(where.partition, position + 1)
-            found = scout.poll(1, 1).get(where.partition, Messages(position + 1))
+            uncommitted.read_from(where.partition, position + 1)
+            found = uncommitted.poll(1, 1).get(where.partition, Messages(position + 1))
         finally:
-            scout.close()
+            uncommitted.close()
         self._consumer.seek(where, found.offsets[0] if found else found.end)
         return {}
 
@@ -391,9 +391,9 @@ class Membership(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer.pause(*assigned)
         for where in assigned:
             self._consumer.seek(where, 0)  # a partition without a position makes a poll raise
-        proof = self._consumer.group_metadata()
+        group_metadata = self._consumer.group_metadata()
         self._assignment = Assignment(
-            frozenset(where.partition for where in assigned), proof.member_id, proof
+            frozenset(where.partition for where in assigned), group_metadata.member_id, group_metadata
         )
 
     def poll(self) -> Assignment | None:
@@ -465,9 +465,11 @@ class Producer:
         with self._translated():
             self._producer.begin_transaction()
 
-    def commit(self, group: str, topic: str, offsets: Mapping[int, Offset], proof: object | None) -> None:
+    def commit(
+        self, group: str, topic: str, offsets: Mapping[int, Offset], group_metadata: object | None
+    ) -> None:
         with self._translated():
-            self._producer.send_offsets_to_transaction(_with_topic(topic, offsets), proof or group)
+            self._producer.send_offsets_to_transaction(_with_topic(topic, offsets), group_metadata or group)
             self._producer.commit_transaction()
 
     def close(self) -> None:

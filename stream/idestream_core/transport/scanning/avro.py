@@ -30,9 +30,8 @@ from idestream_core.transport.scanning.template import (
     span,
 )
 
-_NOTHING, _BOOLEAN, _LONG, _CODE, _FLOAT, _DOUBLE, _STRING, _BYTES = range(
-    8
-)  # a code is a long with a meaning
+# A code is a long with a meaning, such as an enum's index or a time.
+_NOTHING, _BOOLEAN, _LONG, _CODE, _FLOAT, _DOUBLE, _STRING, _BYTES = range(8)
 _TYPES = {
     "null": _NOTHING,
     "boolean": _BOOLEAN,
@@ -57,9 +56,7 @@ class _Template:
 
     def __init__(self, sample: bytes, start: int, named: Mapping[str, Any]) -> None:
         self.pieces = [sample[:start]]
-        self.steps: list[
-            tuple[int, int]
-        ] = []  # of each slot: its type, and which branch of its union is null
+        self.steps: list[tuple[int, int]] = []  # of each slot: its type, and its union's null branch
         self.converters: dict[int, Callable[[Any], object]] = {}
         self._sample, self._named = io.BytesIO(sample[start:]), named
 

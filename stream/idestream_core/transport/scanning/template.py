@@ -190,15 +190,11 @@ def _column(
 
 
 def _value(data: memoryview, kind: int, number: float, integer: int) -> object:
-    if kind <= INTEGER:
-        return (
-            None
-            if kind == NULL
-            else number
-            if kind == NUMBER
-            else integer
-            if kind == INTEGER
-            else bool(integer)
-        )
+    if kind == NULL:
+        return None
+    if kind == NUMBER:
+        return number
+    if kind in (INTEGER, TRUTH):
+        return integer if kind == INTEGER else bool(integer)
     raw = bytes(data[integer >> 32 : (integer >> 32) + (integer & 0xFFFFFFFF)])
     return raw.decode() if kind == TEXT else raw if kind == BYTES else msgspec.json.decode(raw)

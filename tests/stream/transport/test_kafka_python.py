@@ -8,7 +8,7 @@ from idestream_core.transport.clients import kafka_python
 
 
 def test_a_last_attempt_that_runs_out_of_time_does_not_hide_a_refused_login(monkeypatch):
-    monkeypatch.setattr(kafka_python._complaint, "cause", None)
+    monkeypatch.setattr(kafka_python._last_error, "cause", None)
     for error in (
         errors.KafkaConnectionError("socket disconnected"),
         errors.RequestTimedOutError("Request timed out after 274 ms"),
