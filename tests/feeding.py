@@ -21,6 +21,11 @@ def blobs(size, seed=0, fields=("a", "b")):
     return [dict(zip(fields, row, strict=True)) for row in x.tolist()]
 
 
+def beside(name, values):
+    """Such records, with one more field."""
+    return [record | {name: value} for record, value in zip(blobs(len(values)), values, strict=True)]
+
+
 def as_json(records):
     return json_batches([each if isinstance(each, bytes) else json.dumps(each).encode() for each in records])
 

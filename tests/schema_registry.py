@@ -3,18 +3,17 @@
 import base64
 import json
 import re
-import threading
 import uuid
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+from tests.loopback import Handler, running
 
 LOGIN = "reader:s3cret"
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     def do_POST(self):
-        entry = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        entry = json.loads(self.body())
         subject, schemas = unquote(urlsplit(self.path).path.split("/")[2]), self.server.schemas
         if entry.get("schemaType") == "AVRO":
             del entry["schemaType"]  # the real registry names only the other types
@@ -32,14 +31,14 @@ class _Handler(BaseHTTPRequestHandler):
                 "guid": str(uuid.UUID(int=number)),
             }
             schemas.append(known)
-        self._answer(200, known)
+        self.answer(200, known)
 
     def do_GET(self):
         self.server.reads += self.path.startswith("/schemas/")
         if self.server.down:
-            return self._answer(503, {})
+            return self.answer(503, {})
         if self.headers["Authorization"] != f"Basic {base64.b64encode(LOGIN.encode()).decode()}":
-            return self._answer(401, {"error_code": 401})
+            return self.answer(401, {"error_code": 401})
         path = unquote(urlsplit(self.path).path)
         query = dict(parse_qsl(urlsplit(self.path).query))
         for each in self.server.schemas:
@@ -50,28 +49,10 @@ class _Handler(BaseHTTPRequestHandler):
                 each = each | {"schema": 'syntax = "proto3";'}
             names = (f"/schemas/ids/{each['id']}", f"/schemas/guids/{each['guid']}")
             if path in (*names, f"/subjects/{each['subject']}/versions/{each['version']}"):
-                return self._answer(200, each)
-        return self._answer(404, {"error_code": 40403 if re.match("/schemas/", path) else 404})
-
-    def _answer(self, status, content):
-        body = json.dumps(content).encode()
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+                return self.answer(200, each)
+        return self.answer(404, {"error_code": 40403 if re.match("/schemas/", path) else 404})
 
 
-@contextmanager
 def schema_registry():
-    """The server, with its `url`. Set `down` to make it answer with errors."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.schemas, server.down, server.reads = [], False, 0
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    """A context manager for the server, with its `url`. Set `down` to make it answer with errors."""
+    return running(_Handler, schemas=[], down=False, reads=0)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.broker.messages import wait_until
-from tests.deploy.test_stack import free_address
+from tests.broker.node import free_ports
 from tests.needs import need
 
 ROOT = Path(__file__).parents[1]
@@ -69,7 +69,7 @@ def test_the_tutorial_runs_and_prints_what_it_shows(broker, unique, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     own = {
         "localhost:9092": broker.address,
-        "9000": free_address().split(":")[1],
+        "9000": str(free_ports(1)[0]),
         "--port 8000": "--port 0",
         "--topic pump": f"--topic {unique('pump')}",
         "pump-watch": unique("pump-watch"),

@@ -1,7 +1,9 @@
 """Fixtures for every test folder. KAFKA_TEST_BROKER=HOST:PORT points `broker` at a running node."""
 
+import logging
 import os
 import uuid
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -52,3 +54,23 @@ def unique():
     """Makes a topic or group name that no other test uses."""
     suffix = uuid.uuid4().hex[:8]
     return lambda name: f"{name}-{suffix}"
+
+
+@pytest.fixture
+def site_at(cli, tmp_path, unique, caplog, library):
+    """Makes an input topic and a group of workers, on the broker at an address."""
+    from idestream_core.transport.client import Connection
+    from tests.consumers.kafka.site import Site
+
+    caplog.set_level(logging.INFO, "idestream_consumers")
+
+    def site_at(address, library=library, group="g"):
+        return closing(Site(Connection(address, library=library), cli, tmp_path, unique("in"), unique(group)))
+
+    return site_at
+
+
+@pytest.fixture
+def site(site_at, broker):
+    with site_at(broker.address) as site:
+        yield site

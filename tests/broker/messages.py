@@ -36,13 +36,14 @@ def raw_consumer(connection, **settings):
     return KafkaConsumer(bootstrap_servers=connection.bootstrap_servers, enable_auto_commit=False, **settings)
 
 
-def fastest(connection, properties=None):
+def with_default_client(connection, properties=None):
+    """The helpers use the faster library, whichever one is under test."""
     return Connection(connection.bootstrap_servers, properties or {})
 
 
 def create(connection, topic, partitions=1, settings=None, replicas=1):
     """Or add partitions to it."""
-    with fastest(connection).admin() as admin:
+    with with_default_client(connection).admin() as admin:
         made = with_retries(lambda: ensure_topic(admin, topic, partitions, settings or {}, replicas=replicas))
         grow_topic(admin, made, partitions)
 
@@ -56,14 +57,17 @@ def send(connection, topic, values, partition=0, codec="lz4"):
     encoded = [
         (key, json.dumps(v).encode() if isinstance(v, dict) else v, headers) for key, v, headers in messages
     ]
-    with fastest(connection, {"compression.type": codec}).producer(900 << 20) as producer:
+    with with_default_client(connection, {"compression.type": codec}).producer(900 << 20) as producer:
         producer.send(topic, partition, encoded)
         producer.flush(120)
 
 
 def read_chunks(connection, topic, partition):
     """Lists of the committed messages of one partition."""
-    with fastest(connection).admin() as admin, fastest(connection).reader(topic) as reader:
+    with (
+        with_default_client(connection).admin() as admin,
+        with_default_client(connection).reader(topic) as reader,
+    ):
         start, end = with_retries(
             lambda: [admin.offsets(topic, [partition], at)[partition] for at in ("earliest", "written")]
         )
@@ -84,7 +88,7 @@ def read_chunks(connection, topic, partition):
 
 def read_all(connection, topic):
     """The committed messages, partition by partition."""
-    with fastest(connection).admin() as admin:
+    with with_default_client(connection).admin() as admin:
         partitions = range(require_topic(admin, topic).partitions)
     return [message for p in partitions for chunk in read_chunks(connection, topic, p) for message in chunk]
 

@@ -20,13 +20,13 @@ from idestream_core.models.snapshot import ClusterView, Snapshot
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
 
-OBEYED_FROM = 100  # by this row the pipeline has chosen its columns
+SCRIPTED_FROM = 100  # by this row the pipeline has chosen its columns
 
 
-class Obedient(Clusterer):
+class Scripted(Clusterer):
     """A record's cluster is its first feature. A value past 1e9 is an outlier; 200 records' ids are live."""
 
-    name = "obedient"
+    name = "scripted"
     parameter_type = Parameters
     next_id = 0
 
@@ -36,7 +36,7 @@ class Obedient(Clusterer):
 
     def assign_span(self, x, rows, start, learnt, stop, out):
         x, rows, out = x[start:stop], rows[start:stop], out.part(slice(start, stop))
-        out.cluster[:] = np.where(rows < OBEYED_FROM, -1, x[:, 0])
+        out.cluster[:] = np.where(rows < SCRIPTED_FROM, -1, x[:, 0])
         out.score[:], out.evidence[:] = 0, -1
         out.outlier[:] = (abs(x) > 1e9).any(axis=1)
         self.recent.extend(int(id_) for id_ in out.cluster[-200:] if id_ >= 0)
@@ -55,12 +55,12 @@ class Obedient(Clusterer):
     def set_state(self, state): ...
 
 
-registered = patch.dict(MODELS, obedient=f"{__name__}:Obedient")
+registered = patch.dict(MODELS, scripted=f"{__name__}:Scripted")
 
 
 @registered
-def obedient_pipeline(features=("group", "level"), **settings):
-    return Pipeline(Settings(models=("obedient",), features=features, **settings))
+def scripted_pipeline(features=("group", "level"), **settings):
+    return Pipeline(Settings(models=("scripted",), features=features, **settings))
 
 
 @registered
@@ -69,7 +69,7 @@ def feed(monitor, pipeline, columns, size=10_000, partition=0, events=()):
     table, told = pa.table(columns), 0
     for start in range(0, len(table), size):
         result = pipeline.process(Batch.of(table.slice(start, size)))
-        if pipeline.settings.models == ("obedient",):  # the test dictates the drifts too
+        if pipeline.settings.models == ("scripted",):  # the test dictates the drifts too
             result.events[:] = [each for each in result.events if each.type not in ("drift", "recovered")]
         last = start + size >= len(table)
         result.events.extend(
@@ -88,17 +88,17 @@ def groups(*ids, each=1000):
 
 def drift(row, size, feature="level", **fields):
     fields = {"start_row": row - 50, "features": [FeatureChange(feature, 240.8, 235.6)]} | fields
-    return Event("drift", row, "obedient", size=size, **fields)
+    return Event("drift", row, "scripted", size=size, **fields)
 
 
 def recovered(row, drift_row, **fields):
-    return Event("recovered", row, "obedient", start_row=row - 50, drift_row=drift_row, **fields)
+    return Event("recovered", row, "scripted", start_row=row - 50, drift_row=drift_row, **fields)
 
 
 def watched(columns, events=(), size=10_000, **settings):
     """A monitor that has seen these columns."""
     monitor = Monitor("plant", views=True)
-    feed(monitor, obedient_pipeline(**settings), columns, size, events=events)
+    feed(monitor, scripted_pipeline(**settings), columns, size, events=events)
     return monitor
 
 

@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 from tests.broker.messages import wait_until
-from tests.consumers.kafka.conftest import site, site_at  # noqa: F401
 from tests.deploy.test_files import ROOT
 
 DEPLOYMENT, SERVICE = yaml.safe_load_all((ROOT / "deploy/kubernetes/worker.yaml").read_text())
@@ -50,7 +49,7 @@ def status(url):
 
 
 @pytest.mark.kafka
-def test_the_worker_answers_probes_on_its_metrics_port_and_keeps_the_page_off_it(site):  # noqa: F811
+def test_the_worker_answers_probes_on_its_metrics_port_and_keeps_the_page_off_it(site):
     site.create()
     site.feed(500)
     own = {"--port": "0", "--metrics-port": "0", "--metrics-host": "127.0.0.1"}

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import socket
 import subprocess
 import sys
 import time
@@ -16,6 +15,7 @@ import pytest
 import yaml
 
 from idestream_core.transport.topics import ensure_topic
+from tests.broker.node import HOST, free_ports
 from tests.deploy.test_files import BOARDS, ROOT, SERVICES, promtool, read
 from tests.needs import need, need_data
 
@@ -24,8 +24,7 @@ PATIENCE = 300  # seconds; only a failure takes so long
 
 
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+    return f"{HOST}:{free_ports(1)[0]}"
 
 
 def fetch(address, path):

@@ -1,7 +1,7 @@
 import pytest
 
+from tests.loopback import serving
 from tests.needs import need_data
-from tests.producers.site import serving
 
 
 @pytest.fixture(autouse=True)

@@ -11,14 +11,14 @@ from idestream_core.settings import Settings
 from idestream_producers.datasets.catalogue import DATA_SETS, download_folder
 from idestream_producers.datasets.download import DownloadError, content_hashes
 from idestream_producers.sources import SourceOptions, open_source
+from tests.loopback import serving
 from tests.needs import DATA, lacking
-from tests.producers.site import serving
 
 TABLE = b"".join(b",".join([b"%d" % (row + 1)] * 55) + b"\n" for row in range(3))
 
 
 @pytest.fixture
-def site(tmp_path, monkeypatch):
+def publisher(tmp_path, monkeypatch):
     """Nothing is on disk yet, and a small covertype is published on loopback."""
     monkeypatch.delenv("IDESTREAM_DATA", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
@@ -38,49 +38,49 @@ def labels(data_set):
     return [label for batch in data_set.open().batches() for label in batch.table["label"].to_pylist()]
 
 
-def test_a_data_set_is_downloaded_once_with_a_progress_bar(site, capsys):
-    data_set = site("covtype.data.gz")
+def test_a_data_set_is_downloaded_once_with_a_progress_bar(publisher, capsys):
+    data_set = publisher("covtype.data.gz")
     assert labels(data_set) == labels(data_set) == ["1", "2", "3"]
-    assert site.asked == ["/covtype.data.gz"]
+    assert publisher.asked == ["/covtype.data.gz"]
     assert "Downloading covtype.data.gz: 100%" in capsys.readouterr().err
 
 
-def test_the_hash_is_of_the_content_however_it_is_packed(site, tmp_path):
+def test_the_hash_is_of_the_content_however_it_is_packed(publisher, tmp_path):
     with zipfile.ZipFile(tmp_path / "covertype.zip", "w") as archive:
         archive.writestr("covtype.info", "About it")
         archive.write(tmp_path / "covtype.data.gz", "covtype.data.gz")
-    assert labels(site("covertype.zip")) == ["1", "2", "3"]
+    assert labels(publisher("covertype.zip")) == ["1", "2", "3"]
 
 
 @pytest.mark.parametrize("served", [gzip.compress(TABLE + b"1\n"), gzip.compress(TABLE)[:-9], b"<html>", b""])
-def test_other_content_is_refused_and_not_kept(site, tmp_path, served):
+def test_other_content_is_refused_and_not_kept(publisher, tmp_path, served):
     (tmp_path / "bad").write_bytes(served)
     with pytest.raises(DownloadError, match=r"Put covtype\.data\.gz in a folder.*IDESTREAM_DATA"):
-        site("bad").open()
+        publisher("bad").open()
     assert not list(download_folder().iterdir())
 
 
-def test_the_next_host_is_tried_when_one_fails(site):
-    assert labels(site("gone", "covtype.data.gz")) == ["1", "2", "3"]
+def test_the_next_host_is_tried_when_one_fails(publisher):
+    assert labels(publisher("gone", "covtype.data.gz")) == ["1", "2", "3"]
 
 
-def test_a_mirror_replaces_the_publishers(site, monkeypatch):
-    monkeypatch.setenv("IDESTREAM_MIRROR", site.address)
-    assert labels(site("gone")) == ["1", "2", "3"]
-    assert site.asked == ["/covtype.data.gz"]
+def test_a_mirror_replaces_the_publishers(publisher, monkeypatch):
+    monkeypatch.setenv("IDESTREAM_MIRROR", publisher.address)
+    assert labels(publisher("gone")) == ["1", "2", "3"]
+    assert publisher.asked == ["/covtype.data.gz"]
 
 
-def test_the_data_folder_comes_before_any_download(site, tmp_path, monkeypatch):
+def test_the_data_folder_comes_before_any_download(publisher, tmp_path, monkeypatch):
     monkeypatch.setenv("IDESTREAM_DATA", str(tmp_path))
-    assert labels(site("covtype.data.gz")) == ["1", "2", "3"]
-    assert site.asked == []
+    assert labels(publisher("covtype.data.gz")) == ["1", "2", "3"]
+    assert publisher.asked == []
 
 
-def test_another_table_under_a_data_sets_name_is_refused(site, tmp_path, monkeypatch):
+def test_another_table_under_a_data_sets_name_is_refused(publisher, tmp_path, monkeypatch):
     monkeypatch.setenv("IDESTREAM_DATA", str(tmp_path))
     (tmp_path / "covtype.data.gz").write_text("1,2\n")
     with pytest.raises(UserError, match="does not hold the data set covertype"):
-        labels(site("gone"))
+        labels(publisher("gone"))
 
 
 @pytest.fixture(params=DATA_SETS)

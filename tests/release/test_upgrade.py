@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from tests.broker.messages import read_table
-from tests.consumers.kafka.conftest import site, site_at  # noqa: F401
 from tests.consumers.kafka.site import ROOT
 from tests.needs import need
 
@@ -41,7 +40,7 @@ def released(tmp_path_factory):
     return folder / "venv/bin/idestream"
 
 
-def answers_of(site, partition):  # noqa: F811
+def answers_of(site, partition):
     return read_table(site.connection, f"{site.group}.assignments", partition)
 
 
@@ -50,7 +49,7 @@ def answers_of(site, partition):  # noqa: F811
     [("terminate", False), ("kill", False), ("terminate", True)],
     ids=["stopped", "killed", "one by one"],
 )
-def test_an_upgrade_loses_and_repeats_nothing_and_keeps_the_ids(site, released, ending, overlap):  # noqa: F811
+def test_an_upgrade_loses_and_repeats_nothing_and_keeps_the_ids(site, released, ending, overlap):
     site.create(PARTITIONS)
     old = []
     for _ in range(2):  # in turn, so that only the first compiles

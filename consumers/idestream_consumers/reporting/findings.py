@@ -175,7 +175,7 @@ def problem(partition: PartitionHistory, device: str) -> str | None:
 
 
 def devices(partition: PartitionHistory, model: ModelHistory) -> list[DeviceLine]:
-    """The troubled first: the silent or rejected, those with an open change, and then by changes and outliers."""
+    """First the silent or rejected, next those with an open change, and then by changes and outliers."""
     table, groups = partition.devices.table.tolist(), model.tally.groups
     outliers = np.bincount(groups["device"], groups["outliers"], len(table)).astype(np.int64).tolist()
     changes = partition.changes.of(None)

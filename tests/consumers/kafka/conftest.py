@@ -1,27 +1,6 @@
-import logging
-from contextlib import closing
-
 import pytest
 
 from idestream_consumers.kafka.partition import Partition
-from idestream_core.transport.client import Connection
-from tests.consumers.kafka.site import Site
-
-
-@pytest.fixture
-def site_at(cli, tmp_path, unique, caplog, library):
-    caplog.set_level(logging.INFO, "idestream_consumers")
-
-    def site_at(address, library=library, group="g"):
-        return closing(Site(Connection(address, library=library), cli, tmp_path, unique("in"), unique(group)))
-
-    return site_at
-
-
-@pytest.fixture
-def site(site_at, broker):
-    with site_at(broker.address) as site:
-        yield site
 
 
 @pytest.fixture

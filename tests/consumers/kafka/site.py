@@ -20,7 +20,15 @@ from kafka import TopicPartition
 from idestream_core.transport.client import close_clients, with_retries
 from idestream_core.transport.encoding import encode_records
 from idestream_producers.generated import phases
-from tests.broker.messages import create, fastest, raw_admin, read_json, read_table, send, wait_until
+from tests.broker.messages import (
+    create,
+    raw_admin,
+    read_json,
+    read_table,
+    send,
+    wait_until,
+    with_default_client,
+)
 from tests.streams import names
 
 ROOT = Path(__file__).parents[3]
@@ -34,6 +42,10 @@ def drifting(seed, phase=1500):
     for x, _ in phases("jumps", DIMS, seed, phase, noise=0.01):
         for start in range(0, phase, CHUNK):
             yield pa.table(dict(zip(names(DIMS), x[start : start + CHUNK].T, strict=True)))
+
+
+def ids(outputs):
+    return {output["cluster"] for output in outputs} - {-1}
 
 
 class Process(subprocess.Popen):
@@ -76,7 +88,7 @@ class Site:
         self.workers = []
         self._cli, self._folder = cli, folder
         self._streams = {}
-        self._admin = fastest(connection).clients.admin()
+        self._admin = with_default_client(connection).clients.admin()
 
     def close(self):
         for worker in self.workers:
@@ -120,7 +132,7 @@ class Site:
                 if total and turn % 100 == 0:
                     producer.flush(120)
 
-        with fastest(self.connection).producer() as producer:
+        with with_default_client(self.connection).producer() as producer:
             thread = threading.Thread(target=supply, args=[producer])
             thread.start()
             try:
@@ -190,18 +202,18 @@ class Site:
 
     def audit(self, *options):
         """Finish the topic, and count how the output departs from that of an undisturbed group."""
-        calm = f"{self.group}-calm"
+        undisturbed = f"{self.group}-undisturbed"
         self.drain(*options)
-        self.drain(*options, group=calm)
+        self.drain(*options, group=undisturbed)
         counts = Counter(lost=0, repeated=0, differing=0)
         for partition in range(self.partitions):
             got, due = (
-                read_table(self.connection, f"{g}.assignments", partition) for g in (self.group, calm)
+                read_table(self.connection, f"{g}.assignments", partition) for g in (self.group, undisturbed)
             )
             counts["records"] += len(due)
             counts.update(_departures(got, due))
         for name in ("events", "rejects"):
-            due = self.output(name, calm)
+            due = self.output(name, undisturbed)
             counts[name] = len(due)
             counts["differing"] += sum(a != b for a, b in itertools.zip_longest(self.output(name), due))
         return counts

@@ -9,6 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from tests.broker.messages import read_table
+from tests.consumers.kafka.site import ids
 
 pytestmark = pytest.mark.kafka
 
@@ -17,10 +18,6 @@ ANSWER = ["row", "model", "cluster", "score", "outlier"]
 
 def answers(outputs):
     return [[output[name] for name in ANSWER] for output in outputs]
-
-
-def ids(outputs):
-    return {output["cluster"] for output in outputs} - {-1}
 
 
 def events(site, kind):

@@ -16,7 +16,7 @@ from tests.broker.node import PROGRAMS
 pytestmark = pytest.mark.kafka
 
 PARTITIONS = 3
-LONGEST_STALL = 30  # seconds
+LONGEST_STALL = 30  # seconds; not a measure of speed: a client that has hung takes longer
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def cluster():
         yield running
 
 
-class Plant:
+class Operator:
     def __init__(self, cluster, sites):
         self.cluster, self.sites = cluster, sites
         self.chance = random.Random(0)
@@ -78,33 +78,33 @@ class Plant:
             site.wait_for_commits()
 
 
-def kill_the_coordinator(plant):
-    node = plant.cluster.nodes[plant.coordinator()]
+def kill_the_coordinator(operator):
+    node = operator.cluster.nodes[operator.coordinator()]
     node.stop(kill=True)
     try:
-        plant.wait_for_commits()
-        plant.wait_for_commits()  # the first may have been under way
+        operator.wait_for_commits()
+        operator.wait_for_commits()  # the first may have been under way
     finally:
         node.start()
-    plant.wait_in_sync()
+    operator.wait_in_sync()
 
 
-def restart_each_in_turn(plant):
-    for node in plant.cluster.nodes.values():
+def restart_each_in_turn(operator):
+    for node in operator.cluster.nodes.values():
         node.stop()
         node.start()
-        plant.wait_in_sync()
+        operator.wait_in_sync()
 
 
-def elect_other_leaders(plant):
-    plant.elect({where: 1 + one["leader_id"] % 3 for where, one in plant.own_partitions().items()})
+def elect_other_leaders(operator):
+    operator.elect({where: 1 + one["leader_id"] % 3 for where, one in operator.own_partitions().items()})
 
 
-def move_partitions_off_their_leaders_and_back(plant):
-    before = plant.own_partitions()
-    plant.reassign({where: list({1, 2, 3} - {one["leader_id"]}) for where, one in before.items()})
-    plant.wait_for_commits()
-    plant.reassign({where: plant.chance.sample([1, 2, 3], 3) for where in before})
+def move_partitions_off_their_leaders_and_back(operator):
+    before = operator.own_partitions()
+    operator.reassign({where: list({1, 2, 3} - {one["leader_id"]}) for where, one in before.items()})
+    operator.wait_for_commits()
+    operator.reassign({where: operator.chance.sample([1, 2, 3], 3) for where in before})
 
 
 FAULTS = [
@@ -130,14 +130,14 @@ def test_no_fault_of_the_cluster_loses_repeats_or_stalls_anything(cluster, site_
         sites = [stack.enter_context(site_at(cluster.address, name, name)) for name in LIBRARIES]
         for site in sites:
             site.create(PARTITIONS, replicas=3)
-        plant = Plant(cluster, sites)
+        operator = Operator(cluster, sites)
         with sites[0].load(rate=500):
             workers = [site.spawn(environment={}) for site in sites]
-            plant.wait_for_commits()
+            operator.wait_for_commits()
             for _ in range(rounds):
-                for fault in plant.chance.sample(FAULTS, len(FAULTS)):
-                    fault(plant)
-                    plant.wait_for_commits()
+                for fault in operator.chance.sample(FAULTS, len(FAULTS)):
+                    fault(operator)
+                    operator.wait_for_commits()
         for site, worker in zip(sites, workers, strict=True):
             worker.stop()
             stall = longest_stall(site)

@@ -216,10 +216,10 @@ def test_topics_made_beforehand_are_used_and_a_large_checkpoint_is_split_to_fit(
     for _ in range(2):
         site.feed(1500)
         site.drain(*options)
-    site.drain(group=site.group + "-calm")
+    site.drain(group=site.group + "-undisturbed")
 
     assert read_table(site.connection, names["assignments"]).to_pylist() == site.output(
-        "assignments", site.group + "-calm"
+        "assignments", site.group + "-undisturbed"
     )
     assert b"main/1" in {message.key for message in read_all(site.connection, names["checkpoints"])}
     with raw_admin(site.connection) as admin:

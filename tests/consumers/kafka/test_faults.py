@@ -11,7 +11,7 @@ import pytest
 from idestream_core.transport.topics import COMPACTED
 from tests.broker.fixtures import LIBRARIES, both_clients
 from tests.broker.messages import create, raw_admin, read_all, send, wait_until
-from tests.consumers.kafka.mishaps import program
+from tests.consumers.kafka.faults import program
 from tests.consumers.kafka.site import QUICK
 
 pytestmark = pytest.mark.kafka

@@ -11,7 +11,7 @@ import pytest
 
 from idestream_consumers.kafka import schedule
 from tests.broker.fixtures import both_clients
-from tests.broker.messages import fastest, read_all, send
+from tests.broker.messages import read_all, send, with_default_client
 
 pytestmark = pytest.mark.kafka
 
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.kafka
 def test_a_worker_needs_no_open_file_for_a_partition(site, partitions, files):
     site.create(partitions)
     for total in (250, 500):  # the second worker has each partition to restore
-        with fastest(site.connection).producer() as producer:
+        with with_default_client(site.connection).producer() as producer:
             for partition in range(partitions):
                 producer.send(site.topic, partition, site.messages(250, partition))
             producer.flush(120)

@@ -9,6 +9,7 @@ from kafka import OffsetAndMetadata
 from idestream_core.pipeline.pipeline import Pipeline
 from tests.broker.fixtures import both_clients
 from tests.broker.messages import create, raw_admin, raw_consumer, read_all, send, wait_until
+from tests.consumers.kafka.site import ids
 
 pytestmark = pytest.mark.kafka
 
@@ -17,10 +18,6 @@ def refusal(site, *options):
     finished = site.consume(*options)
     assert finished.code == 1
     return finished.err.splitlines()[-1]
-
-
-def ids(outputs):
-    return {output["cluster"] for output in outputs} - {-1}
 
 
 def rewrite(site, key, change):

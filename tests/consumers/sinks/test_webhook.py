@@ -12,7 +12,7 @@ from idestream_core.errors import SettingError
 from idestream_core.models.events import Event, FeatureChange
 from tests.broker.messages import wait_until
 from tests.streams import generate, write_csv
-from tests.webhook import KEY, Receiver
+from tests.webhook import KEY, receiving
 
 
 def drift(row=900, feature="pressure", **fields):
@@ -34,7 +34,7 @@ def test_drifts_and_recoveries_are_posted_in_order_with_sentence_and_device():
         drift(device="pump-7"),
         Event("recovered", 990, "ide", drift_row=900),
     ]
-    with Receiver() as receiver, Webhook(receiver.url + "\n", "plant") as hook:
+    with receiving() as receiver, Webhook(receiver.url + "\n", "plant") as hook:
         hook.notify(events, partition=2)
     first, second = receiver.posts
     assert all(
@@ -65,7 +65,7 @@ def test_names_from_the_data_stay_inside_code_spans_and_mention_nobody(text):
 
 
 def test_old_records_wake_nobody(caplog):
-    with Receiver() as receiver, Webhook(receiver.url, "plant") as hook:
+    with receiving() as receiver, Webhook(receiver.url, "plant") as hook:
         hook.notify([drift(100, time="2020-01-01T00:00:00Z"), drift(200)], written=lambda row: time.time())
         hook.notify([drift(300)], written=lambda row: time.time() - 3600)
     assert rows(receiver.posts) == [200]
@@ -73,7 +73,10 @@ def test_old_records_wake_nobody(caplog):
 
 
 def test_a_passing_failure_is_tried_again_with_the_same_id():
-    with Receiver((503, {}), (429, {"Retry-After": "0"})) as receiver, Webhook(receiver.url, "plant") as hook:
+    with (
+        receiving((503, {}), (429, {"Retry-After": "0"})) as receiver,
+        Webhook(receiver.url, "plant") as hook,
+    ):
         hook.notify([drift(100), drift(200)])
         wait_until(lambda: len(receiver.posts) == 2)
     assert rows(receiver.posts) == [100, 200]
@@ -81,14 +84,14 @@ def test_a_passing_failure_is_tried_again_with_the_same_id():
 
 
 def test_the_last_posts_wait_as_long_as_the_server_asks():
-    with Receiver((429, {"Retry-After": "1"})) as receiver, Webhook(receiver.url, "plant") as hook:
+    with receiving((429, {"Retry-After": "1"})) as receiver, Webhook(receiver.url, "plant") as hook:
         hook.notify([drift(100), drift(200)])
     assert rows(receiver.posts) == [100, 200]
 
 
 @pytest.mark.parametrize("status", [302, 404])
 def test_a_refusal_is_logged_and_the_next_post_goes_out(status, caplog):
-    with Receiver((status, {"Location": "/moved"})) as receiver, Webhook(receiver.url, "plant") as hook:
+    with receiving((status, {"Location": "/moved"})) as receiver, Webhook(receiver.url, "plant") as hook:
         hook.notify([drift(100), drift(200)])
     assert rows(receiver.posts) == [200]
     assert f"status {status}" in caplog.text
@@ -98,7 +101,7 @@ def test_a_refusal_is_logged_and_the_next_post_goes_out(status, caplog):
 def test_a_server_that_hangs_holds_nothing_up_and_the_queue_is_bounded(monkeypatch, caplog):
     monkeypatch.setattr(webhook, "WAITING", 3)
     monkeypatch.setattr(webhook, "CLOSING_SECONDS", 0.05)
-    with Receiver() as receiver:
+    with receiving() as receiver:
         receiver.answering.clear()
         with Webhook(receiver.url, "plant") as hook:
             hook.notify(drift(row) for row in range(100, 110))
@@ -110,7 +113,7 @@ def test_a_server_that_hangs_holds_nothing_up_and_the_queue_is_bounded(monkeypat
 
 
 def test_a_login_in_the_address_is_sent_as_a_header():
-    with Receiver() as receiver, Webhook(receiver.url.replace("//", "//ann:p%40ss@"), "plant") as hook:
+    with receiving() as receiver, Webhook(receiver.url.replace("//", "//ann:p%40ss@"), "plant") as hook:
         hook.notify([drift()])
     assert receiver.attempts[0][1]["Authorization"] == "Basic YW5uOnBAc3M="
 
@@ -129,7 +132,7 @@ def drifting(tmp_path):
 
 
 def test_run_posts_each_change_that_it_writes(cli, drifting, tmp_path):
-    with Receiver() as receiver:
+    with receiving() as receiver:
         assert cli("run", drifting, "--events", tmp_path / "events", "--notify", receiver.url).code == 0
     events = map(json.loads, (tmp_path / "events").read_text().splitlines())
     changes = [event for event in events if event["type"] in ("drift", "recovered")]
@@ -138,7 +141,7 @@ def test_run_posts_each_change_that_it_writes(cli, drifting, tmp_path):
 
 
 def test_run_finishes_when_the_webhook_fails_and_does_not_show_its_address(cli, drifting):
-    with Receiver() as receiver:  # it speaks no TLS
+    with receiving() as receiver:  # it speaks no TLS
         code, out, err = cli("run", drifting, "--notify", receiver.url.replace("http", "https"))
     assert (code, len(out.splitlines())) == (0, 4001)
     assert "cannot be reached" in err

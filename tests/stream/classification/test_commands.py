@@ -7,7 +7,6 @@ import pyarrow.csv
 import pytest
 
 from tests.broker.messages import read_table
-from tests.consumers.kafka.conftest import site, site_at  # noqa: F401
 from tests.samples import sample_table
 
 KINDS = {"phishing": "mail", "sentiment": "text", "images": "image"}
@@ -63,7 +62,7 @@ def test_evaluate_scores_the_predictions(cli, tmp_path, name):
 @each_model
 @pytest.mark.kafka
 @pytest.mark.parametrize("format", ["json", "arrow"])
-def test_kafka_with_a_restart_gives_what_run_gives(site, cli, tmp_path, name, format):  # noqa: F811
+def test_kafka_with_a_restart_gives_what_run_gives(site, cli, tmp_path, name, format):
     write(name, tmp_path / "in", 40)
     due = run(cli, tmp_path / "in", name, tmp_path / "out.jsonl", "--loop", "--limit", 80)
     for _ in range(2):

@@ -9,7 +9,7 @@ from idestream_core.data.batch import Batch
 from idestream_core.models.base import CODES, Vector
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
-from tests.feeding import as_json, as_text, blobs, run
+from tests.feeding import as_json, as_text, beside, blobs, run
 
 SIZE = 300
 DRAWS = np.random.default_rng(2).integers(10**6, size=SIZE).tolist()
@@ -17,10 +17,6 @@ DRAWS = np.random.default_rng(2).integers(10**6, size=SIZE).tolist()
 
 def drawn(*values):
     return [values[draw % len(values)] for draw in DRAWS]
-
-
-def beside(name, values):
-    return [record | {name: value} for record, value in zip(blobs(len(values)), values, strict=True)]
 
 
 def result_of(records, form=as_json, **settings):

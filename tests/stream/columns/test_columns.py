@@ -6,7 +6,7 @@ from idestream_core.models.clustering.base import WARM_UP
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
 from idestream_producers.sources import SourceOptions, open_source
-from tests.feeding import as_text, blobs, run
+from tests.feeding import as_text, beside, blobs, run
 from tests.needs import need_data
 
 SIZE = 150
@@ -16,10 +16,7 @@ DRAWS = (NOISE * 900).astype(int)
 
 
 def with_column(name, values):
-    return [
-        record | {name: value}
-        for record, value in zip(blobs(SIZE), list(np.array(values).tolist()), strict=True)
-    ]
+    return beside(name, np.array(values).tolist())
 
 
 @pytest.mark.parametrize(

@@ -11,16 +11,12 @@ from idestream_core.data.state import loads
 from idestream_core.errors import SettingError
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
-from tests.feeding import as_json, blobs, run
+from tests.feeding import as_json, beside, blobs, run
 
 SIZE = 5000
 ROWS = np.arange(SIZE)
 NOISE = np.random.default_rng(3).normal(size=SIZE)
 RECORDS = blobs(SIZE)
-
-
-def beside(name, values):
-    return [record | {name: value} for record, value in zip(RECORDS, list(values), strict=True)]
 
 
 def late(values, start=1500):

@@ -3,12 +3,11 @@ import re
 import pytest
 
 from tests.broker.messages import wait_until
-from tests.consumers.kafka.conftest import site, site_at  # noqa: F401
 
 pytestmark = pytest.mark.kafka
 
 
-def test_a_worker_shows_each_of_its_partitions_and_their_final_figures(tab, site):  # noqa: F811
+def test_a_worker_shows_each_of_its_partitions_and_their_final_figures(tab, site):
     site.create(partitions=3)
     for partition, records in enumerate((2500, 500, 1000)):
         site.feed(records, partition)

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from idestream_consumers.kafka import dry_run as trial
 from idestream_core.transport.topics import ensure_topic
 from tests.broker.messages import raw_admin, raw_producer
 from tests.streams import generate, records
@@ -51,7 +50,7 @@ def test_it_fails_on_a_topic_that_it_cannot_use(dry_run):
 
 
 def test_it_says_so_when_there_is_nothing_to_try(dry_run, monkeypatch):
-    monkeypatch.setattr(trial, "SECONDS", 0)
+    monkeypatch.setattr("idestream_consumers.kafka.dry_run.SECONDS", 0)
     code, _, err = dry_run([b'{"a": 1}'], "--from", "latest")
     assert code == 1
     assert "no message" in err

@@ -11,7 +11,7 @@ import pytest
 
 from idestream_consumers.monitoring.server import serve
 from idestream_consumers.reporting.monitor import Monitor
-from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, watched
+from tests.consumers.scripted import drift, feed, groups, scripted_pipeline, watched
 
 SERVER = """
 import sys
@@ -28,7 +28,7 @@ def state(tab):
 
 
 def test_the_page_follows_the_stream_and_a_cluster_keeps_its_colour(tab):
-    monitor, pipeline = Monitor("plant", views=True), obedient_pipeline()
+    monitor, pipeline = Monitor("plant", views=True), scripted_pipeline()
     with serve(monitor, "127.0.0.1", 0) as address:
         tab.open(address)
         assert tab.text("#empty") == "Waiting for records."
@@ -41,7 +41,7 @@ def test_the_page_follows_the_stream_and_a_cluster_keeps_its_colour(tab):
 
 
 def test_a_run_that_ends_leaves_its_final_figures_and_says_so_anywhere_on_the_page(tab):
-    monitor, pipeline = Monitor("plant", views=True), obedient_pipeline()
+    monitor, pipeline = Monitor("plant", views=True), scripted_pipeline()
     feed(monitor, pipeline, groups(1))
     with serve(monitor, "127.0.0.1", 0) as address:
         tab.open(address)
@@ -100,7 +100,7 @@ def test_another_run_on_the_same_port_comes_under_its_own_name(tab):
         tab.open(address)
         assert tab.text("h1") == "plant"
     other = Monitor("mill", views=True)
-    feed(other, obedient_pipeline(), groups(4, 5))
+    feed(other, scripted_pipeline(), groups(4, 5))
     with serve(other, "127.0.0.1", urlsplit(address).port):
         tab.until(lambda: tab.text("#tiles dd").startswith("2,000"))
         assert tab.text("h1") == "mill"

@@ -6,7 +6,7 @@ from selenium.webdriver import Chrome, ChromeOptions, ChromeService
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
-from tests.consumers.page.tab import Tab
+from tests.consumers.reporting.page.tab import Tab
 from tests.consumers.scripted import feed
 from tests.needs import need
 from tests.streams import generate, names

@@ -6,7 +6,7 @@ import numpy as np
 
 from idestream_consumers.monitoring.server import serve
 from idestream_consumers.reporting.monitor import Monitor
-from tests.consumers.scripted import feed, groups, obedient_pipeline, watched
+from tests.consumers.scripted import feed, groups, scripted_pipeline, watched
 
 
 def test_the_live_page_draws_every_view_of_every_model(tab, three_models):
@@ -19,7 +19,7 @@ def test_the_live_page_draws_every_view_of_every_model(tab, three_models):
 
 
 def test_charts_zoom_together_and_keep_their_view_while_the_page_refreshes(tab):
-    monitor, pipeline = Monitor("plant", views=True), obedient_pipeline()
+    monitor, pipeline = Monitor("plant", views=True), scripted_pipeline()
     feed(monitor, pipeline, groups(1, 2))
     with serve(monitor, "127.0.0.1", 0) as address:
         tab.open(address)

@@ -5,18 +5,18 @@ from idestream_consumers.reporting.monitor import Monitor
 from idestream_consumers.reporting.summary import summarise
 from idestream_consumers.reporting.words import describe_event, movement, number
 from idestream_core.models.events import Event, FeatureChange
-from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, recovered
+from tests.consumers.scripted import drift, feed, groups, recovered, scripted_pipeline
 
 
 def summary(columns, events=(), **settings):
     monitor = Monitor("plant")
-    feed(monitor, obedient_pipeline(**settings), columns, events=events)
+    feed(monitor, scripted_pipeline(**settings), columns, events=events)
     return [" ".join(line.split()) for line in summarise(monitor).splitlines()]
 
 
 def test_the_summary_lists_regimes_that_have_ended_too():
     lines = summary(groups(1, 2, 2, 3), features=("group",))
-    assert "obedient: 3 clusters seen, 1 live, no drift, 0% outliers" in lines
+    assert "scripted: 3 clusters seen, 1 live, no drift, 0% outliers" in lines
     assert (
         lines[lines.index("1 900 23.1% row 100 row 999") + 1] == "group low (1). See rows 100, 101 and 102."
     )
@@ -140,7 +140,7 @@ def test_a_number_of_any_size_reads_back_to_three_digits(value):
 
 
 def test_after_a_second_pass_the_summary_counts_its_answers_and_keeps_the_changes():
-    monitor, pipeline = Monitor("plant"), obedient_pipeline()
+    monitor, pipeline = Monitor("plant"), scripted_pipeline()
     feed(monitor, pipeline, groups(1, 2), events=[drift(1100, 3)])
     pipeline.rewind()
     monitor.rewind()

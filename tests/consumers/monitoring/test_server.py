@@ -7,7 +7,7 @@ import pytest
 from idestream_consumers.monitoring.server import serve
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_core.errors import UserError
-from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, parse, recovered, stamps
+from tests.consumers.scripted import drift, feed, groups, parse, recovered, scripted_pipeline, stamps
 
 
 def get(address, path, **headers):
@@ -37,7 +37,7 @@ def test_a_worker_that_restores_is_healthy_but_not_ready(monitor, address):
 def test_the_page_and_the_metrics_answer_before_the_first_record_and_after(monitor, address):
     assert "Waiting for records" in get(address, "/")[1]
     assert "records_total" not in parse(get(address, "/metrics")[1])
-    feed(monitor, obedient_pipeline(), groups(1))
+    feed(monitor, scripted_pipeline(), groups(1))
     assert "<dd>1,000</dd>" in get(address, "/")[1]
     assert parse(get(address, "/metrics")[1])["records_total"][0].value == 1000
 
@@ -63,7 +63,7 @@ def test_a_port_that_is_taken_gets_one_clear_line(monitor, address):
 def test_the_api_says_what_each_cluster_is_and_ranks_the_changes(monitor, address):
     times = stamps(range(3000))
     events = [drift(1050, 2), recovered(2050, 1050, start_time=times[2000]), drift(2950, 9)]
-    feed(monitor, obedient_pipeline(time=("at",)), groups(1, 2, 1) | {"at": times}, events=events)
+    feed(monitor, scripted_pipeline(time=("at",)), groups(1, 2, 1) | {"at": times}, events=events)
     largest, other = json.loads(get(address, "/api/clusters")[1])
     assert (largest["cluster"], largest["records"], largest["state"]) == (1, 1900, "live")
     assert other["description"] == "group high (2), level high (20)"
@@ -77,7 +77,7 @@ def test_the_api_says_what_each_cluster_is_and_ranks_the_changes(monitor, addres
 
 def test_the_api_gives_one_devices_answers_if_asked(monitor, address):
     columns = groups(*[1, 2] * 500, each=1) | {"machine": ["a b", "c"] * 500}
-    feed(monitor, obedient_pipeline(by="machine"), columns, events=[drift(901, 2, device="c")])
+    feed(monitor, scripted_pipeline(by="machine"), columns, events=[drift(901, 2, device="c")])
     assert [each["device"] for each in json.loads(get(address, "/api/clusters")[1])] == ["a b", "c"]
     assert [each["cluster"] for each in json.loads(get(address, "/api/clusters?device=a%20b")[1])] == [1]
     assert get(address, "/api/changes?device=a%20b") == (200, "[]")

@@ -12,16 +12,16 @@ from idestream_consumers.reporting.history.tally import MAX_GROUPS
 from idestream_consumers.reporting.history.timeline import STRETCHES, Timeline
 from idestream_consumers.reporting.monitor import Monitor
 from idestream_core.columns.times import NO_TIME
-from tests.consumers.scripted import OBEYED_FROM, feed, groups, obedient_pipeline
+from tests.consumers.scripted import SCRIPTED_FROM, feed, groups, scripted_pipeline
 
 MINUTE = 60_000_000
 
 
 def seen(columns, size=10_000):
     monitor = Monitor("test", views=True)
-    feed(monitor, obedient_pipeline(), columns, size)
+    feed(monitor, scripted_pipeline(), columns, size)
     partition = monitor.partitions[0]
-    model = partition.models["obedient"]
+    model = partition.models["scripted"]
     return model, {regime.id: regime for regime in regimes(partition, model)}
 
 
@@ -32,12 +32,12 @@ def test_regimes_have_their_exact_counts_rows_and_means_in_any_batching(seed, si
     level = random.normal(ids % 7, 1)
     model, found = seen({"group": ids.astype(float), "level": level}, size)
     for id_ in set(ids):
-        rows = np.flatnonzero((ids == id_) & (np.arange(3000) >= OBEYED_FROM))
+        rows = np.flatnonzero((ids == id_) & (np.arange(3000) >= SCRIPTED_FROM))
         regime = found[id_]
         assert (regime.records, regime.first.row, regime.last.row) == (len(rows), rows[0], rows[-1])
         if id_ < 1e9:  # the others are all outliers
             assert regime.trait(1).mean == pytest.approx(level[rows].mean())
-    assert model.timeline.stretches().counts.sum() == 3000 - OBEYED_FROM
+    assert model.timeline.stretches().counts.sum() == 3000 - SCRIPTED_FROM
 
 
 def test_typical_values_and_labels_of_a_long_regime_weigh_its_whole_life_evenly():
@@ -60,16 +60,16 @@ def test_the_feature_that_sets_a_regime_apart_comes_first_whatever_its_units():
     monitor = Monitor("test")
     columns = groups(0, 1, 2) | {"loud": random.normal(0, 1e6, 3000), "flat": np.full(3000, 0.1)}
     columns["level"] = np.where(columns["group"] == 1, 1e-6, 0)
-    feed(monitor, obedient_pipeline(("group", "loud", "flat", "level")), columns)
+    feed(monitor, scripted_pipeline(("group", "loud", "flat", "level")), columns)
     partition = monitor.partitions[0]
-    middle = next(regime for regime in regimes(partition, partition.models["obedient"]) if regime.id == 1)
+    middle = next(regime for regime in regimes(partition, partition.models["scripted"]) if regime.id == 1)
     assert middle.traits(1)[0].feature == "level"
 
 
 def test_a_cluster_keeps_a_colour_of_its_own_while_others_come_and_go():
-    monitor, pipeline = Monitor("test", views=True), obedient_pipeline()
+    monitor, pipeline = Monitor("test", views=True), scripted_pipeline()
     feed(monitor, pipeline, groups(0, 16, 32))
-    model = monitor.partitions[0].models["obedient"]
+    model = monitor.partitions[0].models["scripted"]
     before = model.colours([0, 16, 32])
     feed(monitor, pipeline, groups(*range(100, 140), each=10))
     assert model.colours([0, 16, 32]) == before
@@ -78,11 +78,11 @@ def test_a_cluster_keeps_a_colour_of_its_own_while_others_come_and_go():
 
 
 def test_memory_stays_bounded_when_ids_never_end_and_a_large_regime_is_kept():
-    monitor, pipeline = Monitor("test", views=True), obedient_pipeline()
+    monitor, pipeline = Monitor("test", views=True), scripted_pipeline()
     feed(monitor, pipeline, groups(0, each=50_000))
     for start, stop in pairwise([1, 1201, *range(1300, 4002, 300), 4001]):  # too many at once, and then fewer
         feed(monitor, pipeline, groups(*range(start, stop), each=5))
-    tally = monitor.partitions[0].models["obedient"].tally
+    tally = monitor.partitions[0].models["scripted"].tally
     assert len(pickle.dumps(monitor.partitions[0])) < 10e6
     assert len(tally.slots.of) <= MAX_GROUPS
     assert len(tally.slots.of) + tally.slots.dropped == 4001

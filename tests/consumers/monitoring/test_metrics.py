@@ -11,7 +11,7 @@ from idestream_consumers.reporting.summary import summarise
 from idestream_core.data.batch import Batch
 from idestream_core.models.events import Event
 from idestream_core.models.snapshot import Snapshot
-from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, recovered, registered, scrape
+from tests.consumers.scripted import drift, feed, groups, recovered, registered, scrape, scripted_pipeline
 
 
 def values(samples, label):
@@ -24,7 +24,7 @@ def monitor():
 
 
 def test_only_live_clusters_are_exported_when_k_falls(monitor):
-    pipeline = obedient_pipeline()
+    pipeline = scripted_pipeline()
     feed(monitor, pipeline, groups(*list(range(8)) * 100, each=1))
     assert values(scrape(monitor)["cluster_share"], "cluster") == dict.fromkeys("01234567", 0.125)
     feed(monitor, pipeline, groups(*[1, 1, 4, 6] * 100, each=1))
@@ -35,7 +35,7 @@ def test_only_live_clusters_are_exported_when_k_falls(monitor):
 
 def test_a_partition_that_moves_away_takes_all_its_series_along(monitor):
     for partition in (0, 1):
-        feed(monitor, obedient_pipeline(), groups(1), partition=partition, events=[drift(900, 2)])
+        feed(monitor, scripted_pipeline(), groups(1), partition=partition, events=[drift(900, 2)])
         monitor.set_lag(partition, 5)
     monitor.forget(0)
     partitions = {
@@ -47,7 +47,7 @@ def test_a_partition_that_moves_away_takes_all_its_series_along(monitor):
 
 @registered
 def test_a_restored_model_is_exported_before_any_new_record(monitor):
-    pipeline = obedient_pipeline()
+    pipeline = scripted_pipeline()
     feed(Monitor("earlier"), pipeline, groups(*[1, 2] * 500, each=1))
     monitor.watch(pipeline, partition=4)
     monitor.tick()
@@ -57,14 +57,14 @@ def test_a_restored_model_is_exported_before_any_new_record(monitor):
 
 def test_two_pipelines_in_one_process_keep_their_own_metrics():
     monitors = Monitor("same", views=True), Monitor("same", views=True)
-    feed(monitors[0], obedient_pipeline(), groups(1))
-    feed(monitors[1], obedient_pipeline(), groups(1, 2))
+    feed(monitors[0], scripted_pipeline(), groups(1))
+    feed(monitors[1], scripted_pipeline(), groups(1, 2))
     assert [scrape(each)["records_total"][0].value for each in monitors] == [1000, 2000]
 
 
 def test_series_are_bounded_however_many_clusters_cells_and_fields_there_are(monitor):
-    changes = [Event("schema", row, "obedient", field=f"f{row}", change="appeared") for row in range(500)]
-    feed(monitor, obedient_pipeline(), groups(*range(1000), each=1), events=changes)
+    changes = [Event("schema", row, "scripted", field=f"f{row}", change="appeared") for row in range(500)]
+    feed(monitor, scripted_pipeline(), groups(*range(1000), each=1), events=changes)
     monitor.show("map", Snapshot(grids={"hits": np.full((100, 40), 3.0)}), partition=1)
     found = scrape(monitor)
     assert len(found["cluster_share"]) == MAX_GROUPS
@@ -76,7 +76,7 @@ def test_series_are_bounded_however_many_clusters_cells_and_fields_there_are(mon
 
 def test_no_metric_names_a_device(monitor):
     columns = groups(1, each=30_000) | {"machine": [f"pump-{row % 200}" for row in range(30_000)]}
-    feed(monitor, obedient_pipeline(by="machine"), columns, events=[drift(900, 2, device="pump-7")])
+    feed(monitor, scripted_pipeline(by="machine"), columns, events=[drift(900, 2, device="pump-7")])
     found = scrape(monitor)
     assert found["model_devices"][0].value == 200
     assert "pump" not in str(found)
@@ -84,7 +84,7 @@ def test_no_metric_names_a_device(monitor):
 
 
 def test_the_last_drift_is_exported_with_its_features(monitor):
-    feed(monitor, obedient_pipeline(), groups(1), events=[drift(500, 9, "old"), drift(900, 2, 'a "b"\n\\')])
+    feed(monitor, scripted_pipeline(), groups(1), events=[drift(500, 9, "old"), drift(900, 2, 'a "b"\n\\')])
     found = scrape(monitor)
     assert values(found["drift_feature_before"], "feature") == {'a "b"\n\\': 240.8}
     assert values(found["drift_feature_after"], "feature") == {'a "b"\n\\': 235.6}
@@ -92,7 +92,7 @@ def test_the_last_drift_is_exported_with_its_features(monitor):
 
 
 def test_a_change_is_open_until_it_recovers(monitor):
-    pipeline = obedient_pipeline()
+    pipeline = scripted_pipeline()
     feed(monitor, pipeline, groups(1), events=[drift(500, 2)])
     assert scrape(monitor)["open_changes"][0].value == 1
     feed(monitor, pipeline, groups(1), events=[recovered(1500, 500)])
@@ -102,7 +102,7 @@ def test_a_change_is_open_until_it_recovers(monitor):
 @registered
 @pytest.mark.parametrize(("own_age", "message_age"), [(None, 0), (0, 0), (30, 0), (None, 30), (0, 30)])
 def test_a_drift_is_as_old_as_its_record_or_its_message(monitor, own_age, message_age):
-    pipeline, now, day = obedient_pipeline(), time.time(), 86_400
+    pipeline, now, day = scripted_pipeline(), time.time(), 86_400
     result = pipeline.process(Batch.of(pa.table(groups(1))))
     own = None if own_age is None else f"{np.datetime64(int(now - own_age * day), 's')}Z"
     result.events.append(drift(900, 2, time=own))
@@ -112,7 +112,7 @@ def test_a_drift_is_as_old_as_its_record_or_its_message(monitor, own_age, messag
 
 def test_rolling_figures_forget_all_but_the_latest_records(monitor):
     labels = ["a", "b"] * 1000 + ["a"] * 500 + ["b"] * 400 + ["a"] * 100
-    feed(monitor, obedient_pipeline(), groups(0, 0, 0, 0, 1, 2, each=500) | {"label": labels}, size=70)
+    feed(monitor, scripted_pipeline(), groups(0, 0, 0, 0, 1, 2, each=500) | {"label": labels}, size=70)
     found = scrape(monitor)
     assert found["rolling_purity"][0].value == 0.9
     assert found["rolling_adjusted_rand_index"][0].value == pytest.approx(0.6396, abs=1e-4)
@@ -126,7 +126,7 @@ def test_durations_fall_in_their_buckets(monitor):
 
 
 def test_a_scrape_neither_waits_for_a_busy_model_nor_looks_at_it(monitor, monkeypatch):
-    pipeline = obedient_pipeline()
+    pipeline = scripted_pipeline()
     feed(monitor, pipeline, groups(1))
     entered, release, lookers = threading.Event(), threading.Event(), []
 
@@ -149,7 +149,7 @@ def test_a_scrape_neither_waits_for_a_busy_model_nor_looks_at_it(monitor, monkey
 
 @registered
 def test_a_partition_that_returns_has_the_changes_open_that_its_checkpoint_has(monitor):
-    pipeline, first = obedient_pipeline(), drift(500, 2)
+    pipeline, first = scripted_pipeline(), drift(500, 2)
     feed(monitor, pipeline, groups(1), events=[first, drift(800, 2)])
     monitor.forget(0)
     feed(Monitor("elsewhere"), pipeline, groups(1), events=[recovered(1500, 800)])

@@ -12,16 +12,16 @@ from idestream_core.models.events import Event
 from idestream_core.models.snapshot import Snapshot
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
-from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, watched
+from tests.consumers.scripted import drift, feed, groups, scripted_pipeline, watched
 from tests.needs import need_data
 
-HOSTILE = '</script><img src=x><a href="x">%{x}</a>'
+MARKUP = '</script><img src=x><a href="x">%{x}</a>'
 
 
 def test_a_clusters_figures_are_those_of_the_output(tab):
     group = np.repeat([1.0, 2, 3, 4], [20_100, 500, 500, 75])
     labels = np.where(np.arange(len(group)) % 31 == 0, "rare", "usual")  # in step with the thinning
-    events = [Event("retired", row, "obedient", cluster=id_) for id_, row in ((1, 20_300), (2, 20_800))]
+    events = [Event("retired", row, "scripted", cluster=id_) for id_, row in ((1, 20_300), (2, 20_800))]
     tab.open_report(watched({"group": group, "level": group, "label": labels}, events))
     assert tab.texts("#regimes .labelled")[0] == f"usual {(labels[100:20_100] == 'usual').mean():.1%}"
     assert tab.texts("#regimes .life") == [
@@ -116,27 +116,27 @@ def test_names_that_differ_only_far_from_both_ends_are_told_apart(tab):
 
 
 def test_names_from_the_data_stay_text(tab):
-    monitor = Monitor(HOSTILE, views=True)
-    columns = {"group": groups(1, 2)["group"], HOSTILE: np.arange(2000.0) % 7, "label": [HOSTILE] * 2000}
-    events = [Event("schema", 9, "obedient", field=HOSTILE), drift(1500, 3, HOSTILE)]
-    feed(monitor, obedient_pipeline(("group", HOSTILE)), columns, events=events)
+    monitor = Monitor(MARKUP, views=True)
+    columns = {"group": groups(1, 2)["group"], MARKUP: np.arange(2000.0) % 7, "label": [MARKUP] * 2000}
+    events = [Event("schema", 9, "scripted", field=MARKUP), drift(1500, 3, MARKUP)]
+    feed(monitor, scripted_pipeline(("group", MARKUP)), columns, events=events)
     with serve(monitor, "127.0.0.1", 0) as address:
         for show in (lambda: tab.open(address), lambda: tab.open_report(monitor)):
             show()
             chart = tab.find("#shares .plot")
             tab.run("Plotly.Fx.hover(arguments[0], [{curveNumber: 2, pointNumber: 0}], 'xy2')", chart)
-            assert tab.text("h1") == tab.text("#scatter .ytitle") == HOSTILE
+            assert tab.text("h1") == tab.text("#scatter .ytitle") == MARKUP
             assert "</script><img" in tab.text("#shares .hovertext")
-            assert HOSTILE in tab.text("#changes .long")
+            assert MARKUP in tab.text("#changes .long")
             assert tab.texts("img, .chart a, section a") == []
 
 
 def test_a_sentiment_map_comes_with_its_regions(tab):
     region = {"sentiment": "negative", "confidence": 0.8, "share": 0.25, "nodes": [1]}
-    region |= {"terms": ["broke", HOSTILE], "products": ["B0001"]}
+    region |= {"terms": ["broke", MARKUP], "products": ["B0001"]}
     monitor = Monitor("reviews", views=True)
     grids = {"sentiment": np.array([[1, -0.6], [np.nan, 0]])}
     monitor.show("sentiment", Snapshot(grids=grids, regions=[region]))
     tab.open_report(monitor)
     assert tab.drawn() == ["grid"]
-    assert tab.texts("#regions td") == ["1", "negative", "80.0%", "25.0%", f"broke, {HOSTILE}", "B0001"]
+    assert tab.texts("#regions td") == ["1", "negative", "80.0%", "25.0%", f"broke, {MARKUP}", "B0001"]

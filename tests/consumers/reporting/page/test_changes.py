@@ -8,7 +8,7 @@ from idestream_consumers.reporting.monitor import Monitor
 from idestream_core.models.events import Event, FeatureChange
 from idestream_core.pipeline.pipeline import Pipeline
 from idestream_core.settings import Settings
-from tests.consumers.scripted import drift, feed, groups, obedient_pipeline, recovered, registered, watched
+from tests.consumers.scripted import drift, feed, groups, recovered, registered, scripted_pipeline, watched
 
 STEP = [FeatureChange("level", 10, 20)]
 
@@ -31,7 +31,7 @@ def test_the_page_leads_with_the_present_state(tab, rows, events, answer):
 
 @registered
 def test_a_worker_claims_nothing_of_the_records_that_another_took(tab):
-    here, pipeline = Monitor("plant", views=True), obedient_pipeline()
+    here, pipeline = Monitor("plant", views=True), scripted_pipeline()
     feed(here, pipeline, groups(1), events=[drift(550, 3)])
     here.watch(pipeline)  # as after a failed transaction
     assert here.partitions[0].changes.states() == {"open": 1}
@@ -45,8 +45,8 @@ def test_a_worker_claims_nothing_of_the_records_that_another_took(tab):
 
 def test_a_silent_device_leads_until_it_sends_again(tab):
     columns = groups(1) | {"machine": ["a", "b"] * 250 + ["a"] * 500}
-    monitor, pipeline = Monitor("plant", views=True), obedient_pipeline(by="machine")
-    silent = Event("device", 900, "obedient", change="silent", device="b", start_row=499)
+    monitor, pipeline = Monitor("plant", views=True), scripted_pipeline(by="machine")
+    silent = Event("device", 900, "scripted", change="silent", device="b", start_row=499)
     feed(monitor, pipeline, columns, events=[silent])
     tab.open_report(monitor)
     assert tab.text("#answer h2") == "No change is open on 2 devices; 1 is silent or rejected"
