@@ -150,6 +150,8 @@ def as_names(column: Column) -> pa.Array:
     ['a', '5', '007', None]
     """
     texts = as_text(column)
+    if pa.types.is_integer(column.type):
+        return texts
     coded = texts.dictionary_encode()
     written = coded.dictionary.to_pylist()
     names = list(map(_name, written))

@@ -58,7 +58,9 @@ def from_texts(values: Sequence[str | None]) -> pa.Array:
 
 def may_hold(texts: pa.Array, characters: str) -> bool:
     """False if no cell holds any of them. One look at all the bytes is far quicker than one at each cell."""
-    data = bytes(texts.buffers()[2] or b"")
+    data = (
+        bytes(texts.buffers()[2] or b"") if texts.null_count < len(texts) else b""
+    )  # nulls have zeros there
     return any(character.encode() in data for character in characters)
 
 

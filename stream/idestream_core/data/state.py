@@ -7,6 +7,7 @@ import hashlib
 import json
 import math
 import struct
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,13 +36,30 @@ def dumps(state: State) -> bytes:
             return value.item()
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             raise TypeError(f"state holds arrays and JSON only, not {type(value).__name__}")
-        entry = {_ARRAY: [dtype_to_descr(value.dtype), value.shape, len(arrays)]}
+        entry = {_ARRAY: [_described(value.dtype), value.shape, len(arrays)]}
         arrays.extend(value.tobytes())
         return entry
 
     text = json.dumps(state, default=place, sort_keys=True, separators=(",", ":")).encode()
     body = text + arrays
     return _HEADER.pack(_MAGIC, FORMAT_VERSION, len(text), hashlib.sha256(body).digest()) + body
+
+
+@lru_cache(maxsize=256)
+def _described(dtype: np.dtype[Any]) -> str:
+    """A record's fields are one text, since parsing them anew for each device would take the most time."""
+    description = dtype_to_descr(dtype)
+    return description if isinstance(description, str) else json.dumps(description, separators=(",", ":"))
+
+
+def _dtype(description: str | list[Any]) -> np.dtype[Any]:
+    """Format 1 has a record's fields as a list."""
+    return _parsed(description) if isinstance(description, str) else descr_to_dtype(description)
+
+
+@lru_cache(maxsize=256)
+def _parsed(description: str) -> np.dtype[Any]:
+    return descr_to_dtype(json.loads(description) if description.startswith("[") else description)
 
 
 def format_of(data: bytes) -> int:
@@ -68,7 +86,7 @@ def loads(data: bytes) -> State:
         if _ARRAY not in entry:
             return entry
         descr, shape, offset = entry[_ARRAY]
-        flat = np.frombuffer(body[text_size:], descr_to_dtype(descr), math.prod(shape), offset)
+        flat = np.frombuffer(body[text_size:], _dtype(descr), math.prod(shape), offset)
         return flat.reshape(shape).copy()
 
     try:
