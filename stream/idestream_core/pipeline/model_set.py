@@ -52,7 +52,7 @@ class ModelSet:
         first, answer = self.models[0], answers[0]
         if isinstance(first, Classifier) and isinstance(self.monitor, PredictionMonitor):
             self.monitor.observe_predictions(
-                answer["prediction"].tolist(), first.targets(inputs), inputs.rows
+                answer["prediction"].tolist(), first.truths(inputs), inputs.rows
             )
         else:
             x, rows = (

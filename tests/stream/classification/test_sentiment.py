@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from benchmarks.classifiers import EncodedData
@@ -129,3 +130,14 @@ def test_a_review_without_text_is_rejected_and_a_huge_one_is_read(taught):
     result = process(taught, text=[None, " ", "awful " * 10**6])
     assert [reject.fault.reason for reject in result.rejects] == ["no_text"] * 2
     assert result.outputs["prediction"].to_pylist() == ["negative"]
+
+
+def test_the_drift_monitor_sees_labels_only_so_batches_do_not_matter_where_they_begin():
+    texts, labels = ["I love this zorb", "I hate this quux"] * 100, [None] * 100 + ["5", "1"] * 50
+    table, states = pa.table({"text": texts, "label": labels}), []
+    for cut in (100, 150):
+        pipeline = pipeline_of("sentiment")
+        process(pipeline, table[:cut])
+        process(pipeline, table[cut:])
+        states.append(pipeline.checkpoint())
+    assert states[0] == states[1]

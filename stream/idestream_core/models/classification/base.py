@@ -43,7 +43,11 @@ class Classifier(Model):
         """The arrays and lists that learning changes in place, by name, in dicts or named tuples."""
 
     def targets(self, inputs: Inputs) -> list[str | None]:
-        """The class to learn from each record, or None."""
+        """The class to learn from each record, or None. It is called once for each, and may change state."""
+        return self.truths(inputs)
+
+    def truths(self, inputs: Inputs) -> list[str | None]:
+        """The class of each record's label, or None."""
         if inputs.labels is None:
             return _none_for(inputs)
         meanings = {label: self.truth(label) for label in set(inputs.labels)}
