@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import UNSET
 
 from idestream_core.arrays import Flags, Floats
 from idestream_core.drift.baselines import partners_of
@@ -164,7 +165,7 @@ class Explanation:
     def _share(self, category: int, code: int) -> Finding:
         feature, series = self.setup.numbers + category, self.layout.values[category, code]
         finding = self._finding(feature, series, "share" if code < CODES else "gaps")
-        finding.change.code = code if code < CODES else None
+        finding.change.code = code if code < CODES else UNSET
         return finding
 
     def _relative_level(self, j: int, partners: list[int]) -> Finding:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import UNSET
 
 from idestream_core.arrays import Ints
 from idestream_core.data.state import State
@@ -55,11 +56,11 @@ class PredictionMonitor(Monitor):
 
     def _report(self, event: Event, after: Sample) -> None:
         for change in event.features or ():
-            if change.code is not None:
+            if change.code is not UNSET:
                 change.value = (
                     self._classes[change.code] if change.code < CODES - 1 else "(other)"
                 ) or "(none)"
-            change.what, change.code = "share", None
+            change.what, change.code = "share", UNSET
         super()._report(event, after)
 
     def get_state(self) -> State:

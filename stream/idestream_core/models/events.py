@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 EventType = Literal[
     "warning",
@@ -29,7 +30,7 @@ class FeatureChange(msgspec.Struct):
     after: float
     what: Aspect = "level"
     value: str | None = None  # of a category, whose share moved
-    code: int | None = None  # that value as the models know it; the pipeline puts `value` in its place
+    code: int | UnsetType = UNSET  # that value as the models know it; the pipeline puts `value` in its place
     partner: str | None = None  # of a link: the feature with which this one is correlated
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from msgspec import UNSET
+
 from idestream_core.arrays import Floats
 from idestream_core.columns.choice import Choice
 from idestream_core.columns.description import describe_cluster, figure
@@ -20,11 +22,9 @@ def explain_events(events: Iterable[Event], choice: Choice) -> None:
     """Put a category's value in place of its code, and a description in place of a snapshot."""
     for event in events:
         for change in event.features or ():
-            if change.code is not None:
-                change.value, change.code = (
-                    value_name(choice.categories[change.name].values, change.code),
-                    None,
-                )
+            if change.code is not UNSET:
+                change.value = value_name(choice.categories[change.name].values, change.code)
+                change.code = UNSET
         if event.snapshot is not None:
             snapshot, event.snapshot = event.snapshot, None
             if view := next((view for view in snapshot.clusters if view.id == event.cluster), None):

@@ -51,9 +51,7 @@ class ModelSet:
         answers = [dict(model.step(inputs, learn)) for model in self.models]
         first, answer = self.models[0], answers[0]
         if isinstance(first, Classifier) and isinstance(self.monitor, PredictionMonitor):
-            self.monitor.observe_predictions(
-                answer["prediction"].tolist(), first.truths(inputs), inputs.rows
-            )
+            self.monitor.observe_predictions(answer["prediction"].tolist(), first.truths(inputs), inputs.rows)
         else:
             x, rows = (
                 np.require(inputs.values, np.float64, ["C", "W"]),

@@ -72,6 +72,7 @@ def test_the_api_says_what_each_cluster_is_and_ranks_the_changes(monitor, addres
     first, second = json.loads(get(address, "/api/changes")[1])
     assert (first["start_row"], first["end_time"], first["state"]) == (1000, times[2000], "recovered")
     assert (first["importance"], first["description"]) == (2000, "level fell from 240.8 to 235.6.")
+    assert list(first["features"][0]) == ["name", "before", "after", "what", "value", "partner"]
     assert (second["end_row"], second["rows"], second["state"]) == (None, 100, "open")
 
 
