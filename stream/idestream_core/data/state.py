@@ -59,7 +59,7 @@ def _dtype(description: str | list[Any]) -> np.dtype[Any]:
 
 @lru_cache(maxsize=256)
 def _parsed(description: str) -> np.dtype[Any]:
-    return descr_to_dtype(json.loads(description) if description.startswith("[") else description)
+    return descr_to_dtype(json.loads(description)) if description.startswith("[") else np.dtype(description)
 
 
 def format_of(data: bytes) -> int:

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from idestream_core.models.events import Event
@@ -192,14 +193,17 @@ class Devices:
             heapq.heappush(self._timers, (device.deadline, device.name))
 
     def _check_silence(self, row: int) -> None:
-        silent = []
-        while self._timers and self._timers[0][0] < row:
-            device = self.members.get(heapq.heappop(self._timers)[1])
+        timers, silent = self._timers, []
+        while timers and timers[0][0] < row:
+            device = self.members.get(timers[0][1])
+            if device and device.has_timer and (deadline := device.deadline) >= row:
+                heapq.heapreplace(timers, (deadline, device.name))
+                continue
+            heapq.heappop(timers)
             if device and device.has_timer:
-                device.has_timer, device.is_silent = False, device.deadline < row
-                self._set_timer(device)
-                silent += [device] * device.is_silent
-        for device in sorted(silent, key=lambda device: device.name):
+                device.has_timer, device.is_silent = False, True
+                silent.append(device)
+        for device in sorted(silent, key=attrgetter("name")) if silent else ():
             self.changed.add(device.name)
             event = Event("device", row, self._model, start_row=device.last_row + 1, change="silent")
             event.device = device.name

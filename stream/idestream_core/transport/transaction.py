@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
+from queue import SimpleQueue
 from threading import Thread
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -44,7 +45,7 @@ def writer_name(member_id: str) -> str:
 class Writer:
     """A transactional producer. Its first call fences the last one of its name, and settles what that left.
 
-    The clients can wait for ever when a broker is away, so each call runs in a thread that can be left.
+    The clients can wait for ever when a broker is away, so the calls run in a thread that can be left.
     Close it after any failure: kafka-python would send refused offsets again with the next transaction.
     """
 
@@ -54,6 +55,9 @@ class Writer:
         self._connection, self._layout, self._largest_message = connection, layout, largest_message
         self._producer: Producer | None = None
         self._closed = False
+        # With a new thread for each call, each of malloc's arenas would come to keep a transaction's memory.
+        self._calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        Thread(target=self._make_calls, name="transaction", daemon=True).start()
 
     def fence(self) -> Future[Producer]:
         return self._start(self._open)
@@ -137,9 +141,18 @@ class Writer:
             except Exception as error:
                 outcome.set_exception(error)
 
-        Thread(target=finish, name="transaction", daemon=True).start()
+        if self._closed:
+            finish()
+        else:
+            self._calls.put(finish)
         return outcome
+
+    def _make_calls(self) -> None:
+        while call := self._calls.get():
+            call()
+            del call  # which holds the transaction's messages
 
     def close(self) -> None:
         producer, self._producer, self._closed = self._producer, None, True
+        self._calls.put(None)
         close_clients(producer)
