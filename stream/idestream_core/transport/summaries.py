@@ -11,12 +11,13 @@ import msgspec
 import numpy as np
 
 from idestream_core.data.columnar import from_numpy, to_numpy
-from idestream_core.models.clustering.merger import Summary
+from idestream_core.models.base import CODES
+from idestream_core.models.clustering.merger import SHARE_SPREAD, Summary
 from idestream_core.models.registry import model_class
+from idestream_core.models.snapshot import ClusterView, Snapshot
 
 if TYPE_CHECKING:
     from idestream_core.arrays import Floats, Ints
-    from idestream_core.models.snapshot import Snapshot
     from idestream_core.pipeline.pipeline import Pipeline
     from idestream_core.pipeline.result import Result
     from idestream_core.transport.wire import Messages
@@ -75,26 +76,42 @@ def read_summaries(messages: Messages, partition: int) -> Iterator[Summary]:
 
 
 def _summarise(snapshot: Snapshot, result: Result, clusters: Ints, new: set[int], row: int) -> list[Summary]:
+    """Each partition codes a category's values in its own order, so they are told by name, as shares."""
     assert result.values is not None
-    features = np.array(result.features)
-    units = np.ones(len(features)) if snapshot.units is None else snapshot.units
+    numbers = len(result.features) - len(result.categories)
+    categories = list(result.features[numbers:])
+    values = [f"{name}={value}" for name in categories for value in result.categories[name]]
+    has_value = np.arange(CODES) < np.array([len(result.categories[name]) for name in categories])[:, None]
+    features = np.array([*result.features[:numbers], *values])
+    units = np.ones(len(features))
+    if snapshot.units is not None:
+        units[:numbers] = snapshot.units[:numbers]
 
-    def summary(cluster: int, live: bool, weight: float, centre: Floats, spread: Floats) -> Summary:
+    def summary(view: ClusterView, live: bool) -> Summary:
+        shares = np.full(len(values), np.nan) if view.values is None else view.values[has_value]
+        centre = np.append(view.centre[:numbers], shares)
+        spread = np.append(view.spread[:numbers], np.full(len(values), SHARE_SPREAD))
         known = np.isfinite(centre) & np.isfinite(spread) & np.isfinite(units)
-        return Summary(
-            cluster, row, live, weight, *(part[known].tolist() for part in (features, centre, spread, units))
+        names, centres, spreads, lengths = (
+            part[known].tolist() for part in (features, centre, spread, units)
         )
+        told = [] if view.values is None else categories
+        return Summary(int(view.id), row, live, float(view.weight), names, centres, spreads, lengths, told)
 
-    summaries = [
-        summary(int(one.id), True, float(one.weight), one.centre, one.spread) for one in snapshot.clusters
+    # One that came and went within the batch is described by its records.
+    gone = sorted(new - {view.id for view in snapshot.clusters})
+    return [summary(view, True) for view in snapshot.clusters] + [
+        summary(_view_of(cluster, result.values[clusters == cluster], numbers), False) for cluster in gone
     ]
-    # One that came and went within the batch is described by its records, among which are strays.
-    for cluster in sorted(new - {one.id for one in snapshot.clusters}):
-        records = result.values[clusters == cluster]
-        centre = _medians(records)
-        spread = _medians(abs(records - centre)) * SPREAD_PER_MEDIAN_DEVIATION
-        summaries.append(summary(cluster, False, len(records), centre, spread))
-    return summaries
+
+
+def _view_of(cluster: int, records: Floats, numbers: int) -> ClusterView:
+    """By medians, since there are strays among them."""
+    centre = _medians(records)
+    spread = _medians(abs(records - centre)) * SPREAD_PER_MEDIAN_DEVIATION
+    counts = (records[:, numbers:, None] == np.arange(CODES)).sum(axis=0)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    return ClusterView(cluster, len(records), 0.0, 0.0, centre, spread, shares)
 
 
 def _medians(records: Floats) -> Floats:

@@ -19,6 +19,7 @@ MODEL = "merge"
 JOIN = 2.0  # in standard deviations: two equal Gaussians any closer make a single peak
 LEAVE = 3.0  # clusters that share an id part only further out, so that ids do not flicker
 LEAST_SPREAD = 0.05  # in units: a feature that is constant within a cluster must not decide alone
+SHARE_SPREAD = 0.25  # of a value's share: clusters join unless a third of their records differ in it
 REMEMBERED = 4096  # retired local clusters, by which one that returns is recognised
 
 
@@ -38,6 +39,7 @@ class Summary(msgspec.Struct):
     centre: list[float]
     spread: list[float]
     units: list[float]
+    categories: list[str] = []  # each has features NAME=VALUE, which are shares; any other value's is 0
 
 
 class _Aligned(NamedTuple):
@@ -153,6 +155,9 @@ class Merger:
         table = np.full((3, len(locals_), len(columns)), np.nan)
         summaries = [self._summaries[local] for local in locals_]
         for index, summary in enumerate(summaries):
+            prefixes = tuple(f"{fold(name)}=" for name in summary.categories)
+            shares = [at for name, at in columns.items() if name.startswith(prefixes)]
+            table[:, index, shares] = [[0.0], [SHARE_SPREAD], [1.0]]
             own = [columns[fold(name)] for name in summary.features]
             table[:, index, own] = summary.centre, summary.spread, summary.units
         weights = np.array([max(summary.weight, 1.0) for summary in summaries])
