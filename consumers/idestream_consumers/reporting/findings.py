@@ -14,6 +14,7 @@ from idestream_consumers.reporting import words
 from idestream_consumers.reporting.history.changes import Moment
 from idestream_consumers.reporting.history.clock import KEPT_STEPS
 from idestream_core.columns.times import NO_TIME
+from idestream_core.data.names import printable
 from idestream_core.drift.detector import LEAST_HISTORY
 
 if TYPE_CHECKING:
@@ -259,7 +260,7 @@ def _rejects(partition: PartitionHistory) -> list[str]:
     lines = []
     for reason, count in partition.rejects.most_common():
         first = partition.first_rejects[reason]
-        lines.append(f"{count:,} {reason}, first at row {first.row:,}: {words.printable(first.fault.detail)}")
+        lines.append(f"{count:,} {reason}, first at row {first.row:,}: {printable(first.fault.detail)}")
     return lines
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from idestream_consumers.reporting import findings, words
 from idestream_consumers.reporting.history.regimes import regimes
+from idestream_core.data.names import printable
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
@@ -89,7 +90,7 @@ def _regime(partition: PartitionHistory, model: ModelHistory, regime: Regime) ->
         "first seen": findings.when(partition, regime.first) if regime.first else "",
         "last seen": findings.when(partition, regime.last) if regime.last else "",
         "label": words.name(regime.label) + share if regime.label else "",
-        BELOW: f"{words.printable(regime.description)}. {words.see_rows(regime.examples)}"
+        BELOW: f"{printable(regime.description)}. {words.see_rows(regime.examples)}"
         if regime.description
         else "",
     }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from idestream_core.columns.times import ELAPSED, LOCAL, NO_TIME, UNIVERSAL
+from idestream_core.data.names import printable
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -20,11 +21,6 @@ NAMED_FEATURES = 3  # in one sentence; the event itself has more
 NAME_HEAD, NAME_TAIL = 60, 30  # characters that are kept of a longer name
 MICROS = 1_000_000
 UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
-
-
-def printable(text: str) -> str:
-    """Text with nothing in it that a terminal would obey."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def name(text: str) -> str:

@@ -46,8 +46,17 @@ def spellings(names: Sequence[str], wanted: str) -> list[int]:
     return sorted(places, key=lambda place: names[place] != wanted)
 
 
+def printable(text: str) -> str:
+    """Text with nothing in it that a terminal would obey."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
 def listed(names: Collection[str]) -> str:
-    shown = ", ".join(" ".join(name.split()) for name in list(names)[:LISTED])
+    r"""
+    >>> listed(["flow\n(l/s)", "\x1b[2J"])
+    'flow (l/s), [2J'
+    """
+    shown = ", ".join(" ".join(printable(name).split()) for name in list(names)[:LISTED])
     return shown if len(names) <= LISTED else f"{shown} and {len(names) - LISTED} more"
 
 
