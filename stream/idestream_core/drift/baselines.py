@@ -24,13 +24,13 @@ from idestream_core.drift.measuring import (
     Baseline,
 )
 from idestream_core.drift.partners import Evidence
-from idestream_core.drift.robust import moments, quantile, usual_deviations, usual_size
+from idestream_core.drift.robust import filled, moments, quantile, usual_deviations, usual_size
 from idestream_core.drift.sample import Sample
-from idestream_core.drift.series import BLOCK, LARGEST, padded
+from idestream_core.drift.series import LARGEST, padded
 from idestream_core.jit.kernels import helper, hot_kernel
 from idestream_core.jit.simd import WIDTH
 
-ENOUGH = 128  # of the latest records, to show a centre and a usual size
+ENOUGH = 128  # records, to show a centre and a usual size
 
 
 def blank(columns: int) -> Baseline:
@@ -39,7 +39,6 @@ def blank(columns: int) -> Baseline:
         np.zeros((SIZES, columns), np.float32),
         np.zeros((2, columns // WIDTH, 0), np.int32),
         np.zeros((2, columns // WIDTH, 0, WIDTH), np.float32),
-        np.zeros((BLOCK + 1, columns), np.float32),
     )
 
 
@@ -60,7 +59,6 @@ def first(sample: Sample, eligible: Ints) -> Baseline:
 
 def centre_on(baseline: Baseline, sample: Sample) -> None:
     """Set the centres and usual sizes to those of the `sample`, where it shows them."""
-    sample = sample.between(int(sample.ages[-min(ENOUGH, sample.size)]))
     numbers = np.array(sample.numbers, order="C")
     steps = sample.steps(numbers)
     rests = residuals(baseline, steps, OF_STEPS)
@@ -115,39 +113,46 @@ def residuals(baseline: Baseline, values: Floats, of: int) -> Floats:
     """What partners leave unexplained of `values`, which are [number, record]. A partner's gap counts 0."""
     if not baseline.weights.size:
         return values
-    left, gains = np.array(values, order="C"), baseline.places[GAIN]
-    _subtract_predictions(
-        np.ascontiguousarray(values), gains, baseline.partners[of], baseline.weights[of], left
-    )
+    left = np.array(values, order="C")
+    _subtract_predictions(filled(left), 0, baseline.places, baseline.partners[of], baseline.weights[of], left)
+    return left
+
+
+def residual_of(baseline: Baseline, sample: Sample, number: int, of: int) -> Floats:
+    """[1, record]: one number less what its partners predict. Where a partner has a gap, so has this."""
+    values = np.ascontiguousarray(sample.numbers)
+    left = values[number : number + 1].copy()
+    _subtract_predictions(values, number, baseline.places, baseline.partners[of], baseline.weights[of], left)
     return left
 
 
 @hot_kernel
 def _subtract_predictions(
-    values: Floats, gains: Floats, partners: NDArray[np.int32], weights: Singles, left: Floats
+    values: Floats, first: int, places: Floats, partners: NDArray[np.int32], weights: Singles, left: Floats
 ) -> None:
-    for j in range(len(values)):
-        for k in range(partners.shape[1]):
-            other, weight = partners[j // WIDTH, k], weights[j // WIDTH, k, j % WIDTH]
-            if weight != 0:
-                row, own, slope = values[other], left[j], weight * gains[other] / gains[j]
-                for i in range(len(own)):
-                    own[i] -= slope * row[i] if row[i] == row[i] else 0.0
+    for j in range(len(left)):
+        subtract_prediction(values, first + j, places, partners, weights, left[j])
 
 
-def partners_of(baseline: Baseline, number: int, of: int) -> tuple[Ints, Floats]:
-    """A number's partners, the weightiest first, and their weights in the features' own units."""
-    weights, gains = baseline.weights[of, number // WIDTH, :, number % WIDTH], baseline.places[GAIN]
-    order = np.argsort(-np.abs(weights), kind="stable")[: np.count_nonzero(weights)]
-    others = baseline.partners[of, number // WIDTH, order].astype(np.int64)
-    return others, weights[order] * gains[others] / gains[number]
+@helper
+def subtract_prediction(
+    values: Floats, j: int, places: Floats, partners: NDArray[np.int32], weights: Singles, left: Floats
+) -> None:
+    """Take from `left` what one set of partners predicts of number `j`."""
+    for k in range(partners.shape[1]):
+        other, weight = partners[j // WIDTH, k], weights[j // WIDTH, k, j % WIDTH]
+        if weight != 0:
+            slope = weight * places[GAIN, other] / places[GAIN, j]
+            for i in range(len(left)):
+                left[i] -= slope * values[other, i]
 
 
-def residual_of(baseline: Baseline, sample: Sample, number: int, of: int) -> Floats:
-    """[1, record]: one number less what its partners predict. Where a partner has a gap, so has this."""
-    others, weights = partners_of(baseline, number, of)
-    residual: Floats = sample.numbers[[number]] - weights @ sample.numbers[others]
-    return residual
+def partners_of(baseline: Baseline, number: int, of: int) -> list[int]:
+    """The weightiest first."""
+    weights = baseline.weights[of, number // WIDTH, :, number % WIDTH].tolist()
+    others = baseline.partners[of, number // WIDTH].tolist()
+    ranked = sorted((-abs(weight), other) for weight, other in zip(weights, others, strict=True) if weight)
+    return [other for _, other in ranked]
 
 
 def variance_ratios(new: Baseline, old: Baseline, evidence: Evidence) -> Floats:

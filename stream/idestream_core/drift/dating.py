@@ -26,69 +26,64 @@ class Split(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """Each record's own part in one series. Records that have none, such as gaps, are left out."""
+    """Each record's own part in one series. It is NaN for those that have none, such as gaps."""
 
     ages: Ints
     values: Floats
 
     @classmethod
     def of(cls, sample: Sample, series: int, baseline: Baseline, layout: Layout) -> Trace:
-        return cls._present(sample, _parts(sample, series, baseline, layout))
+        return cls(sample.ages, _parts(sample, series, baseline, layout)[0])
 
     @classmethod
     def of_alarm(
         cls, sample: Sample, series: int, scores: Floats, baseline: Baseline, layout: Layout
     ) -> Trace:
         """Sharpened by the levels that moved with the series. `scores` are by series, in standard errors."""
-        values, levels = _parts(sample, series, baseline, layout), layout.numbers[LEVEL]
-        moved = (np.abs(scores[levels]) > ALONGSIDE) & (levels != series)
-        if moved.any():
-            parts = np.concatenate([values, centred(sample.numbers[moved])])
-            mean, deviation = moments(parts)[:2]
-            weights = (
-                scores[[series, *levels[moved]]] / scores[series] / np.where(deviation > 0, deviation, np.inf)
-            )
-            values = weights @ filled(parts - mean[:, None]) + 0 * values
-        return cls._present(sample, values)
-
-    @classmethod
-    def _present(cls, sample: Sample, values: Floats) -> Trace:
-        row = values[0]
-        present = row == row
-        return cls(sample.ages[present], row[present])
+        values, levels = _parts(sample, series, baseline, layout), layout.of[LEVEL]
+        moved = (abs(scores[levels]) > ALONGSIDE).nonzero()[0].tolist()
+        if others := [j for j in moved if levels.start + j != series]:
+            parts = np.concatenate([values, centred(sample.numbers[others])])
+            mean, deviation, _, _ = moments(parts)
+            weights = scores[[series, *(levels.start + j for j in others)]] / scores[series]
+            deviation[~(deviation > 0)] = np.inf
+            values = weights / deviation @ filled(parts - mean[:, None]) + 0 * values
+        return cls(sample.ages, values[0])
 
     def split(self, sign: float) -> Split | None:
         """Where a step towards `sign` fits best."""
-        if len(self.values) < 2 * SHORTEST_SIDE:
-            return None
-        left, fit = _best_split(self.values, float(sign))
-        return Split(int(self.ages[left]), fit)
+        index, fit = _best_split(self.values, float(sign))
+        return Split(self.ages.item(index), fit) if index else None
 
     def slope(self, sign: float) -> float:
         """The fit of a line towards `sign`."""
-        times = self.ages - self.ages.mean()
-        return sign * float((times * self.values).sum()) / math.sqrt((times * times).sum())
+        present = self.values == self.values
+        times = self.ages[present] - self.ages[present].mean()
+        return sign * float((times * self.values[present]).sum()) / math.sqrt((times * times).sum())
 
 
 @hot_kernel
 def _best_split(values: Floats, sign: float) -> tuple[int, float]:
-    """The number of values before it, and the best fit."""
-    n, total, is_share = len(values), 0.0, True
-    for i in range(n):
-        total += values[i]
-        is_share &= values[i] * values[i] == values[i]
-    best, most, best_fit, so_far = SHORTEST_SIDE, -np.inf, -np.inf, 0.0
-    for left in range(1, n - SHORTEST_SIDE + 1):
-        so_far += values[left - 1]
-        if left >= SHORTEST_SIDE:
+    """The index of the first value after it, or 0 if there are too few; and the best fit."""
+    n, total, is_share = 0, 0.0, True
+    for i in range(len(values)):
+        if values[i] == values[i]:
+            n, total = n + 1, total + values[i]
+            is_share &= values[i] * values[i] == values[i]
+    best, most, best_fit, left, so_far = 0, -np.inf, -np.inf, 0, 0.0
+    for i in range(len(values)):
+        if values[i] != values[i]:
+            continue
+        if SHORTEST_SIDE <= left <= n - SHORTEST_SIDE:
             before, after = so_far / left, (total - so_far) / (n - left)
             weight = sign * math.sqrt(left * (n - left) / n)
             fit = evidence = weight * (after - before)
             if is_share:  # it varies the less, the nearer it is to 0 or 1
                 evidence = weight * (math.asin(math.sqrt(after)) - math.asin(math.sqrt(before)))
             if evidence > most:
-                best, most = left, evidence
+                best, most = i, evidence
             best_fit = max(best_fit, fit)
+        left, so_far = left + 1, so_far + values[i]
     return best, best_fit
 
 

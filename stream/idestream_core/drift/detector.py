@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from idestream_core.arrays import Floats, Ints
+from idestream_core.arrays import Flags, Floats, Ints, Singles
 from idestream_core.data.state import State
-from idestream_core.drift import baselines, loop, windows
+from idestream_core.drift import baselines, joining, loop, windows
+from idestream_core.drift.figures import figures
+from idestream_core.drift.kept import Kept
 from idestream_core.drift.measuring import GAIN, NOISE, OF_LEVELS, OF_STEPS, RESIDUAL_SIZE, Baseline
 from idestream_core.drift.partners import Evidence
+from idestream_core.drift.robust import filled
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import (
     BLOCK,
@@ -28,6 +31,7 @@ from idestream_core.drift.series import (
     STEP,
     STEPS,
     layout,
+    padded,
 )
 from idestream_core.models.base import Setup, Vector
 
@@ -36,6 +40,7 @@ OPENING = 128  # records from which the first baseline is taken
 LEAST_HISTORY = (windows.FEWEST_TESTS + 3) * BLOCK
 SEASONED = 32  # tests that a scale must have had to stand in for the finer ones
 SLOWEST_LEVELS, SLOWEST_STEPS = 5, 7  # scales that are never muted: windows of 1,024 and 4,096 records
+UNTHINNED = 3  # muted scales, beyond which each halves the blocks that are measured: a window keeps 16
 EASED = 16  # times the false alarms that are allowed to levels, in a stream that has so many drifts anyway
 NAMING = 0.75  # of its limit, which a series must reach to be named once another has raised the alarm
 PASSING = 4  # tests in which a step passes through a scale's window
@@ -61,6 +66,7 @@ class Alarm(NamedTuple):
     scores: Floats  # by series: its difference in standard errors
     excess: Floats  # by series: its difference over its limit
     differences: Floats  # by series, in the units of the baseline
+    noises: Singles  # by series: the variance of one record's part, if records were independent
 
     @property
     def window(self) -> int:
@@ -68,7 +74,7 @@ class Alarm(NamedTuple):
 
     @property
     def sign(self) -> float:
-        return float(np.sign(self.scores[self.series]))
+        return math.copysign(1.0, self.scores[self.series])
 
 
 @cache
@@ -98,26 +104,41 @@ def _grown(array: NDArray[Any], size: int) -> NDArray[Any]:
 
 
 _NO_BASELINE = baselines.blank(0)
+_NO_SCALES, _NO_TABLES = np.zeros((0, GROUPS), windows.SCALE), np.zeros((0, 0, 0), np.float32)
+_UNSET = -1  # in place of the surplus: the limits are to be set anew
 
 
 class Detector:
-    __slots__ = ("_capacity", "_eligible", "_setup", "finest", "layout", "memory")
+    __slots__ = ("_capacity", "_eligible", "_room", "_setup", "finest", "layout", "memory")
 
     def __init__(self, setup: Setup, capacity: Capacity) -> None:
         self._setup, self._capacity, self._eligible = setup, capacity, _eligible(setup.numbers, setup.vectors)
         self.layout = layout(setup.numbers, setup.categories)
+        self._room = (windows.SCORE + 1, self.layout.bounds[-1]), (BLOCK + 1, padded(setup.numbers))
         self.finest = 0  # the finest scale at which a level may raise an alarm
+        clock = 0, 0, OPENING, -1, 0, 0, _UNSET, 0, setup.false_alarms, setup.numbers, self.layout.bounds
         self.memory = loop.Memory(
-            np.array(
-                [(0, 0, OPENING, -1, 0, setup.false_alarms, setup.numbers, self.layout.bounds)], loop.CLOCK
-            ),
+            np.array([clock], loop.CLOCK),
             np.zeros((OPENING // BLOCK, BLOCK, len(setup.features) + 2)),
             np.zeros(OPENING // BLOCK, np.int64),
-            np.zeros((0, GROUPS), windows.SCALE),
-            np.zeros((0, windows.ROWS, self.layout.bounds[-1]), np.float32),
-            np.zeros((windows.SCORE + 1, self.layout.bounds[-1]), np.float32),
+            _NO_SCALES,
+            _NO_TABLES,
             _NO_BASELINE,
         )
+
+    def room(self) -> tuple[Singles, Singles]:
+        """What the loop works in. It is not kept, since thousands of devices would each have one."""
+        latest, steps = self._room
+        return np.zeros(latest, np.float32), np.empty(steps, np.float32)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has taken its first baseline."""
+        return len(self.memory.tables) > 0
+
+    @property
+    def review(self) -> int:
+        return int(self.memory.clock["review"].item())
 
     @property
     def age(self) -> int:
@@ -131,15 +152,15 @@ class Detector:
     def sample(self, start: int = 0) -> Sample:
         return Sample.of(self.memory.held, self.memory.serials, self._setup.numbers, start)
 
-    def alarm(self) -> Alarm | None:
-        """What stopped the loop, unless that was a review."""
-        scale = int(self.memory.clock["alarm"][0])
+    def alarm(self, latest: Singles) -> Alarm | None:
+        """What stopped the loop, unless that was a review. `latest` is the first array of its `room`."""
+        scale = self.memory.clock["alarm"].item()
         if scale < 0:
             return None
-        difference, excess, score = self.memory.latest[windows.DIFFERENCE : windows.SCORE + 1].astype(float)
-        excess, score = np.minimum(excess, HIGHEST), np.minimum(score, HIGHEST)
+        verdict = latest[windows.DIFFERENCE :].astype(float)
+        excess, score = np.sqrt(np.minimum(verdict[1:], HIGHEST))
         return Alarm(
-            int(excess.argmax()), scale, np.sign(difference) * np.sqrt(score), np.sqrt(excess), difference
+            int(excess.argmax()), scale, np.copysign(score, verdict[0]), excess, verdict[0], latest[NOISE]
         )
 
     def resume(self, review: int, surplus: int) -> None:
@@ -147,19 +168,25 @@ class Detector:
 
         Each of `surplus` drifts mutes the finest scale of the levels, and two scales of all other series.
         """
-        now = self.age
-        if not len(self.memory.tables):
+        now, clock = self.age, self.memory.clock
+        if not self.is_open:
             self._open()
+        if (joined := clock["joined"].item()) and now < joined + OPENING:
+            review = min(review, joined + OPENING)
+        elif joined:
+            joining.open_newcomers(self.memory, self.layout, self.sample(joined))
+            clock["joined"] = 0
         self._grow(now)
-        self._set_limits(surplus)
-        self.memory.clock["review"] = min(review, 1 << now.bit_length())
+        self._set_limits(max(surplus, 0))
+        clock["review"] = min(review, 1 << now.bit_length())
 
     def _grow(self, age: int) -> None:
         memory = self.memory
-        affordable = max(HELD_BYTES // memory.held[0].nbytes, 2 * OPENING // BLOCK)
+        affordable = max(HELD_BYTES * len(memory.held) // memory.held.nbytes, 2 * OPENING // BLOCK)
         blocks = min(2 * age // BLOCK, self._capacity.blocks, affordable)
         scales = min((age // BLOCK).bit_length() - 1, self._capacity.scales)
         if len(memory.held) < blocks or len(memory.tables) < scales:
+            memory.clock["surplus"] = _UNSET
             self.memory = memory._replace(
                 held=_grown(memory.held, blocks),
                 serials=_grown(memory.serials, blocks),
@@ -168,38 +195,51 @@ class Detector:
             )
 
     def _set_limits(self, surplus: int) -> None:
-        scales, rate, series = self.memory.scales, self._setup.false_alarms, self.layout.size
-        muted, self.finest = max(2 * surplus, 0), 0
-        if surplus > 0:
-            seasoned = int(np.count_nonzero(scales["tests"][:, LEVELS] >= SEASONED))
-            self.finest = max(min(surplus, SLOWEST_LEVELS, seasoned - 1), 0)
-        scales["z"], scales["margin"] = _limits(rate, series, len(scales), muted, self.finest)
+        clock, scales, finest = self.memory.clock, self.memory.scales, 0
+        if surplus:
+            seasoned = sum(tests >= SEASONED for tests in scales["tests"][:, LEVELS].tolist())
+            finest = max(min(surplus, SLOWEST_LEVELS, seasoned - 1), 0)
+        if (surplus, finest) == (clock["surplus"].item(), self.finest):
+            return
+        clock["surplus"], self.finest, muted = surplus, finest, 2 * surplus
+        scales["z"], scales["margin"] = _limits(
+            self._setup.false_alarms, self.layout.size, len(scales), muted, finest
+        )
         scales["alone"] = 0.0
         has_residuals = muted < len(scales) and self.baseline.weights.size > 0
-        if has_residuals != self.memory.clock["has_residuals"][0]:
-            self.memory.clock["has_residuals"] = has_residuals
-            self.memory.latest[windows.DIFFERENCE :] = 0.0
+        if has_residuals != clock["has_residuals"].item():
+            clock["has_residuals"] = has_residuals
             self._empty(RESIDUALS, CLUSTERS, history_too=True)
+        if passed := clock["thinning"].item():  # the scales below it have seen no blocks
+            windows_so_far = self.memory.tables[:, : windows.VARIANCE]
+            windows_so_far[:passed] = windows_so_far[passed]
+        clock["thinning"] = max(finest - UNTHINNED, 0)
 
     def _open(self) -> None:
         """Take the first baseline from the records so far, and then go over them again."""
-        sample = self.sample()
-        self.memory = self.memory._replace(baseline=baselines.first(sample, self._eligible))
+        sample, tables = self.sample(), np.zeros((0, windows.ROWS, self.layout.bounds[-1]), np.float32)
+        self.memory = self.memory._replace(tables=tables, baseline=baselines.first(sample, self._eligible))
         self._grow(OPENING)
         memory = self.memory
         memory.clock["records"] = memory.serials[:] = 0
         self._set_limits(0)
         memory.scales["blocks"][:, CLUSTERS] = -OPENING  # a clusterer has no ids at first
-        loop.run(
-            memory,
-            sample.columns[:CLUSTER].T.copy(),
-            sample.rows,
-            sample.clusters,
-            sample.ages < 0,
-            0,
-            len(sample.rows),
-        )
+        x = sample.columns[:CLUSTER].T.copy()
+        loop.run(memory, *self.room(), x, sample.rows, sample.clusters, sample.ages < 0, 0, len(x))
         memory.scales["blocks"][:, CLUSTERS] = 0
+
+    def continue_from(self, earlier: Detector, kept: Kept) -> None:
+        """The features that are `kept` go on as they were, but for their partners. The others join later."""
+        clock, old, now = self.memory.clock, earlier.memory.clock, earlier.age
+        clock["records"], clock["place"], clock["thinning"] = now, old["place"], old["thinning"]
+        clock["review"], clock["joined"] = min(earlier.review, now + OPENING), now
+        self.memory, self.finest = joining.carried(earlier.memory, self.memory, kept), earlier.finest
+        self._set_limits(max(old["surplus"].item(), 0))
+
+    def newcomers(self, scale: int) -> Flags:
+        """By series: whether it joined too recently to be tested at this scale."""
+        is_waiting: Flags = np.isinf(self.memory.tables[scale, windows.PEAK])
+        return is_waiting
 
     def refit(self, start: int, is_stale: bool) -> bool:
         """Fit partners to the records from that age on, and say whether they replace the old ones."""
@@ -214,8 +254,9 @@ class Detector:
             return False
         new.sizes[RESIDUAL_SIZE, : evidence.width] *= np.sqrt(ratios[OF_STEPS])
         self.memory = self.memory._replace(baseline=new)
-        self.memory.tables[:, windows.VARIANCE :, self.layout.numbers[RESIDUAL]] *= ratios[OF_LEVELS].clip(
-            min=1
+        self.memory.clock["surplus"] = _UNSET
+        self.memory.tables[:, windows.VARIANCE :, self.layout.of[RESIDUAL]] *= np.maximum(
+            ratios[OF_LEVELS], 1.0
         )
         is_better = evidence.spans_cycles and ratios[OF_LEVELS].min() < GAIN_WORTH_A_HISTORY
         self._empty(RESIDUALS, CLUSTERS, history_too=is_stale or is_better)
@@ -224,7 +265,16 @@ class Detector:
     def forget(self, present: Sample) -> None:
         """The stream is in a new state. Start the windows afresh, and keep the change out of the history."""
         self._empty(0, GROUPS)
+        if not self.finest:
+            baselines.centre_on(self.baseline, present.latest(baselines.ENOUGH))
+            return
+        # Long windows fill slowly, and would take a change that comes meanwhile for the state itself.
+        present, levels = present.evenly(), slice(self.layout.of[LEVEL].start, self.layout.bounds[RESIDUALS])
         baselines.centre_on(self.baseline, present)
+        values = filled(figures(present, self.baseline, self.layout, ()).values)
+        values[self.layout.of[LEVEL]] = 0.0  # they are counted from the new centres
+        self.memory.tables[: self.finest + 1, : windows.VARIANCE, levels] = values[levels]
+        self.memory.scales["blocks"][: self.finest + 1, LEVELS] = 2
 
     def forget_clusters(self) -> None:
         self._empty(CLUSTERS, GROUPS)
@@ -244,40 +294,43 @@ class Detector:
 
     def _variances(self, scale: int) -> tuple[Floats, int]:
         """The history at this scale, or at the coarsest that has one, and that scale."""
-        known = int(np.count_nonzero(self.memory.scales["tests"][:, LEVELS] >= windows.FEWEST_TESTS))
+        known = sum(
+            tests >= windows.FEWEST_TESTS for tests in self.memory.scales["tests"][:, LEVELS].tolist()
+        )
         scale = max(min(scale, known - 1), 0)
         return self.memory.tables[scale, windows.VARIANCE].astype(float), scale
 
     def errors(self, scale: int) -> Floats:
         """By series, how far its mean over a window usually strays, in its own units; 0 for steps."""
-        errors, series = np.sqrt(self._variances(scale)[0]), self.layout.numbers
+        errors, gains = np.sqrt(self._variances(scale)[0]), self.baseline.places[GAIN, : self._setup.numbers]
         for level, step in (LEVEL, STEP), (RESIDUAL, RESIDUAL_STEP):
-            errors[series[level]] /= self.baseline.places[GAIN, : self._setup.numbers]
-            errors[series[step]] = 0.0
+            errors[self.layout.of[level]] /= gains
+            errors[self.layout.of[step]] = 0.0
         return errors
 
-    def dispersion(self, scale: int) -> float:
+    def dispersion(self, alarm: Alarm) -> float:
         """How many records count as one: the levels' variance, over that which independent records give."""
-        (variances, scale), levels = self._variances(scale), self.layout.numbers[LEVEL]
-        white = self.memory.latest[NOISE, levels] * windows.STEADY / (BLOCK << scale)
+        (variances, scale), levels = self._variances(alarm.scale), self.layout.of[LEVEL]
+        white = alarm.noises[levels] * windows.STEADY / (BLOCK << scale)
         return float(np.maximum(variances[levels] / np.where(white > 0, white, np.inf), 1.0).mean())
 
     def reach(self, series: int, scale: int) -> float:
         """The largest difference that a number's level or residual has had at the scales above this one."""
-        peak = self.memory.tables[scale + 1 :, windows.PEAK, series].max(initial=0.0)
+        peaks = self.memory.tables[scale + 1 :, windows.PEAK, series].tolist()
+        peak = max(filter(math.isfinite, peaks), default=0.0)
         return math.sqrt(peak) / float(self.baseline.places[GAIN, self.layout.feature_of(series)])
 
     def get_state(self) -> State:
         state = self.memory._asdict() | self.baseline._asdict()
-        return {name: array for name, array in state.items() if name not in ("baseline", "latest", "steps")}
+        del state["baseline"]
+        return state
 
     def set_state(self, state: State) -> None:
         arrays = {name: array.copy() for name, array in state.items()}
-        saved = {name: arrays.pop(name) for name in Baseline._fields if name in arrays}
-        baseline = baselines.blank(saved["places"].shape[1])._replace(**saved)
-        self.memory = self.memory._replace(baseline=baseline, **arrays)
-        self.memory.latest[:], clock = 0.0, self.memory.clock
+        baseline = Baseline(*(arrays.pop(name) for name in Baseline._fields))
+        self.memory = loop.Memory(baseline=baseline, **arrays)
+        clock = self.memory.clock
         if clock["false_alarms"] != self._setup.false_alarms:  # the limits are set at a review
-            clock["false_alarms"] = self._setup.false_alarms
-            clock["review"] = max((self.age // BLOCK + 1) * BLOCK, OPENING)
+            clock["false_alarms"], clock["surplus"] = self._setup.false_alarms, _UNSET
+            clock["review"] = max(self.age, OPENING)
         self.finest = int(np.isinf(self.memory.scales["z"][:, LEVELS]).sum())

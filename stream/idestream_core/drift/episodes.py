@@ -12,6 +12,7 @@ from idestream_core.data.state import State
 from idestream_core.drift.explanation import SHOWN, Explanation
 from idestream_core.drift.figures import Figures, compare
 from idestream_core.drift.groups import squares_to_nearest
+from idestream_core.drift.kept import Kept, moved, renamed
 from idestream_core.drift.robust import REACH, centred, filled, moments
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import GAP, LEVEL, LEVELS, RESIDUALS, STEP, Layout
@@ -37,14 +38,15 @@ class Episode(NamedTuple):
     widened: Floats  # by number, the factor by which its level now strays further
     earlier: Floats  # [number, record]: a few records from before it
     group: Floats | None  # if clusters alone showed it: the sign of the change in a share, and that centre
+    leaves_a_drift: bool = False  # it took an earlier one back, so going back would be no recovery
 
     def direction(self, series: int) -> float:
         return float(np.sign(self.new.values[series] - self.old.values[series]))
 
     @property
-    def shows_in_lead(self) -> bool:
-        """Whether its end will show in its lead. A small cluster moves a level too little for that."""
-        return bool(self.named) and (self.group is None or self.size > FAINT)
+    def can_end(self) -> bool:
+        """Whether a return of its lead would be a recovery. A small cluster hardly moves a level."""
+        return bool(self.named) and not self.leaves_a_drift and (self.group is None or self.size > FAINT)
 
     def rests_on_partners(self, layout: Layout) -> bool:
         return bool(self.named) and self.named[0] >= layout.bounds[RESIDUALS]
@@ -55,20 +57,21 @@ class Episode(NamedTuple):
         `errors` are the standard errors that the stream's history gives to the figures.
         """
         left, scores = compare(self.old, now, layout)
-        differs = (np.abs(now.values - self.old.values) > BEYOND_USUAL * errors) & (np.abs(scores) > CLEAR)
-        matters = np.zeros(len(left), np.bool_)
-        matters[[self.named[0], *watched]] = matters[layout.bounds[LEVELS] : layout.bounds[RESIDUALS]] = True
-        return not (matters & differs & (left > min(BACK * self.size, 1.0))).any()
+        differs = (abs(now.values - self.old.values) > BEYOND_USUAL * errors) & (abs(scores) > CLEAR)
+        first, stop, leads = layout.bounds[LEVELS], layout.bounds[RESIDUALS], {self.named[0], *watched}
+        far = (differs & (left > min(BACK * self.size, 1.0))).nonzero()[0].tolist()
+        return not any(first <= series < stop or series in leads for series in far)
 
     def resembles(self, sample: Sample, layout: Layout) -> bool:
         """Whether most records lie near those from before. Other clusters may have the same means."""
         if not sample.width or self.old.wander(layout):  # then it need not pass by the same records again
             return True
         n, points = self.earlier.shape[1], np.hstack([self.earlier, sample.numbers[:, -2 * EARLIER :]])
+        points[np.isnan(self.old.values[layout.of[LEVEL]])] = 0.0  # a feature that came later
         points = filled(centred(points, 2 * REACH))
         units = np.maximum(moments(points[:, :n])[1], NEAR * moments(points)[1] + 1e-200)
         points /= units[:, None]
-        went = filled(self.new.values - self.old.values)[layout.numbers[LEVEL]] / np.maximum(units, 1e-100)
+        went = filled(self.new.values - self.old.values)[layout.of[LEVEL]] / np.maximum(units, 1e-100)
         nearest = squares_to_nearest(points, np.arange(n))
         own, theirs = (np.sort(part)[int(MOST * len(part))] for part in (nearest[:n], nearest[n:]))
         return bool(theirs <= STRANGE**2 * own + NEAR**2 * max(float(went @ went), 1.0))
@@ -76,8 +79,11 @@ class Episode(NamedTuple):
     def is_nearer_to_before(self, now: Figures) -> bool:
         """Whether its lead is over halfway back, as it must be to end."""
         lead = self.named[0]
-        present = now.values[lead]
-        return bool(abs(present - self.old.values[lead]) < abs(present - self.new.values[lead]))
+        present = now.values.item(lead)
+        return abs(present - self.old.values.item(lead)) < abs(present - self.new.values.item(lead))
+
+    def is_taken_back_by(self, later: Episode) -> bool:
+        return self.is_nearer_to_before(later.new) and not self.is_nearer_to_before(later.old)
 
     def has_come_back(self, now: Figures, errors: Floats, layout: Layout) -> bool:
         """Whether its lead, which is nearer to before, has clearly gone most of the way back."""
@@ -108,6 +114,29 @@ class Episode(NamedTuple):
         is_same = not (np.abs(self.group[1:] - group.centre) > 2 * group.deviation).any()
         return is_same and self.resembles(change.after, change.layout)
 
+    def carried(self, kept: Kept) -> Episode:
+        """For a monitor with other features. Of those that it was told by, the first that is left leads."""
+        series, numbers, named = (
+            kept.layout.bounds[-1],
+            kept.layout.numbers.shape[1],
+            renamed(self.named, kept.series),
+        )
+        old, new = (
+            Figures(*moved(np.array(side), kept.series, series, np.nan)) for side in (self.old, self.new)
+        )
+        return self._replace(
+            old=old,
+            new=new,
+            named=named,
+            size=compare(old, new, kept.layout)[0].item(named[0]) if named else 0.0,
+            disturbed=renamed(self.disturbed, kept.features),
+            widened=moved(self.widened, kept.numbers, numbers, 1.0),
+            earlier=moved(self.earlier.T, kept.numbers, numbers, np.nan).T.copy(),
+            group=None
+            if self.group is None
+            else np.r_[self.group[0], moved(self.group[1:], kept.numbers, numbers, np.nan)],
+        )
+
     @classmethod
     def of(cls, change: Explanation, row: int, age: int) -> Episode:
         findings, group = change.findings, change.group
@@ -131,9 +160,9 @@ class Episode(NamedTuple):
 
 def _widening(change: Explanation) -> Floats:
     """A level strays further if its spread has grown, and if the last reading stands in for more gaps."""
-    steps, gaps = change.layout.numbers[[STEP, GAP]]
+    steps, gaps = change.layout.of[STEP], change.layout.of[GAP]
     has_grown = (change.scores[steps] > SHOWN) & (change.alarm.scores[steps] > SHOWN)
-    missing = (change.new.values[gaps] - change.old.values[gaps]).clip(0, 0.9)
+    missing = np.minimum(np.fmax(change.new.values[gaps] - change.old.values[gaps], 0.0), 0.9)
     growth: Floats = np.exp(has_grown * change.sizes[steps] / math.sqrt(2))
     growth *= np.sqrt((1 + missing) / (1 - missing))
     return growth

@@ -61,31 +61,30 @@ class Explanation:
             sides = sides[0].evenly(), sides[1].evenly()
         self.before, self.after = without_absurd(*sides)
         self._suspects = suspects(alarm, self.baseline, self.layout)
-        levels, steps = self.layout.numbers[PLAIN_KINDS:]
-        asked = [*watched, *levels[self._suspects].tolist(), *steps[alarm.excess[steps] > NAMING].tolist()]
+        levels, steps = self.layout.of[PLAIN_KINDS:]
+        asked = [*watched, *(levels.start + j for j in self._suspects)]
+        asked += [steps.start + j for j in (alarm.excess[steps] > NAMING).nonzero()[0].tolist()]
         self.old, self.new = (
             figures(side, self.baseline, self.layout, asked) for side in (self.before, self.after)
         )
         for figure, side in zip((self.old, self.new), sides, strict=True):  # an absurd reading is no gap
-            figure.values[self.layout.numbers[GAP]] = moments(side.numbers)[2]
+            figure.values[self.layout.of[GAP]] = moments(side.numbers)[2]
+        self.old.values[detector.newcomers(alarm.scale)] = np.nan
         self.sizes, self.scores = compare(self.old, self.new, self.layout)
         self.findings: list[Finding] = []  # one for each feature that changed, the largest first
         self.group: Group | None = None  # if only a cluster's share shows the change
 
-    def find(self, disturbed: Collection[int], present: Sample) -> bool:
+    def find(self, disturbed: Collection[int], wanders: bool) -> bool:
         """Say whether the records show any change. The `disturbed` features mislead as partners.
 
-        `present` are all the held records since the last event.
+        If a cluster raised the alarm in a stream that `wanders`, levels that moved with it prove nothing.
         """
-        alarm, wanders = self.alarm, False
+        alarm = self.alarm
         series = alarm.series - self.layout.bounds[CLUSTERS]
-        if series >= 0:  # a stream that wanders goes from cluster to cluster all the time
-            past = present.between(0, int(self.after.ages[0]))
-            wanders = past.size > 0 and figures(past, self.baseline, self.layout, ()).wander(self.layout)
         if not wanders:
             self.findings = self._find(self._moved(), disturbed)
         if not self.findings and series >= 0 and self.setup.numbers:
-            dispersion = self._detector.dispersion(alarm.scale) if wanders else None
+            dispersion = self._detector.dispersion(alarm) if wanders else 1.0
             change = alarm.differences[alarm.series]
             self.group = moved_group(self.before, self.after, series, change, dispersion)
             self.findings = self._find_in(self.group) if self.group else []
@@ -107,11 +106,11 @@ class Explanation:
 
     def _moved(self) -> Flags:
         """By series: whether it moved beyond its history, and the records show that."""
-        alarm, levels, values = self.alarm, self.layout.numbers[LEVEL], self.layout.values
+        alarm, levels, values = self.alarm, self.layout.of[LEVEL], self.layout.values
         shown = self.scores * np.sign(alarm.scores)
         moved: Flags = alarm.excess > NAMING
         # A level that has become noisier strays further than its history says.
-        steps = self.layout.numbers[STEP]
+        steps = self.layout.of[STEP]
         growth = np.exp(self.sizes[steps] * (moved[steps] & (self.scores[steps] > 0)) / math.sqrt(2))
         moved[levels] &= (alarm.excess[levels] > NAMING * growth) | (self.sizes[levels] > 2)
         if self._detector.finest:  # the history is then full of changes
@@ -127,11 +126,14 @@ class Explanation:
         sizes = (self.sizes * moved)[plain]
         sizes[LEVEL] *= LEVEL_FIRST
         kinds = sizes.argmax(axis=0).tolist()
-        found = {j: self.plain(kinds[j], j) for j in np.flatnonzero(sizes.any(axis=0)).tolist()}
+        found = {j: self.plain(kinds[j], j) for j in sizes.max(axis=0).nonzero()[0].tolist()}
         # A change in one feature also moves the residuals of those that it predicts.
-        spreads = sorted(moved[relative[OF_STEPS]].nonzero()[0].tolist(), key=self._against_spread)
+        spreads = [j for j in moved[self.layout.of[RESIDUAL_STEP]].nonzero()[0].tolist() if j not in found]
+        spreads.sort(key=self._against_spread)
         for of, j in [*((OF_STEPS, j) for j in spreads), *((OF_LEVELS, j) for j in self._suspects)]:
-            partners, series = partners_of(self.baseline, j, of)[0].tolist(), relative[of, j]
+            if j in found:
+                continue
+            partners, series = partners_of(self.baseline, j, of), relative.item(of, j)
             misleading = found if series in self._watched else [*found, *disturbed]
             if any(other in misleading for other in [j, *partners]):
                 continue
@@ -146,11 +148,13 @@ class Explanation:
         return sorted(found.values(), key=lambda finding: -finding.size)
 
     def _against_spread(self, j: int) -> float:
-        return -float(np.square(self.alarm.scores[self.layout.numbers[[STEP, RESIDUAL_STEP], j]]).sum())
+        return -math.hypot(
+            *(self.alarm.scores.item(self.layout.of[kind].start + j) for kind in (STEP, RESIDUAL_STEP))
+        )
 
     def _find_in(self, group: Group) -> list[Finding]:
         """The level that a cluster's share has moved most, if the cluster stands apart in it."""
-        shown = self.scores[self.layout.numbers[LEVEL]] * group.offsets * group.sign > 0
+        shown = self.scores[self.layout.of[LEVEL]] * group.offsets * group.sign > 0
         offsets = np.abs(group.offsets) * shown
         return [self.plain(LEVEL, int(offsets.argmax()))] if (offsets > APART).any() else []
 

@@ -7,11 +7,12 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from idestream_core.arrays import Floats, Ints
-from idestream_core.drift.baselines import residual_of
-from idestream_core.drift.measuring import OF_LEVELS, OF_STEPS, Baseline
-from idestream_core.drift.robust import USUAL, moments, moments_of, quantile
+from idestream_core.arrays import Floats, Ints, Singles
+from idestream_core.drift.baselines import subtract_prediction
+from idestream_core.drift.measuring import Baseline
+from idestream_core.drift.robust import USUAL, moments_of, quantile
 from idestream_core.drift.sample import Sample, steps_of
 from idestream_core.drift.series import GAP, LEVEL, RESIDUAL, RESIDUAL_STEP, STEP, STUCK, VALUES, Layout
 from idestream_core.jit.kernels import helper, hot_kernel
@@ -32,7 +33,7 @@ class Figures(NamedTuple):
     def wander(self, layout: Layout) -> bool:
         """Whether some level ranges further than its steps would take independent records."""
         return bool(
-            (self.deviations[layout.numbers[LEVEL]] > RANGING * self.values[layout.numbers[STEP]]).any()
+            np.count_nonzero(self.deviations[layout.of[LEVEL]] > RANGING * self.values[layout.of[STEP]])
         )
 
 
@@ -85,44 +86,54 @@ def _majority(row: Floats, middle: float, limit: float, absurd: int) -> float:
 
 def figures(side: Sample, baseline: Baseline, layout: Layout, residuals: Collection[int]) -> Figures:
     """Of the series of residuals, only those that are asked for get a figure."""
-    table, room = np.empty((3, layout.bounds[-1])), np.empty(side.size)
-    _describe(np.ascontiguousarray(side.numbers), side.ages, layout.numbers, room, table)
-    out, deviations = table[0], table[1]
-    for one in set(residuals):
-        match layout.number_of(one):
-            case kind, j if kind == RESIDUAL:
-                out[one], deviations[one] = moments(residual_of(baseline, side, j, OF_LEVELS))[:2, 0]
-            case kind, j if kind == RESIDUAL_STEP:
-                out[one] = spread(*moments(side.steps(residual_of(baseline, side, j, OF_STEPS)))[:2, 0])
+    table, numbers = np.empty((3, layout.bounds[-1])), np.ascontiguousarray(side.numbers)
+    asked, room = np.array(residuals, np.int64), np.empty((2, side.size))
+    places, _, partners, weights = baseline
+    _describe(numbers, side.ages, layout.numbers, asked, places, partners, weights, room, table)
     if layout.values.size:
         for values, codes in zip(layout.values, side.codes, strict=True):
-            out[values] = np.bincount(codes, minlength=VALUES) / side.size
-    return Figures(out, deviations, table[2])
-
-
-def spread(mean: float, deviation: float) -> float:
-    """The standard deviation that steps with these moments would mean of independent records."""
-    return math.hypot(mean, deviation) / math.sqrt(2)
-
-
-_spread = helper(spread)
+            table[0, values] = np.bincount(codes, minlength=VALUES) / side.size
+    return Figures(table[0], table[1], table[2])
 
 
 @hot_kernel
-def _describe(numbers: Floats, ages: Ints, series: Ints, steps: Floats, table: Floats) -> None:
-    """Fill the rows of `table` as the fields of `Figures`, with what needs no partners."""
-    values, deviations, records = table[0], table[1], table[2]
+def _describe(
+    numbers: Floats,
+    ages: Ints,
+    series: Ints,
+    asked: Ints,
+    places: Floats,
+    partners: NDArray[np.int32],
+    weights: Singles,
+    room: Floats,
+    table: Floats,
+) -> None:
+    """Fill the rows of `table` as the fields of `Figures`: first for each number, then for the `asked`."""
+    values, deviations, records, d = table[0], table[1], table[2], len(numbers)
     for s in range(len(values)):
         values[s], deviations[s], records[s] = np.nan, 0.0, len(ages)
-    for j in range(len(numbers)):
-        values[series[LEVEL, j]], deviations[series[LEVEL, j]], gaps, _ = moments_of(numbers[j])
-        steps_of(numbers[j], ages, steps)
-        mean, deviation, _, repeats = moments_of(steps)
-        values[series[STEP, j]], values[series[STUCK, j]] = _spread(mean, deviation), repeats
-        values[series[GAP, j]] = gaps
-        for kind in range(len(series)):
-            if kind != GAP:
-                records[series[kind, j]] *= 1 - gaps
+    for turn in range(d + len(asked)):
+        if turn < d:
+            row, level, step = numbers[turn], series[LEVEL, turn], series[STEP, turn]
+        else:
+            level = step = asked[turn - d]
+            if d == 0 or not series[RESIDUAL, 0] <= level <= series[RESIDUAL_STEP, d - 1]:
+                continue
+            of, j = divmod(level - series[RESIDUAL, 0], d)
+            row = room[0]
+            for i in range(len(row)):
+                row[i] = numbers[j, i]
+            subtract_prediction(numbers, j, places, partners[of], weights[of], row)
+        steps_of(row, ages, room[1])
+        mean, deviation, _, repeats = moments_of(room[1])
+        values[step] = math.sqrt((mean * mean + deviation * deviation) / 2)  # as of independent records
+        if turn < d or level < series[RESIDUAL_STEP, 0]:
+            values[level], deviations[level], gaps, _ = moments_of(row)
+            if turn < d:
+                values[series[STUCK, turn]], values[series[GAP, turn]] = repeats, gaps
+                for kind in range(len(series)):
+                    if kind != GAP:
+                        records[series[kind, turn]] *= 1 - gaps
 
 
 def compare(before: Figures, after: Figures, layout: Layout) -> tuple[Floats, Floats]:

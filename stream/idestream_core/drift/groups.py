@@ -6,16 +6,17 @@ The cluster is replaced by the region around its records, which means the same o
 from __future__ import annotations
 
 import math
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from idestream_core.arrays import Floats, Ints
 from idestream_core.drift.figures import share_size
-from idestream_core.drift.robust import POLLED, REACH, centred, filled, moments
+from idestream_core.drift.robust import POLLED, REACH, centred, filled, means, moments
 from idestream_core.drift.sample import Sample
 
-SMALL = 0.2  # of the records, or of a cluster's that follow one another
+SMALL = 0.2  # of a cluster's records: those that may follow one another
 COVERED = 0.75  # of a cluster's records, that its region takes in
 LIKELY, SIGNIFICANT = 2.0, 3.0  # standard errors by which the region's share must move: held, and counted
 
@@ -31,39 +32,45 @@ class Group(NamedTuple):
     rows: Ints  # of its records, on the side where it is common
 
 
-def moved_group(
-    before: Sample, after: Sample, series: int, change: float, dispersion: float | None
-) -> Group | None:
+def is_a_stay(side: Sample, series: int) -> bool:
+    """Whether the records of a cluster's series follow one another, as those of a large one or of runs do.
+
+    In a stream that wanders, such a cluster is only where the stream has been, which its levels tell.
+    """
+    ages = side.ages[side.cluster_series == series]
+    return bool(np.count_nonzero(ages[1:] == ages[:-1] + 1) > SMALL * len(ages))
+
+
+def moved_group(before: Sample, after: Sample, series: int, change: float, dispersion: float) -> Group | None:
     """`series` counts from the first of the clusters', and `change` is that in its share of all the records.
 
-    In a stream that wanders, `dispersion` is how many records count as one. There a cluster that is large, or
-    whose records come in runs, is only where the stream has been, which its levels tell.
+    `dispersion` is how many records count as one.
     """
     rich, poor = (after, before) if change > 0 else (before, after)
-    ids, counts = np.unique(rich.clusters[rich.cluster_series == series], return_counts=True)
-    gains = counts / rich.size - (poor.clusters == ids[:, None]).mean(axis=1)
-    if not len(ids) or gains.max() <= 0 or counts[gains.argmax()] < 2:
+    own, others = (
+        Counter(rich.clusters[rich.cluster_series == series].tolist()),
+        Counter(poor.clusters.tolist()),
+    )
+    gains = {cluster: own[cluster] / rich.size - others[cluster] / poor.size for cluster in sorted(own)}
+    cluster, n = max(gains, key=gains.__getitem__, default=0), rich.size
+    if own[cluster] < 2 or gains[cluster] <= 0:
         return None
-    cluster, n = int(ids[gains.argmax()]), rich.size
-    members = np.flatnonzero(rich.clusters == cluster)
-    if dispersion and max(len(members) / n, np.mean(np.diff(rich.ages[members]) == 1)) > SMALL:
-        return None
-    dispersion = dispersion or 1.0
+    members = (rich.clusters == cluster).nonzero()[0]
     points = filled(centred(np.hstack([rich.numbers, poor.numbers]), 2 * REACH))
     points /= np.maximum(moments(points)[1, :, None], 1e-200)
     polled = members[:: -(-len(members) // POLLED)]
     nearest = squares_to_nearest(points, polled)
     inside = nearest <= np.sort(nearest[members])[int(COVERED * len(members))] + 1e-9
-    common, rare = float(inside[:n].mean()), float(inside[n:].mean())
+    common, rare = np.count_nonzero(inside[:n]) / n, np.count_nonzero(inside[n:]) / poor.size
     size, error = share_size(rare, common), math.sqrt(dispersion * (1 / n + 1 / poor.size))
-    if common - rare < gains.max() / 2 or size < LIKELY * error:
+    if common - rare < gains[cluster] / 2 or size < LIKELY * error:
         return None
     score = size / error
     if rare == 0:  # few of a small new cluster's records may be held, but the windows have counted them all
         counted = share_size(0.0, min(abs(change), 3 * common, 1.0))
         score = max(score, counted / math.sqrt(dispersion * (1 / rich.span + 1 / poor.size)))
     centre, deviation = moments(rich.numbers[:, members])[:2]
-    offsets = points[:, members].mean(axis=1) - points[:, n:].mean(axis=1)
+    offsets = means(points[:, members]) - means(points[:, n:])
     sign = math.copysign(1.0, change)
     return Group(cluster, sign, size, score > SIGNIFICANT, centre, deviation, offsets, rich.rows[members])
 

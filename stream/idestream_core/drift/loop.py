@@ -9,8 +9,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from idestream_core.arrays import Flags, Floats, Ints, Singles
-from idestream_core.drift.measuring import Baseline, measure
-from idestream_core.drift.series import BLOCK, CLUSTER, GROUPS, LEVELS, OUTLIER, RESIDUALS, ROW
+from idestream_core.drift.measuring import READING, Baseline, measure
+from idestream_core.drift.series import BLOCK, CLUSTER, GROUPS, LARGEST, LEVELS, OUTLIER, RESIDUALS, ROW
 from idestream_core.drift.windows import test
 from idestream_core.jit.direct import direct
 from idestream_core.jit.gil import acquire_gil, release_gil
@@ -26,6 +26,9 @@ CLOCK = np.dtype(
         ("place", "i8"),  # of the block that is being filled
         ("review", "i8"),  # the number of records at which the loop returns, alarm or not
         ("alarm", "i8"),  # the scale that raised one, or -1
+        ("joined", "i8"),  # the age at which features were added that have no baseline yet, or 0
+        ("thinning", "i8"),  # only one block in two to this power is held and measured
+        ("surplus", "i8"),  # of drifts, which the limits were set for
         ("has_residuals", "i8"),  # whether they are measured and tested
         ("false_alarms", "f8"),  # that the limits were set for
         ("numbers", "i8"),
@@ -40,7 +43,6 @@ class Memory(NamedTuple):
     serials: Ints  # of the held blocks, counted from 1; 0 for a free place
     scales: NDArray[Any]  # [scale, group] of SCALE
     tables: Singles  # [scale, row, series]
-    latest: Singles  # the rows of a measurement and of a verdict
     baseline: Baseline
 
 
@@ -60,17 +62,17 @@ def _spare_place(serials: Ints, now: int) -> int:
 
 
 @inlined
-def _test_block(memory: Memory, serial: int) -> int:
+def _test_block(memory: Memory, serial: int, latest: Singles, steps: Singles) -> int:
     """Return the finest scale that raises an alarm, whose verdict is kept, or else -1."""
-    clock, alarm = memory.clock[0], -1
-    bounds, has_residuals = clock.bounds, clock.has_residuals
-    measure(memory.baseline, memory.held[clock.place], clock.numbers, bounds, has_residuals, memory.latest)
-    for k in range(len(memory.tables)):
-        is_heard = alarm < 0 and memory.scales[k, LEVELS].z < np.inf  # levels are the last to be muted
+    clock, scales, tables, alarm = memory.clock[0], memory.scales, memory.tables, -1
+    bounds, has_residuals, thinning = clock.bounds, clock.has_residuals, clock.thinning
+    measure(memory.baseline, memory.held[clock.place], clock.numbers, bounds, has_residuals, steps, latest)
+    for k in range(thinning, len(tables)):
+        is_heard = alarm < 0 and scales[k, LEVELS].z < np.inf  # levels are the last to be muted
         for group in range(GROUPS):
             if group != RESIDUALS or has_residuals:
-                scale, start, stop = memory.scales[k, group], bounds[group], bounds[group + 1]
-                if test(scale, memory.tables, k, start, stop, memory.latest, is_heard) and is_heard:
+                start, stop = bounds[group], bounds[group + 1]
+                if test(scales[k, group], tables, k, thinning, start, stop, latest, is_heard) and is_heard:
                     alarm = k
         if serial >> k & 1:
             break
@@ -78,12 +80,12 @@ def _test_block(memory: Memory, serial: int) -> int:
 
 
 @inlined
-def _hold(block: Floats, first: int, x: Floats, start: int, count: int) -> None:
-    """Copy records into a block from its place `first` on, while those of the next block are fetched."""
+def _hold(block: Floats, first: int, x: Floats, start: int, count: int, period: int) -> None:
+    """Copy records into a block from its place `first` on, while those a `period` later are fetched."""
     d = x.shape[1]
     for k in range(count):
         to, i = np.uint64(first + k), np.uint64(start + k)
-        ahead = min(start + k + BLOCK, len(x) - 1)
+        ahead = min(start + k + period, len(x) - 1)
         for j in range(0, d, WIDTH):
             prefetch(x, (ahead, j))
         if d >= WIDTH:
@@ -96,19 +98,49 @@ def _hold(block: Floats, first: int, x: Floats, start: int, count: int) -> None:
                     block[to, j] = x[i, j]
 
 
+@inlined
+def _pass_over(memory: Memory, x: Floats, start: int, stop: int, ahead: int) -> int:
+    """Go towards a block so many records `ahead`, whose first step is from the one before. Return how far."""
+    clock, count = memory.clock[0], min(ahead, stop - start)
+    if count == ahead:
+        for j in range(clock.numbers):
+            if abs(x[start + count - 1, j]) < LARGEST:
+                memory.baseline.places[READING, j] = x[start + count - 1, j]
+    clock.records += count
+    return count
+
+
 @direct
 @hot_kernel
-def run(memory: Memory, x: Floats, rows: Ints, cluster: Ints, outlier: Flags, start: int, stop: int) -> int:
-    """Go from `start` to `stop`. Return the index of one that ends in an alarm or a review, or else -1."""
+def run(
+    memory: Memory,
+    latest: Singles,
+    steps: Singles,
+    x: Floats,
+    rows: Ints,
+    cluster: Ints,
+    outlier: Flags,
+    start: int,
+    stop: int,
+) -> int:
+    """Go from `start` to `stop`. Return the index of one that ends in an alarm or a review, or else -1.
+
+    `latest` is room for the rows of a measurement and of a verdict, and `steps` for those of a block.
+    """
     clock, held, d = memory.clock[0], memory.held, x.shape[1]
     thread, last = release_gil(stop - start), -1
     while start < stop:
+        period = BLOCK << clock.thinning
+        ahead = period - BLOCK - (clock.records & period - 1)
+        if ahead > 0:
+            start += _pass_over(memory, x, start, stop, ahead)
+            continue
         first = clock.records % BLOCK
         if first == 0:
             clock.place = _spare_place(memory.serials, clock.records // BLOCK)
             memory.serials[clock.place] = clock.records // BLOCK + 1
         block, count = held[clock.place], min(BLOCK - first, stop - start)
-        _hold(block, first, x, start, count)
+        _hold(block, first, x, start, count, period)
         for k in range(count):
             to, i = np.uint64(first + k), np.uint64(start + k)
             block[to, np.uint64(d + 2 + CLUSTER)] = OUTLIER if outlier[i] else cluster[i]
@@ -116,8 +148,10 @@ def run(memory: Memory, x: Floats, rows: Ints, cluster: Ints, outlier: Flags, st
         clock.records += count
         start += count
         if first + count == BLOCK:
-            clock.alarm = _test_block(memory, clock.records // BLOCK) if len(memory.tables) else -1
-            if clock.alarm >= 0 or clock.records == clock.review:
+            clock.alarm = (
+                _test_block(memory, clock.records // BLOCK, latest, steps) if len(memory.tables) else -1
+            )
+            if clock.alarm >= 0 or clock.records >= clock.review:
                 last = start - 1
                 break
     acquire_gil(thread)

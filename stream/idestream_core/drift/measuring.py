@@ -71,7 +71,6 @@ class Baseline(NamedTuple):
     sizes: Singles
     partners: NDArray[np.int32]  # [set, pack, k]: the features that predict any of these eight, and then -1
     weights: Singles  # [set, pack, k, feature of the pack]
-    steps: Singles  # room for a block's, and in a last row for its loosely clipped means
 
 
 @inlined
@@ -109,7 +108,9 @@ def _level_limit(sizes: Singles, j: int) -> Pack:
 
 
 @inlined
-def _measure_plain(baseline: Baseline, block: Floats, d: int, j: int, levels: int, out: Singles) -> None:
+def _measure_plain(
+    baseline: Baseline, block: Floats, d: int, j: int, levels: int, steps: Singles, out: Singles
+) -> None:
     places, sizes = baseline.places, baseline.sizes
     centre, gain = load(places, (CENTRE, j)), to_single(load(places, (GAIN, j)))
     limit, step_limit = _level_limit(sizes, j), _step_limit(load(sizes, (STEP_SIZE, j)))
@@ -122,7 +123,7 @@ def _measure_plain(baseline: Baseline, block: Floats, d: int, j: int, levels: in
         present += abs(value) < LARGEST
         value = where(abs(value) < LARGEST, value, last)
         step, last = (value - last) * gain, value
-        store(baseline.steps, (i, j), step)
+        store(steps, (i, j), step)
         total += smaller(abs(step), step_limit)
         moves += abs(step) > 0.0
         value = value * gain
@@ -131,7 +132,7 @@ def _measure_plain(baseline: Baseline, block: Floats, d: int, j: int, levels: in
         level += value
         deviation += abs(value)
     offset = larger(smaller(to_single(centre - load(places, (ORIGIN, j))) * gain, FAR), -FAR)
-    store(baseline.steps, (BLOCK, j), offset + loose / BLOCK)
+    store(steps, (BLOCK, j), offset + loose / BLOCK)
     reading = load_first(block, (BLOCK - 1, j), d - j)
     store(places, (READING, j), where(abs(reading) < LARGEST, reading, centre + to_double(last)))
     store(places, (CENTRE, j), centre + to_double(level * (TRACKING / BLOCK) / gain))
@@ -147,8 +148,8 @@ def _measure_plain(baseline: Baseline, block: Floats, d: int, j: int, levels: in
 
 
 @inlined
-def _measure_residuals(baseline: Baseline, d: int, j: int, first: int, out: Singles) -> None:
-    steps, sizes, partners, weights = baseline.steps, baseline.sizes, baseline.partners, baseline.weights
+def _measure_residuals(baseline: Baseline, d: int, j: int, first: int, steps: Singles, out: Singles) -> None:
+    sizes, partners, weights = baseline.sizes, baseline.partners, baseline.weights
     pack, limit = j // WIDTH, _step_limit(load(sizes, (RESIDUAL_SIZE, j)))
     total = moves = zeros()
     stride = 4 if partners.shape[2] <= FEW_PARTNERS else 8
@@ -183,20 +184,21 @@ def _clear_shares(out: Singles, start: int, stop: int) -> None:
 
 @inlined
 def measure(
-    baseline: Baseline, block: Floats, d: int, bounds: Ints, has_residuals: bool, out: Singles
+    baseline: Baseline, block: Floats, d: int, bounds: Ints, has_residuals: bool, steps: Singles, out: Singles
 ) -> None:
     """Fill `out` for a block with `d` numbers. The groups of series lie between the `bounds`.
 
+    `steps` is room for the block's steps, and in a last row for its loosely clipped means.
     The last pack of a kind of series runs over into the next kind, so it is written before the first.
     """
     levels, residuals, clusters = bounds[LEVELS], bounds[RESIDUALS], bounds[CLUSTERS]
     last = baseline.sizes.shape[1] - WIDTH
     for j in range(last, -1, -WIDTH):
-        _measure_plain(baseline, block, d, j, levels, out)
+        _measure_plain(baseline, block, d, j, levels, steps, out)
     _clear_shares(out, levels + 2 * d, residuals)
     if has_residuals:
         for j in range(last, -1, -WIDTH):
-            _measure_residuals(baseline, d, j, residuals, out)
+            _measure_residuals(baseline, d, j, residuals, steps, out)
     _clear_shares(out, clusters, clusters + CLUSTER_SERIES)
     share, cluster = np.float32(1 / BLOCK), block.shape[1] + CLUSTER
     for i in range(BLOCK):

@@ -13,9 +13,11 @@ from idestream_core.drift.dating import Trace
 from idestream_core.drift.detector import FULL, LEAST_HISTORY, Alarm, Capacity, Detector
 from idestream_core.drift.episodes import Episode
 from idestream_core.drift.explanation import Explanation
-from idestream_core.drift.figures import without_absurd
+from idestream_core.drift.figures import figures, without_absurd
+from idestream_core.drift.groups import is_a_stay
+from idestream_core.drift.kept import Kept
 from idestream_core.drift.open_drifts import OpenDrifts
-from idestream_core.drift.routine import is_routine
+from idestream_core.drift.routine import is_routine, may_yet_last
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK, CLUSTERS, LEVEL, ROW
 from idestream_core.models.base import KEPT_EVENTS, Setup
@@ -65,10 +67,22 @@ class Monitor:
         self, x: Floats, rows: Ints, cluster: Ints, outlier: Flags, start: int = 0, stop: int | None = None
     ) -> None:
         """Take in records, in order, with a clusterer's answers. All arrays are C-ordered and writable."""
-        stop = len(x) if stop is None else stop
-        while (last := loop.run(self._detector.memory, x, rows, cluster, outlier, start, stop)) >= 0:
-            self._attend(int(rows[last]))
+        detector, stop = self._detector, len(x) if stop is None else stop
+        latest, steps = detector.room()
+        while (last := loop.run(detector.memory, latest, steps, x, rows, cluster, outlier, start, stop)) >= 0:
+            self._attend(detector.alarm(latest), rows.item(last))
             start = last + 1
+
+    def continue_from(self, earlier: Monitor) -> None:
+        """Take over the history and the open drifts of the features that both monitors watch."""
+        if _watched(self._setup) == _watched(earlier._setup):
+            self.set_state(earlier.get_state())
+        elif earlier._detector.is_open and (kept := Kept.of(self._setup, earlier._setup)).features.size:
+            self._detector.continue_from(earlier._detector, kept)
+            self._open.episodes = [episode.carried(kept) for episode in earlier._open.episodes]
+            for name in self._COUNTS:
+                setattr(self, name, getattr(earlier, name))
+            self._fit_at = self._detector.review
 
     def renumber(self) -> None:
         """Rows count from 0 again, in a stream that is to be compared with all that came so far."""
@@ -90,9 +104,9 @@ class Monitor:
     def _since(self) -> int:
         return self._starts[-1]
 
-    def _attend(self, row: int) -> None:
+    def _attend(self, alarm: Alarm | None, row: int) -> None:
         detector, now = self._detector, self._detector.age
-        if alarm := detector.alarm():
+        if alarm:
             self._answer(alarm, row)
         elif self._open.episodes:
             self._look_back(row)
@@ -114,43 +128,61 @@ class Monitor:
         return self._fit_at
 
     def _answer(self, alarm: Alarm, row: int) -> None:
-        present = self._detector.sample(self._since)
-        change = self._explain(alarm, present)
-        if change is None:
+        detector, present = self._detector, self._detector.sample(self._since)
+        recent = present.between(detector.age - DATED_WINDOWS * alarm.window)
+        recent = recent.evenly() if detector.finest else recent
+        trace = Trace.of_alarm(recent, alarm.series, alarm.scores, detector.baseline, detector.layout)
+        if not (split := trace.split(alarm.sign)):
             self._dismiss(alarm)
-        elif change.group and not change.group.is_certain:
             return
-        elif ended := self._open.ended_by(change):
+        series = alarm.series - detector.layout.bounds[CLUSTERS]
+        wanders = series >= 0 and self._wanders(present.between(0, split.age))
+        start, stop = (split.age, None) if alarm.sign > 0 else (0, split.age)  # where the share is larger
+        if wanders and is_a_stay(recent.between(start, stop), series):
+            self._dismiss(alarm)
+        elif change := self._explain(alarm, split.age, present, recent, wanders):
+            self._judge(change, present, row)
+        else:
+            self._dismiss(alarm)
+
+    def _wanders(self, past: Sample) -> bool:
+        layout = self._detector.layout
+        return past.size > 0 and figures(past, self._detector.baseline, layout, ()).wander(layout)
+
+    def _judge(self, change: Explanation, present: Sample, row: int) -> None:
+        """A change that is left undecided raises the alarm again."""
+        if change.group and not change.group.is_certain:
+            return
+        if ended := self._open.ended_by(change):
             self._end(ended, row, change.all_after)
-        elif self._open.continued_by(change, present) or not self._is_news(change):
-            self._detector.accept(alarm)
+        elif may_yet_last(change, self._detector):
+            return
+        elif self._open.continued_by(change, present) or not self._is_news(change, present):
+            self._detector.accept(change.alarm)
         else:
             self._begin(change, row)
 
-    def _explain(self, alarm: Alarm, present: Sample) -> Explanation | None:
+    def _explain(
+        self, alarm: Alarm, start: int, present: Sample, recent: Sample, wanders: bool
+    ) -> Explanation | None:
         detector, layout = self._detector, self._detector.layout
-        recent = present.between(detector.age - DATED_WINDOWS * alarm.window)
-        recent = recent.evenly() if detector.finest else recent
-        trace = Trace.of_alarm(recent, alarm.series, alarm.scores, detector.baseline, layout)
-        if not (split := trace.split(alarm.sign)):
-            return None
         for episode in self._open.episodes:  # a noisier feature's level strays further than its history says
-            alarm.excess[layout.numbers[LEVEL]] /= episode.widened
-        change = self._explain_at(split.age, alarm, present)
+            alarm.excess[layout.of[LEVEL]] /= episode.widened
+        change = self._explain_at(start, alarm, present, wanders)
         if change and not change.group and (lead := change.findings[0].series) != alarm.series:
             # The surest series need not have changed most, or at the same time as the one that did.
             again = Trace.of(recent, lead, detector.baseline, layout).split(np.sign(change.scores[lead]))
-            if again and abs(again.age - split.age) > max(BLOCK, change.all_after.span / 8):
-                return self._explain_at(again.age, alarm, present) or change
+            if again and abs(again.age - start) > max(BLOCK, change.all_after.span / 8):
+                return self._explain_at(again.age, alarm, present, wanders) or change
         return change
 
-    def _explain_at(self, start: int, alarm: Alarm, present: Sample) -> Explanation | None:
+    def _explain_at(self, start: int, alarm: Alarm, present: Sample, wanders: bool) -> Explanation | None:
         before = present.between(start - max(BEFORE_WINDOWS * alarm.window, FEWEST_BEFORE), start)
         if before.size < BLOCK:  # it is the last change again
             return None
         sides = before, present.between(start)
         change = Explanation(self._setup, self._detector, alarm, sides, self._open.leads())
-        return change if change.find(self._open.disturbed, present) else None
+        return change if change.find(self._open.disturbed, wanders) else None
 
     def _dismiss(self, alarm: Alarm) -> None:
         """The records show no change. Ids that keep changing all the same become routine."""
@@ -161,8 +193,8 @@ class Monitor:
             self._relabels += 1
             detector.forget_clusters()
 
-    def _is_news(self, change: Explanation) -> bool:
-        return not is_routine(change, self._detector, self._starts)
+    def _is_news(self, change: Explanation, present: Sample) -> bool:
+        return not is_routine(change, self._detector, present, self._starts)
 
     def _look_back(self, row: int) -> None:
         """A return raises no alarm if it is slow, or comes before the windows have filled again."""
@@ -175,9 +207,8 @@ class Monitor:
         if self._open.ended_in(recent, scale) and (
             ended := self._open.ended_in(without_absurd(recent)[0], scale)
         ):
-            present, lead = detector.sample(self._since), ended.named[0]
-            split = Trace.of(present, lead, detector.baseline, detector.layout).split(-ended.direction(lead))
-            self._end(ended, row, present.between(split.age if split else int(recent.ages[0])))
+            present = detector.sample(self._since)
+            self._end(ended, row, present.between(self._open.date_end(ended, present) or int(recent.ages[0])))
 
     def _begin(self, change: Explanation, row: int) -> None:
         self._tally, self._told_at = self._recent_drifts() + 1, self._detector.age
@@ -196,3 +227,7 @@ class Monitor:
         self._starts = [*self._starts, int(after.ages[0])][-KEPT_STARTS:]
         self._fit_at = self._detector.age + LATER_FIT
         self._detector.forget(after)
+
+
+def _watched(setup: Setup) -> tuple[object, ...]:
+    return setup.features, setup.categories, setup.vectors

@@ -12,7 +12,7 @@ from idestream_core.drift.figures import Figures, figures
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK
 
-MOST_OPEN = 4  # drifts whose end is looked for; an older one has become the way things are
+MOST_OPEN = 4  # drifts whose end is looked for: the first and the latest
 PATIENCE = 2**15  # records for which partners are kept because only they can show that a drift has ended
 LINE_FITS = 0.9  # of what a step explains; a line explains 0.87 of a step, and 1.15 of a ramp
 
@@ -25,7 +25,10 @@ class OpenDrifts:
         self.episodes: list[Episode] = []
 
     def add(self, episode: Episode) -> None:
-        self.episodes = [*self.episodes, episode][-MOST_OPEN:]
+        """The first is always kept, since all others end with it."""
+        undoes = any(old.can_end and old.is_taken_back_by(episode) for old in self.episodes)
+        self.episodes = [*self.episodes, episode._replace(leaves_a_drift=undoes)]
+        del self.episodes[1 : 1 - MOST_OPEN]
 
     def close(self, episode: Episode) -> None:
         """With it end all later ones."""
@@ -75,11 +78,24 @@ class OpenDrifts:
         now = figures(sample, self._detector.baseline, self._detector.layout, self.leads())
         return self._ended(sample, now, scale, None)
 
+    def date_end(self, first: Episode, present: Sample) -> int | None:
+        """The age at which the last came back of the drifts that end with `first`."""
+        baseline, layout, ages = self._detector.baseline, self._detector.layout, []
+        earlier = figures(
+            present.between(0, int(present.ages[0]) + 2 * BLOCK), baseline, layout, self.leads()
+        )
+        for old in self.episodes:
+            if old.age >= first.age and old.can_end and not old.is_nearer_to_before(earlier):
+                lead = old.named[0]
+                if split := Trace.of(present, lead, baseline, layout).split(-old.direction(lead)):
+                    ages.append(split.age)
+        return max(ages, default=None)
+
     def _ended(self, sample: Sample, now: Figures, scale: int, change: Explanation | None) -> Episode | None:
         errors, layout = None, self._detector.layout
         moved = [finding.series for finding in change.findings] if change else []
         for index, old in enumerate(self.episodes):
-            if not (old.shows_in_lead and old.is_nearer_to_before(now)) or any(
+            if not (old.can_end and old.is_nearer_to_before(now)) or any(
                 later.holds(now, old.old) for later in self.episodes[index + 1 :]
             ):
                 continue

@@ -44,7 +44,7 @@ class PredictionMonitor(Monitor):
             self._classes.append(prediction)
         return self._classes.index(prediction)
 
-    def _is_news(self, change: Explanation) -> bool:
+    def _is_news(self, change: Explanation, present: Sample) -> bool:
         """Fewer mistakes are what learning is for, and labels may come and go."""
         found = {finding.change.name: finding for finding in change.findings}
         if MISTAKES in found:

@@ -24,12 +24,26 @@ LONGEST_STAY = 1024  # records; a state that lasts longer is no hop
 FURTHER = 2.5  # times the longest earlier hop, beyond which a change is news after all
 
 
-def is_routine(change: Explanation, detector: Detector, reported: list[int]) -> bool:
-    """`reported` are the ages at which the latest changes began that had an event."""
+def may_yet_last(change: Explanation, detector: Detector) -> bool:
+    """Whether it is too brief so far, but would be long enough before it has passed through the window."""
+    return not _lasts(change, change.all_after.span, detector) and (
+        change.all_after.span < change.alarm.window and _lasts(change, change.alarm.window, detector)
+    )
+
+
+def _lasts(change: Explanation, records: int, detector: Detector) -> bool:
+    return not detector.finest or change.size * records >= BRIEFEST << detector.finest
+
+
+def is_routine(change: Explanation, detector: Detector, present: Sample, reported: list[int]) -> bool:
+    """`reported` are the ages at which the latest changes began that had an event.
+
+    `present` are the held records since the last of them.
+    """
     findings, after = change.findings, change.all_after
-    if detector.finest and change.size * after.span < BRIEFEST << detector.finest:
+    if not _lasts(change, after.span, detector):
         return True
-    if detector.finest and findings and _is_towards_the_norm(change, detector):
+    if detector.finest and findings and _is_towards_the_norm(change, present):
         return True
     if any(finding.change.what != "level" for finding in findings):
         return False
@@ -47,13 +61,16 @@ def is_routine(change: Explanation, detector: Detector, reported: list[int]) -> 
             after, finding.feature, shift[finding.series]
         ):
             return False
-    return hops.explain(shift[layout.numbers[LEVEL]], reported, start)
+    return hops.explain(shift[layout.of[LEVEL]], reported, start)
 
 
-def _is_towards_the_norm(change: Explanation, detector: Detector) -> bool:
-    """Where changes must last to be reported, one may be the end of a state that never was."""
-    lead, past = change.findings[0].series, detector.sample().between(0, int(change.after.ages[0]))
-    norm = figures(past.evenly(), detector.baseline, detector.layout, [lead]).values[lead]
+def _is_towards_the_norm(change: Explanation, present: Sample) -> bool:
+    """Where changes must last to be reported, one may be the end of a state that never was.
+
+    Such a state began after the last event. Older records, which may show reported drifts, are no norm.
+    """
+    lead, past = change.findings[0].series, present.between(0, int(change.after.ages[0]))
+    norm = figures(past.evenly(), change.baseline, change.layout, [lead]).values[lead]
     return bool(abs(change.new.values[lead] - norm) < abs(change.old.values[lead] - norm))
 
 
@@ -114,7 +131,8 @@ def _find_jumps(
             total += deviations[j, i] if row[i] == row[i] else 0.0
             sums[i] = total
         for i in range(n):
-            lasting[i] = (sums[i + 2 * RUN] - 2 * sums[i + RUN] + sums[i]) / RUN
+            is_gap = row[i + RUN + 1] != row[i + RUN + 1]  # many would make the usual difference small
+            lasting[i] = np.nan if is_gap else (sums[i + 2 * RUN] - 2 * sums[i + RUN] + sums[i]) / RUN
         steps_of(row, ages, room[2])
         gain, step_gain = gains[0, j], gains[1, j] = (
             _inverse_usual(lasting, spare),
@@ -125,7 +143,7 @@ def _find_jumps(
             jumps[0, i] += (
                 (jump > least) & (step * step_gain > ABRUPT) & (abs(lasting[i] - steps[i]) < step / 2)
             )
-            jumps[1, i] += jump * jump
+            jumps[1, i] += jump * jump if jump == jump else 0.0
 
 
 @helper

@@ -34,13 +34,16 @@ class Sample(NamedTuple):
         part = slice(self.ages.searchsorted(start), None if stop is None else self.ages.searchsorted(stop))
         return Sample(self.columns[:, part], self.ages[part], self.width)
 
+    def latest(self, size: int) -> Sample:
+        return Sample(self.columns[:, -size:], self.ages[-size:], self.width)
+
     def evenly(self) -> Sample:
         """Without most of the latest blocks, which are held more densely than the older ones."""
         kept = np.empty(len(self.ages), np.int64)
         kept = kept[: _spread_evenly(self.ages, kept)]
-        columns = np.empty((len(self.columns), len(kept)))
-        _take(self.columns, kept, columns)
-        return Sample(columns, self.ages[kept], self.width)
+        if len(kept) == len(self.ages):
+            return self
+        return Sample(self.columns.take(kept, axis=1), self.ages[kept], self.width)
 
     @property
     def size(self) -> int:
@@ -64,12 +67,14 @@ class Sample(NamedTuple):
     @property
     def clusters(self) -> Ints:
         """With -1 for an outlier."""
-        return np.asarray(self.columns[CLUSTER], np.int64)
+        return self.columns[CLUSTER].astype(np.int64)
 
     @property
     def cluster_series(self) -> Ints:
         """Of each record, counted from the first of the clusters'."""
-        return np.where(self.clusters < 0, 0, 1 + self.clusters % (CLUSTER_SERIES - 1))
+        clusters = self.clusters
+        series: Ints = (1 + clusters % (CLUSTER_SERIES - 1)) * (clusters >= 0)
+        return series
 
     @property
     def rows(self) -> Ints:
@@ -80,13 +85,6 @@ class Sample(NamedTuple):
         steps = np.empty(values.shape)
         _difference(np.ascontiguousarray(values), self.ages, steps)
         return steps
-
-
-@hot_kernel
-def _take(columns: Floats, kept: Ints, taken: Floats) -> None:
-    for j in range(len(columns)):
-        for i in range(len(kept)):
-            taken[j, i] = columns[j, np.uint64(kept[i])]
 
 
 @hot_kernel

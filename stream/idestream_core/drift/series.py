@@ -44,6 +44,7 @@ class Layout(NamedTuple):
     clusters: Ints
     bounds: tuple[int, ...]  # of the groups
     kinds: Ints  # by series; -1 for those of no number
+    of: tuple[slice, ...]  # by kind, the same as `numbers`, but quicker to index with
 
     @property
     def size(self) -> int:
@@ -75,4 +76,7 @@ def layout(numbers: int, categories: int) -> Layout:
         bounds[CLUSTERS] + np.arange(CLUSTER_SERIES),
         bounds,
         kinds,
+        tuple(
+            slice(start, start + numbers) for first in bounds[:CLUSTERS] for start in (first, first + numbers)
+        ),
     )

@@ -25,16 +25,15 @@ FEWEST_TESTS = 10  # in the history of a scale that may raise an alarm
 BORROWED = 64  # tests that the next finer scale is worth, where it predicts this one's variance
 CALM = 1 / 3  # of the limit: a smaller difference is no part of a change
 SKEWED = 2  # times as often as a normal one, that the mean of skewed values or a share passes its limit
+JOINED = 32  # tests that the history counts for, at most, when series join it
+WATCHED = 2 * JOINED  # tests from which they raise alarms. Until then their peak is infinite.
 HORIZON = 2**16  # tests beyond which the history grows no longer
 TINY = 1e-15  # smaller figures count as 0, since arithmetic on subnormal numbers is slow
 
 # The rows of a scale's table, which has a column for each series.
 LAST, BEFORE = 0, 1  # the means of the last block and of the reference
 VARIANCE, PEAK = 2, 3  # the history: the mean square of the differences, and the largest square
-NEXT_VARIANCE, NEXT_PEAK = (
-    4,
-    5,
-)  # the same up to now. They wait for a calm test, or a change would hide itself.
+NEXT_VARIANCE, NEXT_PEAK = 4, 5  # the same up to now; they await a calm test, or a change would hide itself
 ROWS = 6
 # After the rows of a measurement come those of a verdict.
 DIFFERENCE = 3  # the window less the reference
@@ -91,8 +90,17 @@ def _set_limits(scale: Any, k: int) -> None:
     scale.helped = 1 / _squared_t(z, scale.tests + min(scale.tests << k, BORROWED))
 
 
+@helper
+def _start_to_watch(table: Singles, start: int, stop: int) -> None:
+    for s in range(start, stop):
+        if table[NEXT_PEAK, s] == np.inf:
+            table[PEAK, s] = table[NEXT_PEAK, s] = NORMAL_PEAK * NORMAL_PEAK * table[NEXT_VARIANCE, s]
+
+
 @inlined
-def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Singles, is_heard: bool) -> bool:
+def test(
+    scale: Any, tables: Singles, k: int, thinning: int, start: int, stop: int, out: Singles, is_heard: bool
+) -> bool:
     """Move some series of scale `k` on by the block in `out`, and say whether one raises an alarm.
 
     The block's means become the window's. The verdict is written if it `is_heard`: if an alarm at this scale
@@ -106,13 +114,15 @@ def test(scale: Any, tables: Singles, k: int, start: int, stop: int, out: Single
     silent = scale.z == np.inf or scale.quiet > 0 or scale.tests < FEWEST_TESTS
     if scale.alone == 0 or scale.tests < BORROWED or scale.tests & 31 == 1:  # later the limit hardly moves
         _set_limits(scale, k)
+    if scale.tests == WATCHED:
+        _start_to_watch(tables[k], start, stop)
     # The history fades with the stream's age, so that a rough start is forgotten.
     rate, kept = 0.0, 1.0
     if behind > 0:
         scale.tests, scale.quiet = min(scale.tests + 1, HORIZON), max(scale.quiet - 1, 0)
         rate = 2 / (scale.tests + 1)
         kept = 1 - rate / 2
-    per_record = 1 / (BLOCK << k)
+    per_record = 1 / (BLOCK << k - thinning)
     independent, fewest = STEADY * per_record, FEWEST_RECORDS / 2 * per_record
     finer, inherited = max(k - 1, 0), 0.5 if k else 0.0
     alone, help_, calm = scale.alone, scale.helped - scale.alone, np.inf if silent else CALM * CALM

@@ -83,8 +83,7 @@ class ModelSet:
         for model in self.clusterers:
             if model.name in known:
                 model.continue_from(known[model.name])
-        if _watched(self.models[0].setup) == _watched(earlier.models[0].setup):
-            self.monitor.set_state(earlier.monitor.get_state())
+        self.monitor.continue_from(earlier.monitor)
 
     def rewind(self, same_records: bool) -> None:
         """Rows count from 0 again. Other records are watched for drift from those so far."""
@@ -128,7 +127,3 @@ class ModelSet:
         self.monitor = self._new_monitor()
         if state["monitor"] is not None:
             self.monitor.set_state(state["monitor"])
-
-
-def _watched(setup: Setup) -> tuple[object, ...]:
-    return setup.features, setup.categories, setup.vectors

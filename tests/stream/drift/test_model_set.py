@@ -61,13 +61,11 @@ def test_a_second_pass_over_the_same_records_sees_no_change_at_its_start():
     assert outline(changes(models, x, learn=False)) == outline(first)
 
 
-def test_other_models_take_over_an_open_drift_and_other_features_start_afresh():
-    earlier, same, other = new_set("som"), new_set("birch"), new_set("som", setup=Setup(("heat", "flow")))
+def test_other_models_take_over_an_open_drift():
+    earlier, later = new_set("som"), new_set("birch")
     [drift] = changes(earlier, heated(3_000, 2_000))
-    for models in same, other:
-        models.continue_from(earlier)
-    assert [event.drift_row for event in changes(same, noise(500, 2), 3_000)] == [drift.row]
-    assert changes(other, noise(500, 2), 3_000) == []
+    later.continue_from(earlier)
+    assert [event.drift_row for event in changes(later, noise(500, 2), 3_000)] == [drift.row]
 
 
 def test_a_new_rate_of_false_alarms_holds_at_once():

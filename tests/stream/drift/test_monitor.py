@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
 
+from idestream_core.data.state import dumps
 from idestream_core.drift.detector import COMPACT, LEAST_HISTORY
+from idestream_core.drift.series import BLOCK
 from tests.changes import BACKGROUNDS, CHANGES, changed
 from tests.stream.drift.watching import events, feed, new_monitor, noise, outline
 
@@ -84,6 +86,16 @@ def test_the_end_of_one_drift_leaves_a_later_one_in_another_feature_open():
     assert [event.type for event in events(x)] == ["drift"] * 3
 
 
+def test_a_restless_stream_is_thinned_alike_however_it_is_cut():
+    x, whole, cut = restless(160_000, 0), new_monitor(3), new_monitor(3)
+    feed(whole, x)
+    for start in range(0, len(x), 997):
+        cut.set_state(cut.get_state())
+        feed(cut, x[start : start + 997], first_row=start)
+    assert np.diff(whole._detector.sample().ages[::BLOCK]).min() > BLOCK
+    assert (cut.events, dumps(cut.get_state())) == (whole.events, dumps(whole.get_state()))
+
+
 def test_other_clusters_with_the_same_means_are_no_recovery():
     x, side = noise(9_000, 2), np.random.default_rng(1).choice([-15, 15], 9_000)
     x[:, 0] += side + 60 * (np.arange(9_000) // 3_000 == 1)
@@ -101,10 +113,54 @@ def test_what_happens_often_becomes_routine_but_a_lasting_change_is_still_told()
     assert (drifts[-1].features[0].name, drifts[-1].start_row) == ("1", approx(500_000, abs=300))
 
 
+def test_a_faults_return_is_no_recovery_though_the_stream_differed_meanwhile():
+    x = noise(12_000, 2)
+    x[3_000:5_000, 0] += 20
+    x[4_000:, 1] += 6
+    x[8_000:, 0] += 20
+    assert outline(events(x)) == [("drift", start) for start in (3_000, 4_000, 5_000, 8_000)]
+
+
+def test_the_first_of_many_open_drifts_can_still_end():
+    x = noise(200_000, 7)
+    for feature in range(7):
+        x[100_000 + 5_000 * feature : 150_000, feature] += 8
+    first, *_, last = events(x)
+    assert (last.type, last.start_row, last.drift_row) == ("recovered", 150_000, first.row)
+
+
+def restless(size, seed):
+    """So many short faults in feature 0 that a change must last to be reported."""
+    x = noise(size, 3, seed)
+    for k, start in enumerate(range(2_000, 150_000, 3_000)):
+        x[start : start + 700, 0] += 1.15**k * 8 * (-1) ** k
+    return x
+
+
+@pytest.mark.parametrize("pause", [1_200, 2_000, 5_000])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_restless_stream_tells_each_of_two_floods_however_soon_the_second_comes(seed, pause):
+    x, start = restless(260_000, seed), 180_000 + 130 * seed
+    edges = np.cumsum([start, 20_000, pause, 20_000]).tolist()
+    x[edges[0] : edges[1], 1] += 30
+    x[edges[2] : edges[3], 1] += 30
+    found = [event for event in events(x) if event.row > start]
+    assert outline(found) == [
+        (kind, approx(edge, abs=700)) for kind, edge in zip(["drift", "recovered"] * 2, edges, strict=True)
+    ]
+
+
 def test_a_stream_that_hops_among_states_may_reach_a_new_one():
     rng = np.random.default_rng(0)
     states = np.repeat([*[0, 1] * 10, 2, 0, 1, 3, 1, 2], 70)
     assert events(rng.uniform(-8, 8, (4, 8))[states] + noise(len(states), 8)) == []
+
+
+def test_a_feature_that_was_mostly_missing_makes_no_hops():
+    x = noise(4_000, 2)
+    x[np.arange(4_000) % 150 > 20, 1] = np.nan
+    x[3_050:, 0] += 8
+    assert outline(events(x)) == [("drift", 3_050)]
 
 
 def test_states_that_last_are_each_a_drift():
