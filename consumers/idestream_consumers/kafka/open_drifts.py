@@ -39,7 +39,8 @@ class OpenDriftEvents:
             self._changed.add(name := PREFIX + (event.device or ""))
             own = self._by_part.pop(name, [])
             if event.type == "drift":
-                self._by_part[name] = [*own, event][-MOST_OPEN:]
+                self._by_part[name] = own = [*own, event]
+                del own[1 : 1 - MOST_OPEN]  # as the monitor does
             elif earlier := [drift for drift in own if drift.row < (event.drift_row or 0)]:
                 self._by_part[name] = earlier
             if len(self._by_part) > self._max_devices:

@@ -67,7 +67,7 @@ class Sample(NamedTuple):
     @property
     def clusters(self) -> Ints:
         """With -1 for an outlier."""
-        return self.columns[CLUSTER].astype(np.int64)
+        return np.asarray(self.columns[CLUSTER], np.int64)
 
     @property
     def cluster_series(self) -> Ints:
