@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
 from idestream_core.arrays import Floats, Ints, Singles
 from idestream_core.drift.measuring import (
@@ -22,9 +21,10 @@ from idestream_core.drift.measuring import (
     SIZES,
     STEP_SIZE,
     Baseline,
+    Partners,
 )
 from idestream_core.drift.partners import Evidence
-from idestream_core.drift.robust import filled, moments, quantile, usual_deviations, usual_size
+from idestream_core.drift.robust import moments, quantile, usual_deviations, usual_size
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import LARGEST, padded
 from idestream_core.jit.kernels import helper, hot_kernel
@@ -101,50 +101,59 @@ def with_partners(baseline: Baseline, evidence: Evidence) -> Baseline:
     sizes = baseline.sizes.copy()
     sizes[PARTNERED:] = dense.any(axis=2)
     by_pack = dense.reshape(2, -1, WIDTH, len(eligible))
-    unused = np.count_nonzero(by_pack, axis=2) == 0
-    order = unused.argsort(axis=2, kind="stable")[:, :, : len(eligible) - unused.sum(axis=2).min()]
-    sets, packs = np.arange(2)[:, None, None], np.arange(len(gains) // WIDTH)[:, None]
-    others = np.where(unused[sets, packs, order], -1, eligible[order])
-    weights = np.ascontiguousarray(by_pack[sets, packs, :, order])
-    return baseline._replace(sizes=sizes, partners=np.ascontiguousarray(others, np.int32), weights=weights)
+    is_used = by_pack.any(axis=2)
+    sets, packs, others = is_used.nonzero()
+    ranks = is_used.cumsum(axis=2)[is_used] - 1
+    partners = np.full((*is_used.shape[:2], ranks.max(initial=-1) + 1), -1, np.int32)
+    weights = np.zeros((*partners.shape, WIDTH), np.float32)
+    partners[sets, packs, ranks], weights[sets, packs, ranks] = (
+        eligible[others],
+        by_pack[sets, packs, :, others],
+    )
+    return Baseline(baseline.places, sizes, partners, weights)
 
 
 def residuals(baseline: Baseline, values: Floats, of: int) -> Floats:
     """What partners leave unexplained of `values`, which are [number, record]. A partner's gap counts 0."""
     if not baseline.weights.size:
         return values
-    left = np.array(values, order="C")
-    _subtract_predictions(filled(left), 0, baseline.places, baseline.partners[of], baseline.weights[of], left)
-    return left
+    return _left_by_partners(baseline, values, range(len(values)), of, 0.0)
 
 
 def residual_of(baseline: Baseline, sample: Sample, number: int, of: int) -> Floats:
     """[1, record]: one number less what its partners predict. Where a partner has a gap, so has this."""
-    values = np.ascontiguousarray(sample.numbers)
-    left = values[number : number + 1].copy()
-    _subtract_predictions(values, number, baseline.places, baseline.partners[of], baseline.weights[of], left)
+    return _left_by_partners(baseline, sample.numbers, range(number, number + 1), of, np.nan)
+
+
+def _left_by_partners(baseline: Baseline, values: Floats, numbers: range, of: int, gap: float) -> Floats:
+    values, left = np.ascontiguousarray(values), np.empty((len(numbers), values.shape[1]))
+    _fill_residuals(
+        values, numbers.start, baseline.places, baseline.partners[of], baseline.weights[of], gap, left
+    )
     return left
 
 
 @hot_kernel
-def _subtract_predictions(
-    values: Floats, first: int, places: Floats, partners: NDArray[np.int32], weights: Singles, left: Floats
+def _fill_residuals(
+    values: Floats, first: int, places: Floats, partners: Partners, weights: Singles, gap: float, left: Floats
 ) -> None:
     for j in range(len(left)):
-        subtract_prediction(values, first + j, places, partners, weights, left[j])
+        fill_residual(values, first + j, places, partners, weights, gap, left[j])
 
 
 @helper
-def subtract_prediction(
-    values: Floats, j: int, places: Floats, partners: NDArray[np.int32], weights: Singles, left: Floats
+def fill_residual(
+    values: Floats, j: int, places: Floats, partners: Partners, weights: Singles, gap: float, left: Floats
 ) -> None:
-    """Take from `left` what one set of partners predicts of number `j`."""
+    """Number `j` less what one set of partners predicts. `gap` stands in for a partner's."""
+    for i in range(len(left)):
+        left[i] = values[j, i]
     for k in range(partners.shape[1]):
         other, weight = partners[j // WIDTH, k], weights[j // WIDTH, k, j % WIDTH]
         if weight != 0:
-            slope = weight * places[GAIN, other] / places[GAIN, j]
+            row, slope = values[other], weight * places[GAIN, other] / places[GAIN, j]
             for i in range(len(left)):
-                left[i] -= slope * values[other, i]
+                left[i] -= slope * (row[i] if row[i] == row[i] else gap)
 
 
 def partners_of(baseline: Baseline, number: int, of: int) -> list[int]:

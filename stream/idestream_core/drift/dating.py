@@ -10,7 +10,7 @@ import numpy as np
 from idestream_core.arrays import Floats, Ints
 from idestream_core.drift.baselines import residual_of
 from idestream_core.drift.measuring import OF_LEVELS, OF_STEPS, Baseline
-from idestream_core.drift.robust import REACH, centred, clipped, filled, moments
+from idestream_core.drift.robust import REACH, centred, clipped, moments
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import GAP, LEVEL, RESIDUAL, RESIDUAL_STEP, STUCK, Layout
 from idestream_core.drift.windows import FEWEST_RECORDS
@@ -43,11 +43,10 @@ class Trace(NamedTuple):
         values, levels = _parts(sample, series, baseline, layout), layout.of[LEVEL]
         moved = (abs(scores[levels]) > ALONGSIDE).nonzero()[0].tolist()
         if others := [j for j in moved if levels.start + j != series]:
-            parts = np.concatenate([values, centred(sample.numbers[others])])
-            mean, deviation, _, _ = moments(parts)
-            weights = scores[[series, *(levels.start + j for j in others)]] / scores[series]
-            deviation[~(deviation > 0)] = np.inf
-            values = weights / deviation @ filled(parts - mean[:, None]) + 0 * values
+            parts = np.concatenate([values, centred(sample.numbers[others], gap=0.0)])
+            weights, deviations = scores[[series, *(levels.start + j for j in others)]], moments(parts)[1]
+            deviations[deviations == 0] = np.inf
+            return cls(sample.ages, weights / (scores[series] * deviations) @ parts)
         return cls(sample.ages, values[0])
 
     def split(self, sign: float) -> Split | None:

@@ -68,7 +68,7 @@ class Episode(NamedTuple):
             return True
         n, points = self.earlier.shape[1], np.hstack([self.earlier, sample.numbers[:, -2 * EARLIER :]])
         points[np.isnan(self.old.values[layout.of[LEVEL]])] = 0.0  # a feature that came later
-        points = filled(centred(points, 2 * REACH))
+        points = centred(points, 2 * REACH, gap=0.0)
         units = np.maximum(moments(points[:, :n])[1], NEAR * moments(points)[1] + 1e-200)
         points /= units[:, None]
         went = filled(self.new.values - self.old.values)[layout.of[LEVEL]] / np.maximum(units, 1e-100)

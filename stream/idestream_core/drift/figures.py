@@ -7,11 +7,10 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from idestream_core.arrays import Floats, Ints, Singles
-from idestream_core.drift.baselines import subtract_prediction
-from idestream_core.drift.measuring import Baseline
+from idestream_core.drift.baselines import fill_residual
+from idestream_core.drift.measuring import Baseline, Partners
 from idestream_core.drift.robust import USUAL, moments_of, quantile
 from idestream_core.drift.sample import Sample, steps_of
 from idestream_core.drift.series import GAP, LEVEL, RESIDUAL, RESIDUAL_STEP, STEP, STUCK, VALUES, Layout
@@ -103,7 +102,7 @@ def _describe(
     series: Ints,
     asked: Ints,
     places: Floats,
-    partners: NDArray[np.int32],
+    partners: Partners,
     weights: Singles,
     room: Floats,
     table: Floats,
@@ -121,9 +120,7 @@ def _describe(
                 continue
             of, j = divmod(level - series[RESIDUAL, 0], d)
             row = room[0]
-            for i in range(len(row)):
-                row[i] = numbers[j, i]
-            subtract_prediction(numbers, j, places, partners[of], weights[of], row)
+            fill_residual(numbers, j, places, partners[of], weights[of], np.nan, row)
         steps_of(row, ages, room[1])
         mean, deviation, _, repeats = moments_of(room[1])
         values[step] = math.sqrt((mean * mean + deviation * deviation) / 2)  # as of independent records

@@ -13,7 +13,7 @@ import numpy as np
 
 from idestream_core.arrays import Floats, Ints
 from idestream_core.drift.figures import share_size
-from idestream_core.drift.robust import POLLED, REACH, centred, filled, means, moments
+from idestream_core.drift.robust import POLLED, REACH, centred, means, moments
 from idestream_core.drift.sample import Sample
 
 SMALL = 0.2  # of a cluster's records: those that may follow one another
@@ -56,7 +56,7 @@ def moved_group(before: Sample, after: Sample, series: int, change: float, dispe
     if own[cluster] < 2 or gains[cluster] <= 0:
         return None
     members = (rich.clusters == cluster).nonzero()[0]
-    points = filled(centred(np.hstack([rich.numbers, poor.numbers]), 2 * REACH))
+    points = centred(np.hstack([rich.numbers, poor.numbers]), 2 * REACH, gap=0.0)
     points /= np.maximum(moments(points)[1, :, None], 1e-200)
     polled = members[:: -(-len(members) // POLLED)]
     nearest = squares_to_nearest(points, polled)

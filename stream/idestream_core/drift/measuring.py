@@ -63,13 +63,15 @@ NOISE = 1  # the variance of one record's part in it, if records were independen
 BOUND = 2  # the most that one record's part can be
 OF_LEVELS, OF_STEPS = 0, 1  # the two sets of partners
 
+Partners = NDArray[np.int32]
+
 
 class Baseline(NamedTuple):
     """What records are measured against. It follows the stream."""
 
     places: Floats
     sizes: Singles
-    partners: NDArray[np.int32]  # [set, pack, k]: the features that predict any of these eight, and then -1
+    partners: Partners  # [set, pack, k]: the features that predict any of these eight, and then -1
     weights: Singles  # [set, pack, k, feature of the pack]
 
 

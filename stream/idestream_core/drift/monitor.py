@@ -225,7 +225,7 @@ class Monitor:
         self.events.append(event)
         del self.events[:-KEPT_EVENTS]
         self._starts = [*self._starts, int(after.ages[0])][-KEPT_STARTS:]
-        self._fit_at = self._detector.age + LATER_FIT
+        self._fit_at = self._detector.age + (LATER_FIT << self._detector.finest)
         self._detector.forget(after)
 
 

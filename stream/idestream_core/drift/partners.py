@@ -9,7 +9,7 @@ import numpy as np
 
 from idestream_core.arrays import Floats, Ints
 from idestream_core.drift.measuring import LOOSE
-from idestream_core.drift.robust import REACH, centred, clipped, filled
+from idestream_core.drift.robust import REACH, centred, clipped
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK
 from idestream_core.jit.kernels import helper, hot_kernel
@@ -23,21 +23,22 @@ LEVEL_GAIN = 0.5  # of a level's variance; partners that leave more may agree wi
 LEVEL_EVIDENCE, STEP_EVIDENCE = 4.0, 10.0
 # The rows of the room for a regression. Given the partners so far, the first hold each feature's slopes on
 # them, and then come its sum of squares and its product with the feature that is being predicted.
-_LEFT, _SHARED, _PERSISTENCE, _RESIDUAL = range(MOST, MOST + 4)
+_LEFT, _SHARED, _PERSISTENCE, _EVIDENCE = range(MOST, MOST + 4)
 
 
 class Evidence:
     """What the `eligible` numbers' partners are to predict, free of gaps and glitches."""
 
     def __init__(self, sample: Sample, eligible: Ints) -> None:
-        self._values, self.eligible, self.width = sample.numbers[eligible], eligible, sample.width
-        self.steps = filled(clipped(sample.steps(self._values)))
+        self._values = sample.numbers if len(eligible) == sample.width else sample.numbers[eligible]
+        self.eligible, self.width = eligible, sample.width
+        self.steps = clipped(sample.steps(self._values), gap=0.0)
         self.spans_cycles, self._density = sample.span >= SHORTEST_SPAN, sample.size / sample.span
 
     @cached_property
     def levels(self) -> Floats:
         """The means of blocks, so that noise hides no slow link."""
-        blocks = filled(centred(self._values, LOOSE * REACH))[:, self.steps.shape[1] % BLOCK :]
+        blocks = centred(self._values, LOOSE * REACH, gap=0.0)[:, self.steps.shape[1] % BLOCK :]
         levels: Floats = blocks.reshape(len(blocks), -1, BLOCK) @ np.full(BLOCK, 1 / BLOCK)
         return levels
 
@@ -62,19 +63,17 @@ class Evidence:
 def _regress(rows: Floats, least: float) -> Floats:
     """Regress each row on the others, adding the best while it is significant."""
     (d, n), weights = rows.shape, np.zeros((len(rows), len(rows)))
-    rows = np.ascontiguousarray(rows - rows.sum(axis=1, keepdims=True) / n)
-    _choose(rows, rows @ rows.T, least, weights, np.empty((MOST + 4, max(d, n))), np.empty(MOST, np.int64))
+    rows = rows - rows.sum(axis=1, keepdims=True) / n
+    steps = rows[:, 1:] - rows[:, :-1]
+    room, partners = np.empty((_EVIDENCE + 1, d)), np.empty(MOST, np.int64)
+    _choose(rows @ rows.T, steps @ steps.T, least / n, weights, room, partners)
     return weights
 
 
 @helper
-def _persistence(values: Floats) -> float:
+def _persistence(squares: float, step_squares: float) -> float:
     """The correlation of a centred series from one place to the next."""
-    squares = steps = 0.0
-    for i in range(len(values) - 1):
-        squares += values[i] * values[i] + values[i + 1] * values[i + 1]
-        steps += (values[i + 1] - values[i]) * (values[i + 1] - values[i])
-    return max(1.0 - steps / squares, 0.0) if squares > 0 else 0.0
+    return 1.0 - step_squares / (2 * squares) if 2 * squares > step_squares else 0.0
 
 
 @helper
@@ -96,40 +95,47 @@ def _add_partner(products: Floats, partners: Ints, room: Floats) -> None:
             slopes[m, other] -= through * slopes[k, other]
 
 
+@helper
+def _best_partner(products: Floats, j: int, own: float, least: float, room: Floats) -> int:
+    """Or -1. Evidence is counted in effective records, since two series that wander slowly agree by chance.
+
+    `own` is the persistence of what is left of `j`.
+    """
+    left, shared, evidence, best = room[_LEFT], room[_SHARED], room[_EVIDENCE], -1
+    for other in range(len(products)):
+        both = own * room[_PERSISTENCE, other]
+        evidence[other] = (1 - both) * shared[other] / left[other] * shared[other] / (1 + both)
+    most = least * left[j]
+    for other in range(len(products)):
+        if evidence[other] > most and other != j and left[other] > 0.5 * RIDGE * products[other, other]:
+            best, most = other, evidence[other]
+    return best
+
+
 @hot_kernel
 def _choose(
-    rows: Floats, products: Floats, least: float, weights: Floats, room: Floats, partners: Ints
+    products: Floats, step_products: Floats, least: float, weights: Floats, room: Floats, partners: Ints
 ) -> None:
-    """Evidence is counted in effective records, since two series that wander slowly agree by chance."""
-    d, n = rows.shape
-    left, shared, persistence, residual = room[_LEFT], room[_SHARED], room[_PERSISTENCE], room[_RESIDUAL, :n]
+    """The products are those of the rows with each other, and of their steps. `least` is for one record."""
+    d = len(products)
     for j in range(d):
+        room[_PERSISTENCE, j] = _persistence(products[j, j], step_products[j, j])
         products[j, j] *= 1.0 + RIDGE
-        persistence[j] = _persistence(rows[j])
     for j in range(d):
         for other in range(d):
-            left[other], shared[other] = products[other, other], products[j, other]
-        own = persistence[j]
+            room[_LEFT, other], room[_SHARED, other] = products[other, other], products[j, other]
+        own = room[_PERSISTENCE, j]
         for k in range(MOST):
-            best, most = -1, least
-            for other in range(d):
-                if other != j and left[other] > 0.5 * RIDGE * products[other, other]:
-                    both, explained = (
-                        own * persistence[other],
-                        shared[other] / left[other] * shared[other] / left[j],
-                    )
-                    evidence = n * (1 - both) / (1 + both) * explained
-                    if evidence > most:
-                        best, most = other, evidence
-            if best < 0:
+            partners[k] = _best_partner(products, j, own, least, room)
+            if partners[k] < 0:
                 break
-            partners[k] = best
             _add_partner(products, partners[: k + 1], room)
-            for i in range(n):
-                residual[i] = rows[j, i]
+            squares, step_squares = room[_LEFT, j] - RIDGE / (1 + RIDGE) * products[j, j], step_products[j, j]
             for m in range(k + 1):
-                weight = weights[j, partners[m]] = room[m, j]
-                row = rows[partners[m]]
-                for i in range(n):
-                    residual[i] -= weight * row[i]
-            own = _persistence(residual)
+                partner, weight = partners[m], room[m, j]
+                weights[j, partner] = weight
+                squares -= RIDGE / (1 + RIDGE) * products[partner, partner] * weight * weight
+                step_squares -= 2 * weight * step_products[j, partner]
+                for other in range(k + 1):
+                    step_squares += weight * room[other, j] * step_products[partner, partners[other]]
+            own = _persistence(squares, step_squares)

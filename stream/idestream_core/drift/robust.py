@@ -24,20 +24,23 @@ def filled(values: Floats) -> Floats:
 
 def usual_deviations(values: Floats) -> Floats:
     """From 0. Deviations of 0 do not count, or a reading that seldom moves would have none."""
-    found = np.empty(len(values))
-    _usual_deviations(np.ascontiguousarray(values), np.empty(values.shape[1]), found)
-    return found
+    return _clipped(values, REACH, False, math.nan)[1]
 
 
-def clipped(values: Floats, reach: float = REACH, is_centred: bool = False) -> Floats:
-    """The deviations from 0, or from the medians, clipped at so many usual ones."""
-    values = np.array(values, order="C")
-    _clip(values, reach, is_centred, np.empty(values.shape[1]))
-    return values
+def clipped(values: Floats, reach: float = REACH, gap: float = math.nan) -> Floats:
+    """At so many usual deviations from 0, with `gap` for NaN."""
+    return _clipped(values, reach, False, gap)[0]
 
 
-def centred(values: Floats, reach: float = REACH) -> Floats:
-    return clipped(values, reach, is_centred=True)
+def centred(values: Floats, reach: float = REACH, gap: float = math.nan) -> Floats:
+    """The same, of the deviations from the medians."""
+    return _clipped(values, reach, True, gap)[0]
+
+
+def _clipped(values: Floats, reach: float, is_centred: bool, gap: float) -> tuple[Floats, Floats]:
+    out, usual = np.empty(values.shape), np.empty(len(values))
+    _clip(np.ascontiguousarray(values), reach, is_centred, gap, out, usual)
+    return out, usual
 
 
 def moments(values: Floats) -> Floats:
@@ -51,12 +54,6 @@ def means(values: Floats) -> Floats:
     """NaN for a row with no values."""
     mean: Floats = moments(values)[0]
     return mean
-
-
-@hot_kernel
-def _usual_deviations(values: Floats, room: Floats, found: Floats) -> None:
-    for j in range(len(values)):
-        found[j] = quantile(values[j], 0.0, USUAL, False, room)
 
 
 @helper
@@ -106,14 +103,15 @@ def _select(values: Floats, n: int, rank: int) -> float:
 
 
 @hot_kernel
-def _clip(values: Floats, reach: float, is_centred: bool, room: Floats) -> None:
+def _clip(values: Floats, reach: float, is_centred: bool, gap: float, out: Floats, usual: Floats) -> None:
     for j in range(len(values)):
-        row = values[j]
-        centre = quantile(row, 0.0, 0.5, True, room) if is_centred else 0.0
-        limit = reach * quantile(row, centre, USUAL, False, room)
+        row, own = values[j], out[j]
+        centre = quantile(row, 0.0, 0.5, True, own) if is_centred else 0.0
+        usual[j] = quantile(row, centre, USUAL, False, own)
+        limit = reach * usual[j]
         for i in range(len(row)):
-            deviation = row[i] - centre
-            row[i] = limit if deviation > limit else -limit if deviation < -limit else deviation
+            deviation = row[i] - centre if row[i] == row[i] else gap
+            own[i] = limit if deviation > limit else -limit if deviation < -limit else deviation
 
 
 @helper

@@ -85,8 +85,8 @@ def _write_verdict(out: Singles, s: int, difference: Pack, excess: Pack, score: 
 
 @helper
 def _set_limits(scale: Any, k: int) -> None:
-    z = min(scale.z, 10.0)
-    scale.alone = 1 / _squared_t(z, scale.tests)
+    z = scale.z if scale.z < 10.0 else 10.0
+    scale.alone = 1 / _squared_t(z, np.int64(scale.tests))  # one type, so that it is compiled once
     scale.helped = 1 / _squared_t(z, scale.tests + min(scale.tests << k, BORROWED))
 
 
