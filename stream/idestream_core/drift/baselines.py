@@ -102,7 +102,7 @@ def with_partners(baseline: Baseline, evidence: Evidence) -> Baseline:
     sizes[PARTNERED:] = dense.any(axis=2)
     by_pack = dense.reshape(2, -1, WIDTH, len(eligible))
     is_used = by_pack.any(axis=2)
-    sets, packs, others = is_used.nonzero()
+    sets, packs, others = np.nonzero(is_used)
     ranks = is_used.cumsum(axis=2)[is_used] - 1
     partners = np.full((*is_used.shape[:2], ranks.max(initial=-1) + 1), -1, np.int32)
     weights = np.zeros((*partners.shape, WIDTH), np.float32)

@@ -39,8 +39,10 @@ class Sample(NamedTuple):
 
     def evenly(self) -> Sample:
         """Without most of the latest blocks, which are held more densely than the older ones."""
+        if not self.size:
+            return self
         kept = np.empty(len(self.ages), np.int64)
-        kept = kept[: _spread_evenly(self.ages, kept)]
+        kept = kept[_spread_evenly(self.ages, kept) :]
         if len(kept) == len(self.ages):
             return self
         return Sample(self.columns.take(kept, axis=1), self.ages[kept], self.width)
@@ -89,17 +91,18 @@ class Sample(NamedTuple):
 
 @hot_kernel
 def _spread_evenly(ages: Ints, kept: Ints) -> int:
-    """Keep the records of the first block in each equal share of the span, and return their number."""
-    first, blocks = ages[0] // BLOCK, ages[-1] // BLOCK + 1 - ages[0] // BLOCK
-    n, block, share, is_kept = 0, -1, -1, False
-    for i in range(len(ages)):
+    """Keep the last block of each equal share of the span. Return where its indices start in `kept`."""
+    last, blocks = ages[-1] // BLOCK, ages[-1] // BLOCK + 1 - ages[0] // BLOCK
+    start, block, share, is_kept = len(ages), -1, -1, False
+    for i in range(len(ages) - 1, -1, -1):
         if ages[i] // BLOCK != block:
-            block, earlier = ages[i] // BLOCK, share
-            share = (block - first) * EVEN_BLOCKS // blocks
-            is_kept = share != earlier
-        kept[n] = i
-        n += is_kept
-    return n
+            block, later = ages[i] // BLOCK, share
+            share = (last - block) * EVEN_BLOCKS // blocks
+            is_kept = share != later
+        if is_kept:
+            start -= 1
+            kept[start] = i
+    return start
 
 
 @hot_kernel

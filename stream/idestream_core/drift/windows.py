@@ -65,7 +65,7 @@ def deviates(false_alarms: float, series: int, finest: int, scales: int) -> Floa
 
 
 @helper
-def _squared_t(z: float, tests: int) -> float:
+def _squared_t(z: float, tests: float) -> float:
     """Student's limit with the tail of `z`, by Wallace's formula. Two overlapping tests count as one."""
     freedom = max(tests, FEWEST_TESTS) / 2
     return freedom * math.expm1(z * z * (freedom - 1.5) / ((freedom - 1) * (freedom - 1)))
@@ -86,8 +86,8 @@ def _write_verdict(out: Singles, s: int, difference: Pack, excess: Pack, score: 
 @helper
 def _set_limits(scale: Any, k: int) -> None:
     z = scale.z if scale.z < 10.0 else 10.0
-    scale.alone = 1 / _squared_t(z, np.int64(scale.tests))  # one type, so that it is compiled once
-    scale.helped = 1 / _squared_t(z, scale.tests + min(scale.tests << k, BORROWED))
+    scale.alone = 1 / _squared_t(z, float(scale.tests))
+    scale.helped = 1 / _squared_t(z, float(scale.tests + min(scale.tests << k, BORROWED)))
 
 
 @helper

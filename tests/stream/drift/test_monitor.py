@@ -146,7 +146,7 @@ def test_a_restless_stream_tells_each_of_two_floods_however_soon_the_second_come
     x[edges[2] : edges[3], 1] += 30
     found = [event for event in events(x) if event.row > start]
     assert outline(found) == [
-        (kind, approx(edge, abs=700)) for kind, edge in zip(["drift", "recovered"] * 2, edges, strict=True)
+        (kind, approx(edge, abs=500)) for kind, edge in zip(["drift", "recovered"] * 2, edges, strict=True)
     ]
 
 
