@@ -137,10 +137,6 @@ class Detector:
         return len(self.memory.tables) > 0
 
     @property
-    def review(self) -> int:
-        return int(self.memory.clock["review"].item())
-
-    @property
     def age(self) -> int:
         """How many records it has seen."""
         return int(self.memory.clock["records"].item())
@@ -232,7 +228,7 @@ class Detector:
         """The features that are `kept` go on as they were, but for their partners. The others join later."""
         clock, old, now = self.memory.clock, earlier.memory.clock, earlier.age
         clock["records"], clock["place"], clock["thinning"] = now, old["place"], old["thinning"]
-        clock["review"], clock["joined"] = min(earlier.review, now + OPENING), now
+        clock["review"], clock["joined"] = min(old["review"].item(), now + OPENING), now
         self.memory, self.finest = joining.carried(earlier.memory, self.memory, kept), earlier.finest
         self._set_limits(max(old["surplus"].item(), 0))
 

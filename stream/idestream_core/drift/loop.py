@@ -81,21 +81,20 @@ def _test_block(memory: Memory, serial: int, latest: Singles, steps: Singles) ->
 
 @inlined
 def _hold(block: Floats, first: int, x: Floats, start: int, count: int, period: int) -> None:
-    """Copy records into a block from its place `first` on, while those a `period` later are fetched."""
+    """Copy records into a block from its place `first` on, and fetch wide ones a `period` ahead."""
     d = x.shape[1]
+    if d < WIDTH:
+        for j in range(d):
+            for k in range(count):
+                block[np.uint64(first + k), j] = x[np.uint64(start + k), j]
+        return
     for k in range(count):
-        to, i = np.uint64(first + k), np.uint64(start + k)
-        ahead = min(start + k + period, len(x) - 1)
-        for j in range(0, d, WIDTH):
+        to, i, ahead = np.uint64(first + k), np.uint64(start + k), min(start + k + period, len(x) - 1)
+        for j in range(0, d - WIDTH, WIDTH):
             prefetch(x, (ahead, j))
-        if d >= WIDTH:
-            for j in range(0, d - WIDTH, WIDTH):
-                store(block, (to, j), load(x, (i, j)))
-            store(block, (to, d - WIDTH), load(x, (i, d - WIDTH)))
-        else:
-            for j in range(WIDTH):  # a fixed number of turns is unrolled
-                if j < d:
-                    block[to, j] = x[i, j]
+            store(block, (to, j), load(x, (i, j)))
+        prefetch(x, (ahead, d - WIDTH))
+        store(block, (to, d - WIDTH), load(x, (i, d - WIDTH)))
 
 
 @inlined

@@ -207,9 +207,6 @@ def measure(
         for j in range(d, cluster):
             code = int(block[i, j]) if 0 <= block[i, j] < CODES else CODES
             out[MEAN, levels + 2 * d + (j - d) * VALUES + code] += share
-        series = (
-            0
-            if block[i, cluster] < 0
-            else 1 + np.int64(np.uint64(int(block[i, cluster])) % np.uint64(CLUSTER_SERIES - 1))
-        )
+        own = np.int64(block[i, cluster])
+        series = 0 if own < 0 else 1 + np.int64(np.uint64(own) % np.uint64(CLUSTER_SERIES - 1))
         out[MEAN, clusters + series] += share

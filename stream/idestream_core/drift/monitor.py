@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from idestream_core.arrays import Flags, Floats, Ints
 from idestream_core.data.state import State
 from idestream_core.drift import loop
-from idestream_core.drift.dating import Trace
 from idestream_core.drift.detector import FULL, LEAST_HISTORY, Alarm, Capacity, Detector
+from idestream_core.drift.diagnosis import diagnose
 from idestream_core.drift.episodes import Episode
 from idestream_core.drift.explanation import Explanation
-from idestream_core.drift.figures import figures, without_absurd
-from idestream_core.drift.groups import is_a_stay
+from idestream_core.drift.figures import without_absurd
 from idestream_core.drift.kept import Kept
 from idestream_core.drift.open_drifts import OpenDrifts
 from idestream_core.drift.routine import is_routine, may_yet_last
 from idestream_core.drift.sample import Sample
-from idestream_core.drift.series import BLOCK, CLUSTERS, LEVEL, ROW
+from idestream_core.drift.series import BLOCK, CLUSTERS, ROW
 from idestream_core.models.base import KEPT_EVENTS, Setup
 from idestream_core.models.events import Event
 
@@ -29,8 +26,6 @@ LONGEST_WAIT = 2**18  # records between two fits, whose distance grows fourfold 
 TALLY_MEMORY = 2**20  # records over which the count of drifts fades
 # Drifts are rare while there are a few, or one for each doubling of the stream's age from so many records on.
 FEW, USUAL_FROM = 2.0, 128
-DATED_WINDOWS = 6  # within which a change is looked for: the last, and those that weigh in the reference
-BEFORE_WINDOWS, FEWEST_BEFORE = 8, 512  # from which the figures before a change are taken, and in records
 SMALL_SHARE = 0.04  # too few such records are held to be sure, so a longer window may ask again
 
 
@@ -82,7 +77,7 @@ class Monitor:
             self._open.episodes = [episode.carried(kept) for episode in earlier._open.episodes]
             for name in self._COUNTS:
                 setattr(self, name, getattr(earlier, name))
-            self._fit_at = self._detector.review
+            self._fit_at = self._detector.age + FIRST_FIT
 
     def renumber(self) -> None:
         """Rows count from 0 again, in a stream that is to be compared with all that came so far."""
@@ -128,61 +123,21 @@ class Monitor:
         return self._fit_at
 
     def _answer(self, alarm: Alarm, row: int) -> None:
-        detector, present = self._detector, self._detector.sample(self._since)
-        recent = present.between(detector.age - DATED_WINDOWS * alarm.window)
-        recent = recent.evenly() if detector.finest else recent
-        trace = Trace.of_alarm(recent, alarm.series, alarm.scores, detector.baseline, detector.layout)
-        if not (split := trace.split(alarm.sign)):
-            self._dismiss(alarm)
-            return
-        series = alarm.series - detector.layout.bounds[CLUSTERS]
-        wanders = series >= 0 and self._wanders(present.between(0, split.age))
-        start, stop = (split.age, None) if alarm.sign > 0 else (0, split.age)  # where the share is larger
-        if wanders and is_a_stay(recent.between(start, stop), series):
-            self._dismiss(alarm)
-        elif change := self._explain(alarm, split.age, present, recent, wanders):
-            self._judge(change, present, row)
-        else:
-            self._dismiss(alarm)
-
-    def _wanders(self, past: Sample) -> bool:
-        layout = self._detector.layout
-        return past.size > 0 and figures(past, self._detector.baseline, layout, ()).wander(layout)
-
-    def _judge(self, change: Explanation, present: Sample, row: int) -> None:
         """A change that is left undecided raises the alarm again."""
-        if change.group and not change.group.is_certain:
+        present = self._detector.sample(self._since)
+        change = diagnose(alarm, present, self._setup, self._detector, self._open)
+        if change is None:
+            self._dismiss(alarm)
+        elif change.group and not change.group.is_certain:
             return
-        if ended := self._open.ended_by(change):
+        elif ended := self._open.ended_by(change):
             self._end(ended, row, change.all_after)
         elif may_yet_last(change, self._detector):
             return
         elif self._open.continued_by(change, present) or not self._is_news(change, present):
-            self._detector.accept(change.alarm)
+            self._detector.accept(alarm)
         else:
             self._begin(change, row)
-
-    def _explain(
-        self, alarm: Alarm, start: int, present: Sample, recent: Sample, wanders: bool
-    ) -> Explanation | None:
-        detector, layout = self._detector, self._detector.layout
-        for episode in self._open.episodes:  # a noisier feature's level strays further than its history says
-            alarm.excess[layout.of[LEVEL]] /= episode.widened
-        change = self._explain_at(start, alarm, present, wanders)
-        if change and not change.group and (lead := change.findings[0].series) != alarm.series:
-            # The surest series need not have changed most, or at the same time as the one that did.
-            again = Trace.of(recent, lead, detector.baseline, layout).split(np.sign(change.scores[lead]))
-            if again and abs(again.age - start) > max(BLOCK, change.all_after.span / 8):
-                return self._explain_at(again.age, alarm, present, wanders) or change
-        return change
-
-    def _explain_at(self, start: int, alarm: Alarm, present: Sample, wanders: bool) -> Explanation | None:
-        before = present.between(start - max(BEFORE_WINDOWS * alarm.window, FEWEST_BEFORE), start)
-        if before.size < BLOCK:  # it is the last change again
-            return None
-        sides = before, present.between(start)
-        change = Explanation(self._setup, self._detector, alarm, sides, self._open.leads())
-        return change if change.find(self._open.disturbed, wanders) else None
 
     def _dismiss(self, alarm: Alarm) -> None:
         """The records show no change. Ids that keep changing all the same become routine."""
@@ -201,8 +156,9 @@ class Monitor:
         detector = self._detector
         span = max((detector.age - self._since) // 4, 2 * BLOCK << detector.finest)
         recent = detector.sample(max(detector.age - span, self._since))
-        recent, scale = recent.evenly() if detector.finest else recent, (span // (2 * BLOCK)).bit_length() - 1
-
+        if detector.finest:
+            recent = recent.evenly()
+        scale = (span // (2 * BLOCK)).bit_length() - 1
         # Cleaning takes the most time, and is needed only to make sure.
         if self._open.ended_in(recent, scale) and (
             ended := self._open.ended_in(without_absurd(recent)[0], scale)

@@ -26,8 +26,8 @@ FURTHER = 2.5  # times the longest earlier hop, beyond which a change is news af
 
 def may_yet_last(change: Explanation, detector: Detector) -> bool:
     """Whether it is too brief so far, but would be long enough before it has passed through the window."""
-    return not _lasts(change, change.all_after.span, detector) and (
-        change.all_after.span < change.alarm.window and _lasts(change, change.alarm.window, detector)
+    return _lasts(change, change.alarm.window, detector) and not _lasts(
+        change, change.all_after.span, detector
     )
 
 

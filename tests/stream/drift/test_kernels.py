@@ -1,6 +1,7 @@
 """The compiled parts against plain formulas, and the monitor's invariants on hostile streams."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -12,9 +13,11 @@ from idestream_core.data.state import dumps, loads
 from idestream_core.drift import measuring, robust, windows
 from idestream_core.drift.baselines import residuals
 from idestream_core.drift.detector import COMPACT, FULL
+from idestream_core.drift.monitor import Monitor
 from idestream_core.drift.partners import Evidence
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import BLOCK, GAP, LEVEL, RESIDUAL, RESIDUAL_STEP, STEP, STUCK
+from idestream_core.models.base import Setup
 from tests.stream.drift.watching import feed, new_monitor, noise
 
 seeds = st.integers(0, 9_999)
@@ -134,13 +137,32 @@ def test_batches_and_restarts_change_nothing_and_every_figure_is_finite(seed, ca
     x, ids, categories = hostile(seed)
     whole, found = (new_monitor(x.shape[1], capacity, categories=categories) for _ in range(2))
     feed(whole, x, ids)
-    events, cuts = [], [0, *sorted(cuts), len(x)]
-    for start, stop in zip(cuts, cuts[1:], strict=False):  # noqa: RUF007
+    events = []
+    for start, stop in pairwise([0, *sorted(cuts), len(x)]):
         state, found = dumps(found.get_state()), new_monitor(x.shape[1], capacity, categories=categories)
         found.set_state(loads(state))
         events += feed(found, x[start:stop], ids[start:stop], start)
     assert events == whole.events
     assert dumps(found.get_state()) == dumps(whole.get_state())
+    json.dumps([event.to_dict() for event in events], allow_nan=False)
+
+
+@pytest.mark.filterwarnings("error")
+@given(seeds, st.sampled_from([FULL, COMPACT]), st.lists(st.integers(0, 3_000), max_size=6))
+def test_features_may_come_and_go_at_any_record(seed, capacity, cuts):
+    x, ids, categories = hostile(seed)
+    rng, earlier, events = np.random.default_rng(seed), None, []
+    for start, stop in pairwise([0, *sorted(cuts), len(x)]):
+        columns = np.union1d(np.flatnonzero(rng.random(x.shape[1]) < 0.7), rng.integers(x.shape[1]))
+        setup = Setup(tuple(map(str, columns)), categories=int((columns >= x.shape[1] - categories).sum()))
+        monitor = Monitor(setup, "model", capacity)
+        if earlier:
+            monitor.continue_from(earlier)
+        found, earlier = feed(monitor, x[start:stop, columns], ids[start:stop], start), monitor
+        assert {change.name for event in found for change in event.features or ()} <= set(setup.features)
+        events += found
+    drifts = {event.row for event in events if event.type == "drift"}
+    assert {event.drift_row for event in events if event.type == "recovered"} <= drifts
     json.dumps([event.to_dict() for event in events], allow_nan=False)
 
 

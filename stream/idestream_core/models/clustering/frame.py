@@ -43,7 +43,9 @@ def place(frame: Frame, x: Floats, point: Singles) -> int:
         value = (x[j] - origin[j]) * gain[j]
         point[j] = value
         plain += abs(value) < FAR
-    for j in range(0 if plain == len(x) else len(x)):
+    if plain == len(x):
+        return 0
+    for j in range(len(x)):
         value = _bounded((x[j] - origin[j]) * gain[j]) if abs(x[j]) < np.inf else np.nan
         point[j] = value
         gaps += math.isnan(value)
@@ -56,7 +58,9 @@ def follow(frame: Frame, scale: Scale, x: Floats, separately: bool) -> bool:
     stale = observe(scale, x, separately)
     for j in range(len(x)):
         stale |= math.isnan(frame[ORIGIN, j]) and scale[scaling.COUNT, j] > 0
-    for j in range(len(x) if stale else 0):
+    if not stale:
+        return False
+    for j in range(len(x)):
         unit = scale[scaling.UNIT, j]
         origin = scale[scaling.MEAN, j] if scale[scaling.COUNT, j] > 0 else np.nan
         gain = 1.0 / unit if unit > 0 else 0.0
@@ -64,7 +68,7 @@ def follow(frame: Frame, scale: Scale, x: Floats, separately: bool) -> bool:
         frame[STRETCH, j] = _bounded(frame[UNIT, j] * gain)
         frame[SHIFT, j] = 0.0 if math.isnan(shift) else shift
         frame[ORIGIN, j], frame[GAIN, j], frame[UNIT, j] = origin, gain, unit
-    return stale
+    return True
 
 
 @helper

@@ -90,14 +90,16 @@ def observe(scale: Scale, x: Floats, separately: bool) -> bool:
     _note_first_changes(scale, x)
     _learn(scale, x)
     shared, stale = 0.0, 0
-    for j in range(0 if separately else len(x)):
-        shared += _squared_unit(scale[VARIANCE, j], scale[STEP, j]) / len(x)
+    if not separately:
+        for j in range(len(x)):
+            shared += _squared_unit(scale[VARIANCE, j], scale[STEP, j]) / len(x)
     for j in range(len(x)):
         now = _squared_unit(scale[VARIANCE, j], scale[STEP, j]) if separately else shared
         published = scale[UNIT, j] ** 2
         stale += (now > published * REPUBLISH**2) | (now * REPUBLISH**2 < published)
-    for j in range(len(x) if stale else 0):
-        scale[UNIT, j] = math.sqrt(
-            _squared_unit(scale[VARIANCE, j], scale[STEP, j]) if separately else shared
-        )
-    return stale > 0
+    if not stale:
+        return False
+    for j in range(len(x)):
+        now = _squared_unit(scale[VARIANCE, j], scale[STEP, j]) if separately else shared
+        scale[UNIT, j] = math.sqrt(now)
+    return True

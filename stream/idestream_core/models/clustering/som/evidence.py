@@ -30,13 +30,11 @@ def explain(frame: Frame, x: Floats, point: Singles, node: Singles, values: Sing
             if j < numbers:
                 square, usual = float(point[j] - node[j]) ** 2, frame[ORIGIN, j] + node[j] * frame[UNIT, j]
             else:
-                first, square, usual = (
-                    numbers + (j - numbers) * SIDES,
-                    0.0,
-                    float(_commonest(values[j - numbers])),
-                )
-                for side in range(first, first + SIDES if code_of(x[j]) != usual else first):
-                    square += float(point[side] - node[side]) ** 2
+                first, square = numbers + (j - numbers) * SIDES, 0.0
+                usual = float(_commonest(values[j - numbers]))
+                if code_of(x[j]) != usual:
+                    for side in range(first, first + SIDES):
+                        square += float(point[side] - node[side]) ** 2
             if most < square < bound:
                 feature, most, expected = j, square, usual
         out[rank, 0], out[rank, 1] = feature, expected

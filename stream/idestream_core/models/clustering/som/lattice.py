@@ -90,7 +90,9 @@ def collect(lattice: Lattice, x: Singles, unit: int, weight: float) -> None:
         gaps += math.isnan(x[j])
         sums[j] += np.float32(0.0) if math.isnan(x[j]) else share * x[j]
     sums[dims] += share
-    for j in range(dims if gaps else 0):
+    if not gaps:
+        return
+    for j in range(dims):
         if math.isnan(x[j]):
             sums[j] += share * lattice.weights[j, unit]
 
@@ -135,19 +137,18 @@ def pull(lattice: Lattice, radius: float, rate: float, sharpening: float = 0.0) 
     """
     weights, mass, dims = lattice.weights, lattice.mass, len(lattice.weights)
     sums = lattice.sums.reshape(len(mass), dims + 1)
-    for node in range(len(mass) if sharpening else 0):
+    for node in range(len(mass)):
         count = sums[node, dims]
-        for j in range(dims if count else 0):
-            sums[node, j] += np.float32(sharpening) * (sums[node, j] - count * weights[j, node])
+        if sharpening and count:
+            for j in range(dims):
+                sums[node, j] += np.float32(sharpening) * (sums[node, j] - count * weights[j, node])
     _blur(lattice, radius)
     for node in range(len(mass)):
         count = sums[node, dims]
         # The floor keeps idle nodes out of subnormal numbers, which are slow.
         mass[node] = max(mass[node] * (1.0 - rate) + count, 1e-9)
         if count > 0:
-            step = np.float32(
-                1.0 / (mass[node] + sharpening * count)
-            )  # so that an idle node cannot overshoot
+            step = np.float32(1.0 / (mass[node] + sharpening * count))  # so an idle node cannot overshoot
             for j in range(dims):
                 weights[j, node] += step * (sums[node, j] - count * weights[j, node])
     _clear(lattice.sums)

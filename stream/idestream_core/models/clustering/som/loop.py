@@ -20,9 +20,7 @@ from idestream_core.models.clustering.som.lattice import Lattice, best_unit, col
 
 Records = NDArray[Any]
 
-HELD = (
-    watch.LASTING * watch.WINDOW
-)  # records kept to lay the map out on: the first, or those that it failed to fit
+HELD = watch.LASTING * watch.WINDOW  # records to lay the map out on: the first, or those it failed to fit
 LEAST_BLOCK, LARGEST_BLOCK = 16, 256  # records between two pulls; a young map needs many small steps
 YOUNG_MEMORY = 0.2  # share of its age that a young map remembers
 SHARPENING = 3.0  # on covertype, more brings no further gain in either error
