@@ -198,9 +198,8 @@ class Detector:
         if (surplus, finest) == (clock["surplus"].item(), self.finest):
             return
         clock["surplus"], self.finest, muted = surplus, finest, 2 * surplus
-        scales["z"], scales["margin"] = _limits(
-            self._setup.false_alarms, self.layout.size, len(scales), muted, finest
-        )
+        rate, series = self._setup.false_alarms, self.layout.size
+        scales["z"], scales["margin"] = _limits(rate, series, len(scales), muted, finest)
         scales["alone"] = 0.0
         has_residuals = muted < len(scales) and self.baseline.weights.size > 0
         if has_residuals != clock["has_residuals"].item():
@@ -230,7 +229,6 @@ class Detector:
         clock["records"], clock["place"], clock["thinning"] = now, old["place"], old["thinning"]
         clock["review"], clock["joined"] = min(old["review"].item(), now + OPENING), now
         self.memory, self.finest = joining.carried(earlier.memory, self.memory, kept), earlier.finest
-        self._set_limits(max(old["surplus"].item(), 0))
 
     def newcomers(self, scale: int) -> Flags:
         """By series: whether it joined too recently to be tested at this scale."""
@@ -251,9 +249,8 @@ class Detector:
         new.sizes[RESIDUAL_SIZE, : evidence.width] *= np.sqrt(ratios[OF_STEPS])
         self.memory = self.memory._replace(baseline=new)
         self.memory.clock["surplus"] = _UNSET
-        self.memory.tables[:, windows.VARIANCE :, self.layout.of[RESIDUAL]] *= np.maximum(
-            ratios[OF_LEVELS], 1.0
-        )
+        history = self.memory.tables[:, windows.VARIANCE :, self.layout.of[RESIDUAL]]
+        history *= np.maximum(ratios[OF_LEVELS], 1.0)
         is_better = evidence.spans_cycles and ratios[OF_LEVELS].min() < GAIN_WORTH_A_HISTORY
         self._empty(RESIDUALS, CLUSTERS, history_too=is_stale or is_better)
         return True
@@ -269,8 +266,9 @@ class Detector:
         baselines.centre_on(self.baseline, present)
         values = filled(figures(present, self.baseline, self.layout, ()).values)
         values[self.layout.of[LEVEL]] = 0.0  # they are counted from the new centres
-        self.memory.tables[: self.finest + 1, : windows.VARIANCE, levels] = values[levels]
-        self.memory.scales["blocks"][: self.finest + 1, LEVELS] = 2
+        scales = slice(min(self.finest + 1, SLOWEST_LEVELS) + 1)  # the event may mute one more
+        self.memory.tables[scales, : windows.VARIANCE, levels] = values[levels]
+        self.memory.scales["blocks"][scales, LEVELS] = 2
 
     def forget_clusters(self) -> None:
         self._empty(CLUSTERS, GROUPS)
