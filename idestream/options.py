@@ -119,7 +119,7 @@ def _connection(values: dict[str, Any]) -> object:
 def _layout(values: dict[str, Any]) -> object:
     if values["group"] is None and not values.get("dry_run"):
         raise click.UsageError("Missing option '--group'.")
-    group = "trial" if values["group"] is None else values["group"]
+    group = "dry-run" if values["group"] is None else values["group"]
     return Layout.of(group, values["topic"], **{role: values[f"{role}_topic"] for role in ROLES})
 
 
@@ -211,6 +211,11 @@ serving_options = option_group(
     option("--port", type=click.IntRange(0, 65535), metavar="P", help="Serve the live page and /metrics."),
     option("--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to serve them."),
 )
+
+until_idle_option = click.option(
+    "--until-idle", type=POSITIVE, metavar="SECONDS", help="Stop once nothing has come for so long."
+)
+notify_option = click.option("--notify", metavar="URL", help="Post each drift and recovery to this webhook.")
 
 # Passes `connection: Connection`.
 kafka_options = option_group(

@@ -10,11 +10,12 @@ import click
 
 from idestream.options import (
     INPUT_FILE,
-    POSITIVE,
     group_options,
     kafka_options,
     model_options,
+    notify_option,
     serving_options,
+    until_idle_option,
 )
 from idestream.serving import metrics_options, served
 from idestream_consumers.signals import stop_signal
@@ -40,12 +41,10 @@ if TYPE_CHECKING:
 @model_options
 @click.option("--load", type=INPUT_FILE, help="Begin each partition that has no models yet with these.")
 @click.option("--no-learn", is_flag=True, help="Only apply the models: those loaded, or the group's own.")
-@click.option("--notify", metavar="URL", help="Post each drift and recovery to this webhook.")
+@notify_option
 @serving_options
 @metrics_options
-@click.option(
-    "--until-idle", type=POSITIVE, metavar="SECONDS", help="Stop once nothing has come for so long."
-)
+@until_idle_option
 @click.option("--dry-run", is_flag=True, help="Show what would be made of the topic; join and write nothing.")
 @click.option("--keep-going", is_flag=True, help="Go on even if nearly all messages are rejects.")
 @click.option("--reject-payloads", is_flag=True, help="Copy unreadable messages into their rejects.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from idestream.options import POSITIVE, kafka_options, serving_options
+from idestream.options import kafka_options, serving_options, until_idle_option
 from idestream.serving import metrics_options, served
 from idestream_consumers.signals import stop_signal
 
@@ -22,9 +22,7 @@ if TYPE_CHECKING:
 @click.option("--clusters-topic", metavar="NAME", help="Where the map goes.  [default: G.clusters]")
 @serving_options
 @metrics_options
-@click.option(
-    "--until-idle", type=POSITIVE, metavar="SECONDS", help="Stop once nothing has come for so long."
-)
+@until_idle_option
 def merge(
     connection: Connection,
     group: str,

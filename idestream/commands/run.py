@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from idestream.options import INPUT_FILE, OUTPUT_FILE, model_options, serving_options, source_options
+from idestream.options import (
+    INPUT_FILE,
+    OUTPUT_FILE,
+    model_options,
+    notify_option,
+    serving_options,
+    source_options,
+)
 
 if TYPE_CHECKING:
     from idestream_core.settings import Settings
@@ -23,7 +30,7 @@ if TYPE_CHECKING:
 @click.option("--load", type=INPUT_FILE, help="Continue from saved models.")
 @click.option("--no-learn", is_flag=True, help="Only apply the loaded models.")
 @click.option("--relabel", is_flag=True, help="Give every row its final cluster, in a second pass.")
-@click.option("--notify", metavar="URL", help="Post each drift and recovery to this webhook.")
+@notify_option
 @source_options
 @model_options
 @serving_options

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any
@@ -49,7 +49,8 @@ class Layout:
         seen = [name for name in self.keys if name in self.spans]
         self.features = tuple(self.keys[name] for name in seen)
         # The model's columns in the order of an array's, and the way back if that is another order.
-        self.to_array = np.array([j for name in seen for j in range(self.width)[self.spans[name]]])
+        places = list(range(self.width))
+        self.to_array = np.array([place for name in seen for place in places[self.spans[name]]])
         self.from_array = None if tuple(seen) == self.names else np.argsort(self.to_array)
         self.placeholders = [value for value in map(number, choice.missing) if math.isfinite(value)]
         self.branches = _branches(self.names)
@@ -93,10 +94,11 @@ class Layout:
         return cells
 
 
-def _branches(names: Iterable[str]) -> set[str]:
+def _branches(names: Collection[str]) -> set[str]:
     """The names, and those of the fields in which they may be nested.
 
     >>> sorted(_branches(["motor.left.heat"]))
     ['motor', 'motor.left', 'motor.left.heat']
     """
-    return {branch for name in names for branch in accumulate(name.split("."), "{}.{}".format)}
+    nested = (name for name in names if "." in name)
+    return {*names, *(branch for name in nested for branch in accumulate(name.split("."), "{}.{}".format))}

@@ -57,11 +57,6 @@ class _Unpickler(pickle.Unpickler):
         return moved.get((module, name)) or super().find_class(module, name)
 
 
-def is_old(saved: dict[str, Any]) -> bool:
-    """Whether `unpickle` found this, the argument of an estimator's `__setstate__`, in a pickle of 0.1.0."""
-    return isinstance(saved.get("_parameters"), _OldParameters)
-
-
 class OldEstimator(NamedTuple):
     arguments: dict[str, Any]  # of today's __init__
     rows: int

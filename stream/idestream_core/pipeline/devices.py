@@ -11,17 +11,22 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from idestream_core.models.events import Event
+from idestream_core.pipeline.arrivals import Arrivals, by_device
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from idestream_core.arrays import Flags, Ints
     from idestream_core.pipeline.layouts import Layout
     from idestream_core.pipeline.model_set import ModelSet
 
 IDLE_ROUNDS = 10  # a device is idle when a full fleet could have reported this often since its last record
 NEWCOMERS = 3  # for each place in the fleet, the devices that may be gathering their first records
-_TRANSIENT = 8  # a newcomer with fewer records may be displaced, by one in as many records of others
+_FEW_RECORDS = 8  # a newcomer with fewer records may be displaced, by one in as many records of others
 _SILENT_GAPS = 5  # times its longest gap so far; a device that reports at random waits so long once in 10^8
 _LEAST_SILENCE = 100  # rows
 _LONG_AGO = -(2**60)
+_LEAST_BULK, _BULK_PER_MEMBER = 256, 4  # records; fewer are quicker to go through than to group
 
 
 @dataclass(slots=True, eq=False)
@@ -57,8 +62,13 @@ class Device:
         self._models, self._unpack = None, unpack
 
     @property
+    def patience(self) -> int:
+        """Rows for which it may be unheard before it is reported as silent."""
+        return max(_SILENT_GAPS * self.longest_gap, _LEAST_SILENCE)
+
+    @property
     def deadline(self) -> int:
-        return self.last_row + max(_SILENT_GAPS * self.longest_gap, _LEAST_SILENCE)
+        return self.last_row + self.patience
 
 
 @dataclass
@@ -89,16 +99,21 @@ class Devices:
         return chain(self.members.values(), self.newcomers.values())
 
     def plan(
-        self, records: Iterable[tuple[str | None, int, bool]], learn: bool, flush: Callable[[Plan], None]
+        self, names: pa.Array, rows: Ints, usable: Flags, learn: bool, flush: Callable[[Plan], None]
     ) -> Plan:
-        """Go through each record's device, row, and whether it is usable.
+        """Go through each record's device and row.
 
         `flush` must do what is pending. It is called before a member is evicted.
         """
+        if len(rows) >= _LEAST_BULK + _BULK_PER_MEMBER * len(self.members) and (
+            plan := self._plan_in_bulk(by_device(names, rows, usable), int(rows[-1]))
+        ):
+            return plan
         plan, members, timers = Plan(), self.members, self._timers
+        records = zip(names.to_pylist(), rows.tolist(), usable.tolist(), strict=True)
         pending = plan.pending
         for index, (name, row, is_usable) in enumerate(records):
-            device = members.get(name)  # type: ignore[arg-type]
+            device = members.get(name)
             if device is not None:
                 members.move_to_end(device.name)
                 if row - device.last_row > device.longest_gap:
@@ -115,6 +130,28 @@ class Devices:
             if timers and timers[0][0] < row:
                 self._check_silence(row)
         return plan
+
+    def _plan_in_bulk(self, groups: Iterable[Arrivals], end: int) -> Plan | None:
+        """The same plan, a device at a time. None if one is no member, falls silent or resumes."""
+        heard: dict[Device, Arrivals] = {}
+        for group in groups:
+            device = self.members.get(group.name)
+            if device is None or device.is_silent:
+                return None
+            longest = max(group.first_row - device.last_row, group.longest_gap, end - group.last_row)
+            if longest > device.patience:
+                return None
+            heard[device] = group
+        if any(one not in heard and one.has_timer and one.deadline < end for one in self.members.values()):
+            return None
+        for device, (name, first_row, last_row, longest_gap, _) in heard.items():
+            self.members.move_to_end(name)
+            self.changed.add(name)
+            longest_gap, device.last_row = max(longest_gap, first_row - device.last_row), last_row
+            if longest_gap > device.longest_gap:
+                device.longest_gap = longest_gap
+                self._set_timer(device)
+        return Plan({device: group.usable for device, group in heard.items() if group.usable})
 
     def _welcome(self, name: str, row: int, index: int, plan: Plan, flush: Callable[[Plan], None]) -> None:
         device = self.newcomers.get(name)
@@ -145,8 +182,8 @@ class Devices:
     def _displace_newcomer(self, row: int, plan: Plan) -> bool:
         """If each displaced the oldest, more devices than there is room for would never get anywhere."""
         oldest = next(iter(self.newcomers.values()))
-        is_drawn = (row * 0x9E3779B1 >> 16) % _TRANSIENT == 0
-        if not (self._is_idle(oldest, row) or (is_drawn and oldest.admitted < _TRANSIENT)):
+        is_drawn = (row * 0x9E3779B1 >> 16) % _FEW_RECORDS == 0
+        if not (self._is_idle(oldest, row) or (is_drawn and oldest.admitted < _FEW_RECORDS)):
             return False
         plan.pending.pop(oldest, None)
         self.forget(oldest)

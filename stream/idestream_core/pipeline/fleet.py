@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, chain, pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from idestream_core.arrays import Flags, Ints
 from idestream_core.columns.choice import Choice
@@ -75,10 +76,8 @@ class Fleet:
 
     def follow(self, choice: Choice, made_by: Blueprint | None = None) -> None:
         """Go on with these columns. Models whose features differ are replaced, and their clusters last."""
-        earlier, self._trainer.layouts = (
-            self.choice,
-            Layouts(choice, self.blueprint.setup, self._trainer.layouts.ids),
-        )
+        earlier = self.choice
+        self._trainer.layouts = Layouts(choice, self.blueprint.setup, self._trainer.layouts.ids)
         if not made_by and (earlier.measured, earlier.columns) == (choice.measured, choice.columns):
             return
         for device in self._devices.members.values():
@@ -90,9 +89,7 @@ class Fleet:
                 device.review_at = min(device.review_at, device.learnt)
                 self._devices.changed.add(device.name)
 
-    def step(
-        self, inputs: Inputs, usable: Flags | None, names: Sequence[str | None] | None, learn: bool
-    ) -> Outcome:
+    def step(self, inputs: Inputs, usable: Flags | None, names: pa.Array | None, learn: bool) -> Outcome:
         """Answer the records. With the devices' `names`, they may include some that are not `usable`."""
         outcome = Outcome(blank_answers(self.blueprint.classes, len(inputs.rows)))
         if names is None:
@@ -108,9 +105,7 @@ class Fleet:
             self._trainer.floors = dict(self._trainer.next_ids())
 
         assert usable is not None
-        plan = self._devices.plan(
-            zip(names, inputs.rows.tolist(), usable.tolist(), strict=True), learn, flush
-        )
+        plan = self._devices.plan(names, inputs.rows, usable, learn, flush)
         self._step_each(plan.pending, inputs, learn, outcome)
         outcome.refused = plan.refused
         return outcome

@@ -53,10 +53,8 @@ class ModelSet:
         if isinstance(first, Classifier) and isinstance(self.monitor, PredictionMonitor):
             self.monitor.observe_predictions(answer["prediction"].tolist(), first.truths(inputs), inputs.rows)
         else:
-            x, rows = (
-                np.require(inputs.values, np.float64, ["C", "W"]),
-                np.require(inputs.rows, np.int64, ["C", "W"]),
-            )
+            x = np.require(inputs.values, np.float64, ["C", "W"])
+            rows = np.require(inputs.rows, np.int64, ["C", "W"])
             self.monitor.observe(x, rows, answer["cluster"], answer["outlier"])
         return answers
 

@@ -20,7 +20,7 @@ from idestream_core.columns.reading import Reading
 from idestream_core.columns.sampler import NO_FEATURES, Sampled
 from idestream_core.columns.stage import ColumnStage, ColumnState
 from idestream_core.data.batch import Batch, Fault
-from idestream_core.data.columnar import from_numpy
+from idestream_core.data.columnar import from_numpy, from_texts
 from idestream_core.data.names import fold
 from idestream_core.data.state import State, dumps, loads
 from idestream_core.errors import StateError, UserError
@@ -41,11 +41,7 @@ MAIN = "main"  # the part of a checkpoint that is always written
 SHORT_FILE = 1000  # records; a longer file ends as a topic pauses, so that both give the same events
 _OF_COLUMNS = {"--features", "--ignore", "--categories"}
 _LEARNT_ANEW = {*_OF_COLUMNS, "--model", "--learn-first"}  # a change of these counts --learn-first afresh
-_SAME_MODELS = {
-    *_OF_COLUMNS,
-    "--missing",
-    "--learn-first",
-}  # these leave a model with equal features as it is
+_SAME_MODELS = {*_OF_COLUMNS, "--missing", "--learn-first"}  # these leave a model of equal features as it is
 _FIRST = {"schema": 0, "device": 1}  # among the events of one row
 _OVERFLOW = Fault("too_many_devices", "the cap on devices is reached and none is idle; see --max-devices")
 
@@ -123,10 +119,8 @@ class Pipeline:
             work.events += self._device_rejects.observe(work.passed.devices, work.faults, self.rows)
         result = self._result(work)
         self.rows += batch.size
-        if self._names.due(self._columns.confident):
-            self._names.require(
-                label=learn and not self._encoder, at_end=False
-            )  # a classifier's may come later
+        if self._names.due(self._columns.confident):  # a classifier's label may come later
+            self._names.require(label=learn and not self._encoder, at_end=False)
         return result
 
     def _classify(self, work: _Work, encoder: Encoder) -> None:
@@ -173,10 +167,7 @@ class Pipeline:
         if passed.devices is None:
             own = _all_but(len(values), unusable)
         else:  # a rejected record still shows that its device is there
-            flags, names = (
-                np.ones(len(values), np.bool_),
-                passed.devices.slice(start, len(values)).to_pylist(),
-            )
+            flags, names = np.ones(len(values), np.bool_), passed.devices.slice(start, len(values))
             flags[list(unusable)] = False
         if len(own) == 0:
             return
@@ -207,7 +198,7 @@ class Pipeline:
         usable = answerable(values, 0 if by_device else len(choice.categories))
         inputs = Inputs(values[usable], np.array([record.row for record in backlog], np.int64)[usable])
         if usable.any():
-            names = [record.device for record in compress(backlog, usable)] if by_device else None
+            names = from_texts([record.device for record in compress(backlog, usable)]) if by_device else None
             self._fleet.step(inputs, usable[usable], names, learn)
 
     def _result(self, work: _Work) -> Result:

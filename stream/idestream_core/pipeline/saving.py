@@ -9,8 +9,6 @@ from idestream_core.errors import StateError
 from idestream_core.pipeline.pipeline import Pipeline, stored_settings
 from idestream_core.settings import Settings
 
-__all__ = ["load", "save", "saved_settings", "stored_settings"]
-
 
 def save(pipeline: Pipeline) -> bytes:
     parts = {name: data for name, data in pipeline.checkpoint().items() if data}

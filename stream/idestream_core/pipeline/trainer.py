@@ -83,7 +83,7 @@ class Trainer:
     def _report(self, device: Device, events: list[Event]) -> None:
         for event in events:
             event.device = device.name if self._settings.by else None
-        self._events += events
+        self._events.extend(events)
 
     def advance(self, device: Device, work: Round, start: int, stop: int) -> None:
         """Answer a device's records in stretches, each up to a point at which its models may change.

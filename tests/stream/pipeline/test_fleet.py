@@ -30,11 +30,30 @@ def test_each_device_gets_the_answers_that_it_would_get_alone():
     assert {event.device for event in result.events} == set(streams)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_large_batches_that_are_planned_in_bulk_give_what_small_ones_give(seed):
+    """Devices pause for lengths around their patience, and some records are rejects."""
+    random = np.random.default_rng(seed)
+    units = random.choice(["a", "b", "c", "d", None], 12_000, p=[0.5, 0.3, 0.15, 0.04, 0.01])
+    for start in random.integers(2_000, 12_000, 8):
+        pause = units[start : start + random.choice([90, 101, 200, 900])]
+        pause[pause == random.choice(["b", "c", "d"])] = "a"
+    records = [
+        ({"a": "?"} if row % 701 == 700 else record) | {"unit": unit}
+        for row, (record, unit) in enumerate(zip(blobs(len(units), seed), units, strict=True))
+    ]
+    small, large = (run(records, range(0, len(units), size), by="unit") for size in (100, 400))
+    assert {"silent", "resumed"} <= {event.change for event in small.events}
+    assert (large.outputs, large.events, large.rejects) == (small.outputs, small.events, small.rejects)
+    assert large.pipeline.checkpoint() == small.pipeline.checkpoint()
+
+
 def test_a_record_without_a_device_is_a_reject():
     assert run([*of("pump", 5), *of(None, 1), *of("pump", 99), *of("", 1)], by="unit").rejects == [
         (5, "no_device"),
         (105, "no_device"),
     ]
+    assert len(run([*of("pump", 100), *of(None, 400)], [100], by="unit").rejects) == 400
 
 
 @pytest.mark.parametrize("cuts", [(), range(0, 500, 10)])
