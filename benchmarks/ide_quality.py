@@ -45,6 +45,10 @@ def household():
     return records, states, ids, [(times[e.row], e) for e in model.pop_events() if e.type == "drift"]
 
 
+def agreement_row(name, found):
+    return [name, *(found[key] for key in ("ari_mixed", "ari_stream", "purity")), f"{found['k']:.1f}"]
+
+
 def data_set_tables():
     agreement, paper = [], []
     for name, claimed in PAPER.items():
@@ -53,17 +57,13 @@ def data_set_tables():
         columns = ([run[figure] for run in runs] for figure in ("ari_mixed", "ari_stream", "purity"))
         cells = [f"{found[0]:.3f} ({min(found):.3f} to {max(found):.3f})" for found in columns]
         agreement.append([name, *cells, f"{runs[0]['k']:.1f}"])
+        peer = figures(labels, k_means_ids(x, labels.max() + 1))
+        agreement.append(agreement_row(f"{name}, MiniBatchKMeans told k", peer))
         paper.append([name, "The paper", *claimed])
         for who, found in (("idestream", runs[0]), ("One cluster", figures(labels, 0 * labels))):
             paper.append([name, who, *(found[key] for key in ("accuracy", "precision", "recall", "f"))])
     fixed = figures(labels, IDEStream(n_clusters=8).predict_then_learn(x))
-    agreement.append(
-        [
-            f"{name}, `n_clusters=8`",
-            *(fixed[key] for key in ("ari_mixed", "ari_stream", "purity")),
-            f"{fixed['k']:.1f}",
-        ]
-    )
+    agreement.append(agreement_row(f"{name}, `n_clusters=8`", fixed))
     yield Table("ide-agreement", ["Data", "`ari_mixed`", "`ari_stream`", "Purity", "k"], agreement)
     yield Table("ide-paper", ["Data", "", "Accuracy", "Precision", "Recall", "F"], paper)
 
@@ -82,7 +82,7 @@ def power_table():
 
 
 def k_means_ids(x, k):
-    x = (x - x.min(axis=0)) / np.ptp(x, axis=0)
+    x = (x - x.min(axis=0)) / np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1.0)
     model = MiniBatchKMeans(k, n_init=3, random_state=0).partial_fit(x[:1000])
     ids = []
     for part in np.array_split(x, len(x) // 100):
