@@ -23,7 +23,7 @@ from tests.broker.tokens import CLIENT_ID, CLIENT_SECRET, token_endpoint, unsign
 pytestmark = pytest.mark.kafka
 
 OUTPUTS = ["{group}.assignments", "{group}.events", "{group}.rejects", "{group}.checkpoints"]
-LEAST_ACLS = [  # as docs/kafka.md lists them
+LEAST_ACLS = [  # as docs/managed-kafka.md lists them
     ("Read", "topic", "{topic}"),
     ("DescribeConfigs", "topic", "{topic}"),
     ("Read", "group", "{group}"),
