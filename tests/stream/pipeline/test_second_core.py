@@ -1,8 +1,12 @@
+import sys
 import threading
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
+from idestream_core.jit.gil import LONG_LOOP
+from idestream_core.models.clustering.base import Assignments
 from idestream_core.pipeline.second_core import LEAST_RECORDS, share_out
 from tests.feeding import run
 from tests.streams import generate, records
@@ -39,6 +43,24 @@ def test_two_cores_give_what_one_gives(use_cores, settings):
         state = result.pipeline.checkpoint()
         results.append((result.outputs, result.events, result.rejects, result.missing, state))
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("name", ["ide", "som"])
+@pytest.mark.parametrize("size", [1, 5_000])
+def test_only_a_long_span_lets_another_thread_run(name, size):
+    [model] = run(STREAM[:500], models=(name,)).pipeline.single()[1].clusterers
+    x, rows, out = np.zeros((size, 4)), np.arange(size), Assignments.empty(size)
+    go, done, interval = threading.Event(), threading.Event(), sys.getswitchinterval()
+    sys.setswitchinterval(60)  # so that Python itself hands the GIL to nobody
+    try:
+        threading.Thread(target=lambda: go.wait() and done.set()).start()
+        go.set()
+        for _ in range(2_000):
+            if not done.is_set():
+                model.assign(x, rows, False, out)
+        assert done.is_set() == (size >= LONG_LOOP)
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def test_long_jobs_run_side_by_side(use_cores):
