@@ -38,7 +38,7 @@ class Episode(NamedTuple):
     widened: Floats  # by number, the factor by which its level now strays further
     earlier: Floats  # [number, record]: a few records from before it
     group: Floats | None  # if clusters alone showed it: the sign of the change in a share, and that centre
-    leaves_a_drift: bool = False  # it took an earlier one back, so going back would be no recovery
+    leaves_a_drift: bool = False  # it took the stream back from one, so a return would be no recovery
 
     def direction(self, series: int) -> float:
         return float(np.sign(self.new.values[series] - self.old.values[series]))
@@ -82,8 +82,10 @@ class Episode(NamedTuple):
         present = now.values.item(lead)
         return abs(present - self.old.values.item(lead)) < abs(present - self.new.values.item(lead))
 
-    def is_taken_back_by(self, later: Episode) -> bool:
-        return self.is_nearer_to_before(later.new) and not self.is_nearer_to_before(later.old)
+    def heads_for(self, home: Figures, layout: Layout) -> bool:
+        """Whether the series that it was told by have gone over halfway to those figures."""
+        before, after = (compare(home, side, layout)[0][self.named].sum() for side in (self.old, self.new))
+        return bool(after < before / 2)
 
     def has_come_back(self, now: Figures, errors: Floats, layout: Layout) -> bool:
         """Whether its lead, which is nearer to before, has clearly gone most of the way back."""

@@ -15,7 +15,7 @@ from idestream_core.drift.detector import NAMING, Alarm, Detector
 from idestream_core.drift.figures import compare, figures, without_absurd
 from idestream_core.drift.groups import Group, moved_group
 from idestream_core.drift.isolation import suspects
-from idestream_core.drift.measuring import OF_LEVELS, OF_STEPS
+from idestream_core.drift.measuring import GAIN, OF_LEVELS, OF_STEPS
 from idestream_core.drift.robust import filled, moments
 from idestream_core.drift.sample import Sample
 from idestream_core.drift.series import (
@@ -29,11 +29,12 @@ from idestream_core.drift.series import (
     STUCK,
 )
 from idestream_core.drift.vectors import EXAMPLES, vector_change
-from idestream_core.drift.windows import FEWEST_RECORDS
+from idestream_core.drift.windows import CALM, FEWEST_RECORDS
 from idestream_core.models.base import CODES, Setup
 from idestream_core.models.events import Aspect, Event, FeatureChange
 
 SHOWN = 2.5  # standard errors by which the held records must show a change that the windows have found
+CONFIRMED = 1 / 2  # of a residual's difference in the windows, which the records must show too
 EVIDENT = 5.0  # standard errors by which they must show one in a steady share, that the windows have not yet
 STEADY = 3.0  # times the variance of independent records, up to which a share counts as steady
 LINK = 0.3  # a smaller change in a correlation is told as one in the spread that the partners leave
@@ -60,9 +61,12 @@ class Explanation:
         if detector.finest:  # a long side has cycles, which its latest records would misrepresent
             sides = sides[0].evenly(), sides[1].evenly()
         self.before, self.after = without_absurd(*sides)
-        self._suspects = suspects(alarm, self.baseline, self.layout)
+        self._suspects = suspects(alarm, self.baseline, self.layout, NAMING)
+        # A cluster's share may raise the alarm before the residual that explains it comes near its limit.
+        is_clusters = alarm.series >= self.layout.bounds[CLUSTERS]
+        self._likeliest = suspects(alarm, self.baseline, self.layout, CALM)[:1] if is_clusters else []
         levels, steps = self.layout.of[PLAIN_KINDS:]
-        asked = [*watched, *(levels.start + j for j in self._suspects)]
+        asked = [*watched, *(levels.start + j for j in self._suspects + self._likeliest)]
         asked += [steps.start + j for j in (alarm.excess[steps] > NAMING).nonzero()[0].tolist()]
         self.old, self.new = (
             figures(side, self.baseline, self.layout, asked) for side in (self.before, self.after)
@@ -139,7 +143,7 @@ class Explanation:
                 continue
             if of == OF_STEPS:
                 found[j] = self._link(j, partners)
-            elif self.scores[series] * np.sign(self.alarm.scores[series]) > SHOWN:
+            elif self._confirms_residual(j):
                 found[j] = self._relative_level(j, partners)
         for k, series in enumerate(self.layout.values):
             if moved[series].any():
@@ -147,16 +151,29 @@ class Explanation:
                 found[self.setup.numbers + k] = self._share(k, int(shown.argmax()))
         return sorted(found.values(), key=lambda finding: -finding.size)
 
+    def _confirms_residual(self, j: int) -> bool:
+        """One glitch can move its window, since a residual takes values that are only loosely clipped."""
+        series = self.layout.numbers.item(RESIDUAL, j)
+        shift = (self.new.values[series] - self.old.values[series]) * self.baseline.places[GAIN, j]
+        is_as_large = abs(shift) > CONFIRMED * abs(self.alarm.differences[series])
+        return bool(is_as_large and self.scores[series] * np.sign(self.alarm.scores[series]) > SHOWN)
+
     def _against_spread(self, j: int) -> float:
         return -math.hypot(
             *(self.alarm.scores.item(self.layout.of[kind].start + j) for kind in (STEP, RESIDUAL_STEP))
         )
 
     def _find_in(self, group: Group) -> list[Finding]:
-        """The level that a cluster's share has moved most, if the cluster stands apart in it."""
+        """The level that a cluster's share has moved most, if the cluster stands apart in it or its residual."""
         shown = self.scores[self.layout.of[LEVEL]] * group.offsets * group.sign > 0
         offsets = np.abs(group.offsets) * shown
-        return [self.plain(LEVEL, int(offsets.argmax()))] if (offsets > APART).any() else []
+        if (offsets > APART).any():
+            return [self.plain(LEVEL, int(offsets.argmax()))]
+        return [
+            self._relative_level(j, partners_of(self.baseline, j, OF_LEVELS))
+            for j in self._likeliest
+            if self._confirms_residual(j) and self.sizes[self.layout.numbers[RESIDUAL, j]] > APART
+        ]
 
     def _finding(self, feature: int, series: int, what: Aspect) -> Finding:
         before, after = self.old.values.item(series), self.new.values.item(series)

@@ -5,15 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from idestream_core.arrays import Floats, Ints
-from idestream_core.drift.detector import NAMING, Alarm
+from idestream_core.drift.detector import Alarm
 from idestream_core.drift.measuring import OF_LEVELS, Baseline
 from idestream_core.drift.series import LEVEL, RESIDUAL, Layout
 from idestream_core.jit.simd import WIDTH
 
 
-def suspects(alarm: Alarm, baseline: Baseline, layout: Layout) -> list[int]:
-    """First the number whose shift alone fits all the residuals best, and then those whose own moved."""
-    moved = (alarm.excess[layout.of[RESIDUAL]] > NAMING).nonzero()[0]
+def suspects(alarm: Alarm, baseline: Baseline, layout: Layout, least: float) -> list[int]:
+    """First the number whose shift alone fits all the residuals best, and then those whose own moved.
+
+    A residual has moved if it has reached the `least` share of its limit.
+    """
+    moved = (alarm.excess[layout.of[RESIDUAL]] > least).nonzero()[0]
     if not len(moved):
         return []
     packs, series = moved // WIDTH, layout.numbers[[RESIDUAL, LEVEL]]

@@ -26,8 +26,9 @@ class OpenDrifts:
 
     def add(self, episode: Episode) -> None:
         """The first is always kept, since all others end with it."""
-        undoes = any(old.can_end and old.is_taken_back_by(episode) for old in self.episodes)
-        self.episodes = [*self.episodes, episode._replace(leaves_a_drift=undoes)]
+        if self.episodes and episode.heads_for(self.episodes[0].old, self._detector.layout):
+            episode = episode._replace(leaves_a_drift=True)
+        self.episodes.append(episode)
         del self.episodes[1 : 1 - MOST_OPEN]
 
     def close(self, episode: Episode) -> None:

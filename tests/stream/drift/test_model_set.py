@@ -37,6 +37,17 @@ def test_any_clusterers_report_a_step_once_in_the_first_ones_name(names):
     assert (drift.model, drift.start_row, drift.features[0].name) == (names[0], 3_000, "heat")
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_amid_two_states_a_glitch_is_no_drift_and_a_shift_within_them_names_its_feature(seed):
+    rng = np.random.default_rng(seed)
+    busy = rng.random(6_000) < 0.3
+    heat, flow = rng.normal(np.where(busy, 80, 40), 1), rng.normal(np.where(busy, 900, 100), 10)
+    heat[3_000] = 150
+    heat[4_000:] += 6
+    [drift] = changes(new_set("ide"), np.column_stack([flow, heat]))
+    assert (drift.start_row, len(drift.features)) == (approx(4_000, abs=5), 1)
+
+
 def test_a_gauge_says_whether_there_were_records_enough_to_judge():
     models, ready = new_set("som"), []
     for start in (0, 150):
