@@ -164,7 +164,7 @@ class Explanation:
         )
 
     def _find_in(self, group: Group) -> list[Finding]:
-        """The level that a cluster's share has moved most, if the cluster stands apart in it or its residual."""
+        """The level that a cluster's share has moved most, if it or its residual sets the cluster apart."""
         shown = self.scores[self.layout.of[LEVEL]] * group.offsets * group.sign > 0
         offsets = np.abs(group.offsets) * shown
         if (offsets > APART).any():

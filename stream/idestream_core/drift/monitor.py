@@ -32,6 +32,7 @@ SMALL_SHARE = 0.04  # too few such records are held to be sure, so a longer wind
 class Monitor:
     """Watches a stream for changes in level, spread, stuck values, gaps, links and shares.
 
+    >>> import numpy as np
     >>> x = np.random.default_rng(0).normal(size=(3000, 2))
     >>> x[2000:, 1] += 8
     >>> monitor = Monitor(Setup(("flow", "heat")), "ide")
