@@ -14,7 +14,6 @@ class Tuning(NamedTuple):
     blur: float = 0.33  # of a category's flags, so that a record with one odd value stays near its like
     dependence: float = 0.3  # the correlation with another field from which a category's value is searched
     # Components.
-    dimensions: float = 16.0  # principal components searched; a full covariance costs their square
     cells: float = 2.3  # times the root of the number of records
     least_size: float = 10.0  # records in a cell, and in a component; fewer are outliers
     gain: float = 0.14  # log-likelihood per record that two components must gain; a uniform bar gains 0

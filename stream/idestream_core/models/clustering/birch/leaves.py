@@ -14,8 +14,8 @@ from idestream_core.models.clustering.birch.probes import Probes
 from idestream_core.models.clustering.birch.rebuild import rebuild
 from idestream_core.models.clustering.birch.tree import MEAN, VARIANCE, Tree
 from idestream_core.models.clustering.frame import UNIT, new_frame, to_raw
+from idestream_core.models.clustering.sampling import lots
 from idestream_core.models.clustering.scaling import new_scale
-from idestream_core.models.clustering.search.points import GOLDEN
 
 CHURN = 0.25  # new leaves per record, at which a lower threshold would only bring the next rebuild
 
@@ -68,7 +68,7 @@ class Leaves:
         running = weights.cumsum()
         # Weights that fade evenly have the evidence of twice their sum.
         size = min(round(2 * running[-1]), int(self.heads["seen"][0]), most)
-        leaves = running.searchsorted(np.arange(0.5, size) * GOLDEN % 1 * running[-1])
+        leaves = running.searchsorted(lots(size) * running[-1])
         # A leaf is a cell with edges, so the tails of a Gaussian would fill the valleys.
         noise = np.random.default_rng(rng).random((size, self.numbers), np.float32) - 0.5
         records: Floats = means[leaves] + np.sqrt(12 * variances)[leaves] * noise

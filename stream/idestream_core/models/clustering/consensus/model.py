@@ -45,13 +45,14 @@ class ConsensusModel(BirchModel):
     def _find(self, search: Search, sample: Sample) -> Finding:
         parameters, by_birch, count = self.parameters, super()._find(search, sample), 2**16
         blur = self.tuning.grain + self.tuning.sparseness / len(sample.values)
-        if search.points.std(axis=1).max() < 2 * blur:  # identical records, and the blur
+        if search.points.rows.std(axis=0).max() < 2 * blur:  # identical records, and the blur
             return by_birch
         groups = by_birch.point_groups()
         pairs, labels = np.unique(
             count * groups + _k_means(search.points, self.tuning, self.rng), return_inverse=True
         )
         sizes, means, scatters, *_ = _summarise(search.points, labels.astype(np.int32), search.clusters)
+        means = means[:, : len(search.points.columns)].astype(float)
         cells, votes = Cells(sizes, means, scatters.trace(axis1=1, axis2=2) / sizes), pairs // count
         if parameters.members == "mean_shift":
             votes = mean_shift(cells, parameters.quantile)

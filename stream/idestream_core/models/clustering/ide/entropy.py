@@ -9,7 +9,7 @@ from idestream_core.jit.kernels import inlined
 WARNING_SHARE = 0.5  # of the alarm level
 STEPS = 8  # of the table, for each unit of log-odds
 _SHARES = 1.0 / (1.0 + np.exp(np.arange(8 * STEPS) / STEPS))
-_BITS = -_SHARES * np.log2(_SHARES) - (1.0 - _SHARES) * np.log2(1.0 - _SHARES)
+_BITS = np.append(-_SHARES * np.log2(_SHARES) - (1.0 - _SHARES) * np.log2(1.0 - _SHARES), 0.0)
 USUAL_RECORDS = 1024.0  # over which the usual entropy is averaged
 SLACK = 1.5  # times the usual entropy, which a record must exceed to add to the sum
 MOST_USUAL = 0.3  # bits; clusters that creep into each other must not become usual
@@ -19,7 +19,8 @@ LEAST_SLACK = 0.01  # bits a record, so that the sum drains even if the usual en
 @inlined
 def choice_entropy(log_odds: float) -> float:
     """In bits, of a choice between two. Odds below even count as even."""
-    return float(_BITS[int(max(log_odds, 0.0) * STEPS)]) if log_odds * STEPS < len(_BITS) else 0.0
+    step = log_odds * STEPS if log_odds > 0.0 else 0.0
+    return float(_BITS[np.uint32(step if step < len(_BITS) - 1.0 else len(_BITS) - 1.0)])
 
 
 @inlined

@@ -7,8 +7,8 @@ import numpy as np
 from idestream_core.arrays import Floats, indices
 from idestream_core.models.clustering.ide.mixture import CENTRE, SCATTER, Mixture
 from idestream_core.models.clustering.ide.window import Sample
-from idestream_core.models.clustering.search.points import GOLDEN
-from idestream_core.models.clustering.search.space import NOISE, Metric, robust_ranges
+from idestream_core.models.clustering.sampling import lots
+from idestream_core.models.clustering.search.space import NOISE, Metric
 from idestream_core.models.clustering.tuning import Tuning
 
 COMMON = 0.02  # a rarer value of a category gets no flag
@@ -58,8 +58,9 @@ def _flags(numbers: Floats, codes: Floats, dependence: float) -> Floats:
     if numbers.shape[1] + len(blocks) == 1:
         return flags
     fields = np.repeat(np.arange(-1, len(blocks)), [numbers.shape[1], *(block.shape[1] for block in blocks)])
-    some = np.unique((np.arange(COMPARED) * GOLDEN % 1 * len(flags)).astype(np.int64))
-    standard = np.hstack([numbers[some].clip(*robust_ranges(numbers)), flags[some]])
+    some = np.unique((lots(COMPARED) * len(flags)).astype(np.int64))
+    ends = np.sort(numbers[some], axis=0)[[len(some) // 100, -1 - len(some) // 100]]
+    standard = np.hstack([numbers[some].clip(*ends), flags[some]])
     standard -= standard.mean(axis=0)
     standard /= np.sqrt(np.square(standard).sum(axis=0)) + 1e-300
     correlations = np.einsum("ij,ik->jk", standard[:, numbers.shape[1] :], standard)

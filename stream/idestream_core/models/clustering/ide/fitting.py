@@ -7,6 +7,7 @@ import numpy as np
 from idestream_core.arrays import Floats, Ints, Singles
 from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import RandomState, helper, kernel, routine, uniform
+from idestream_core.jit.simd import WIDTH, larger, load, load_first, smaller, store, where
 from idestream_core.models.base import CODES
 from idestream_core.models.clustering.ide.mixture import (
     CENTRE,
@@ -20,16 +21,17 @@ from idestream_core.models.clustering.ide.mixture import (
     distance,
 )
 from idestream_core.models.clustering.ide.shaping import shape
-from idestream_core.models.clustering.search.points import (
-    Labels,
-    Points,
+from idestream_core.models.clustering.search.columns import (
+    AXES,
     add_scaled,
-    by_label,
     dot,
-    fill,
+    orthonormalise,
     pull,
+    robust_range,
+    scale,
+    standardised,
 )
-from idestream_core.models.clustering.search.space import orthonormalise, robust_range
+from idestream_core.models.clustering.search.points import Labels, by_label
 from idestream_core.models.clustering.tuning import Tuning
 
 SHAPING = 512  # records from which factors and usual distances are taken, at most
@@ -40,25 +42,33 @@ UNSEEN = 0.01  # the count that a category's value has before any record shows i
 
 
 @routine
-def _moments(values: Floats, resolution: Floats, margin: float, rows: Floats) -> None:
-    """Each number's mean and variance. Values `margin` ranges beyond the others are clipped, in place."""
-    bounds, present, origin = robust_range(values), np.zeros(len(resolution)), rows[TRAVEL]
-    centre, variance, low, high = rows[CENTRE], rows[SCATTER], bounds[0], bounds[1]
-    for j in range(len(centre)):
-        origin[j], reach = low[j], margin * (high[j] - low[j] + 4.0 * resolution[j])
-        low[j], high[j], centre[j], variance[j] = low[j] - reach, high[j] + reach, 0.0, 0.0
-    for x in values:
-        for j in range(len(centre)):
-            x[j] = low[j] if x[j] < low[j] else high[j] if x[j] > high[j] else x[j]
-            centre[j] += x[j] - origin[j] if x[j] == x[j] else 0.0
-            present[j] += 1.0 if x[j] == x[j] else 0.0
-    for j in range(len(centre)):
-        centre[j] = origin[j] + centre[j] / present[j] if present[j] else 0.0
-    for x in values:
-        for j in range(len(centre)):
-            variance[j] += (x[j] - centre[j]) ** 2 if x[j] == x[j] else 0.0
-    for j in range(len(centre)):
-        variance[j] = variance[j] / max(present[j] - 1, 1.0) if present[j] else np.inf
+def _moments(values: Floats, members: Ints, resolution: Floats, margin: float, rows: Floats) -> Floats:
+    """Set each number's mean and variance, and return the members' values, filled up to whole packs.
+
+    Numbers that lie `margin` ranges beyond the others are clipped.
+    """
+    (width, numbers), bounds = (values.shape[1], len(resolution)), robust_range(values, members)
+    own, sums = np.empty((len(members), bounds.shape[1])), np.zeros((4, bounds.shape[1]))
+    origin, present, offsets, squares = 0, 1, 2, 3
+    for j in range(width):
+        reach = margin * (bounds[1, j] - bounds[0, j] + 4.0 * resolution[j]) if j < numbers else np.inf
+        sums[origin, j], bounds[0, j], bounds[1, j] = bounds[0, j], bounds[0, j] - reach, bounds[1, j] + reach
+    for i in range(len(members)):
+        for j in range(0, width, WIDTH):
+            row = load_first(values, (members[i], j), width - j)
+            row = smaller(load(bounds, (1, j)), larger(load(bounds, (0, j)), row))
+            store(own, (i, j), row)
+            is_present = abs(row) < np.inf
+            offset = where(is_present, row - load(sums, (origin, j)), 0.0)
+            store(sums, (present, j), load(sums, (present, j)) + is_present)
+            store(sums, (offsets, j), load(sums, (offsets, j)) + offset)
+            store(sums, (squares, j), load(sums, (squares, j)) + offset * offset)
+    for j in range(numbers):
+        count, mean = sums[present, j], sums[offsets, j] / sums[present, j]
+        rows[CENTRE, j] = sums[origin, j] + mean if count else 0.0
+        scatter = abs(sums[squares, j] - mean * sums[offsets, j])
+        rows[SCATTER, j] = scatter / max(count - 1.0, 1.0) if count else np.inf
+    return own
 
 
 @helper
@@ -79,26 +89,26 @@ def _allow_for_wander(values: Floats, wander: float, rows: Floats) -> None:
 
 
 @helper
-def _regress(standard: Points, axes: Singles, loadings: Singles, strengths: Floats, places: Singles) -> None:
-    """Each axis's variance, and each feature's covariance with it, less what the earlier axes explain."""
-    for k in range(len(axes)):
-        pull(standard, axes[k], places, loadings[k])
+def _regress(axes: Singles, loadings: Singles, strengths: Floats, size: int) -> None:
+    """From each axis times the scatter matrix, in `loadings`, to its variance and each feature's covariance
+    with it, less what the earlier axes explain.
+    """
+    for k in range(len(strengths)):
+        scale(loadings[k], 1.0 / size)
         for earlier in range(k):
             add_scaled(loadings[k], loadings[earlier], -dot(loadings[earlier], axes[k]))
         strengths[k] = dot(loadings[k], axes[k])
-        add_scaled(
-            loadings[k], loadings[k], 1.0 / math.sqrt(strengths[k]) - 1.0 if strengths[k] > 1e-4 else -1.0
-        )
+        scale(loadings[k], 1.0 / math.sqrt(strengths[k]) if strengths[k] > 1e-4 else 0.0)
 
 
 @routine
-def _factors(standard: Points, most: int, rows: Floats, rng: RandomState) -> int:
+def _factors(standard: Singles, size: int, most: int, rows: Floats, rng: RandomState) -> int:
     """Lawley's factor analysis of standardised records, with one power step for each of its own.
 
     Sets the loadings of the factors that stand out from sampling noise, and returns their number.
     """
-    (width, size), places = standard.shape, np.empty(standard.shape[1], np.float32)
-    axes, loadings = np.empty((most, width), np.float32), np.empty((most, width), np.float32)
+    width, places = len(standard), np.empty((AXES, standard.shape[1]), np.float32)
+    axes, loadings = np.zeros((AXES, width), np.float32), np.empty((AXES, width), np.float32)
     gains, shares, used = np.empty(width, np.float32), np.zeros(most), 0
     noise = (1.0 + math.sqrt(width / size)) ** 2  # the edge of Marchenko and Pastur's law
     for k in range(most):
@@ -112,11 +122,12 @@ def _factors(standard: Points, most: int, rows: Floats, rng: RandomState) -> int
             gains[j] = 1.0 / math.sqrt(max(left, 1e-3))
             for k in range(most):
                 axes[k, j] = loadings[k, j] * gains[j]
-        orthonormalise(axes)
+        orthonormalise(axes[:most])
         for k in range(most):
             for j in range(width):
                 axes[k, j] *= gains[j]
-        _regress(standard, axes, loadings, shares, places)
+        pull(standard, axes, 0, places, loadings)
+        _regress(axes, loadings, shares, size)
         used = 0
         for k in range(most):
             shares[k] = 1.0 - noise / max(shares[k], noise)
@@ -135,7 +146,8 @@ def _factors(standard: Points, most: int, rows: Floats, rng: RandomState) -> int
 @helper
 def _count_codes(codes: Floats, surprises: Singles) -> None:
     for j in range(len(surprises)):
-        fill(surprises[j], UNSEEN)
+        for code in range(CODES):
+            surprises[j, code] = UNSEEN
         total = UNSEEN * CODES
         for i in range(len(codes)):
             if 0 <= codes[i, j] < CODES:
@@ -175,25 +187,19 @@ def fit(
     (order, starts), numbers = by_label(labels, len(slots)), len(resolution)
     for label in range(len(slots)):
         k, members = slots[label], order[starts[label] : starts[label + 1]]
-        component, rows, own = mixture.table[k], mixture.vectors[k], np.empty((len(members), values.shape[1]))
-        for i in range(len(own)):
-            for j in range(own.shape[1]):
-                own[i, j] = values[members[i], j]
-        _moments(own, resolution, tuning.trim / 4, rows)
+        component, rows = mixture.table[k], mixture.vectors[k]
+        own = _moments(values, members, resolution, tuning.trim / 4, rows)
         _allow_for_wander(own, tuning.wander, rows)
         _count_codes(own[:, numbers:], mixture.surprises[k])
         latest = own[max(len(own) - SHAPING, 0) :]
         component.factors, component.fitted, component.count = 0, len(own), len(own)
         shape(mixture, k, resolution, tuning.ridge)
-        standard, gains = np.empty((numbers, len(latest)), np.float32), rows[TRAVEL]
+        gains = rows[TRAVEL]
         for j in range(numbers):
             gains[j] = 1.0 / math.sqrt(rows[VARIANCE, j])
-        for i in range(len(latest)):
-            for j in range(numbers):
-                offset = (latest[i, j] - rows[CENTRE, j]) * gains[j]
-                standard[j, i] = offset if offset == offset else 0.0
+        standard = standardised(latest, rows[CENTRE], gains)
         for j in range(numbers):
             rows[TRAVEL, j] = 0.0
-        component.factors = _factors(standard, max(min(MOST_FACTORS, numbers - 1), 0), rows, rng)
+        component.factors = _factors(standard, len(latest), max(min(MOST_FACTORS, numbers - 1), 0), rows, rng)
         shape(mixture, k, resolution, tuning.ridge)
         _calibrate(mixture, k, latest)

@@ -32,7 +32,12 @@ def nearest(mixture: Mixture, slots: Ints, others: Ints) -> tuple[int, float]:
         for other in others:
             chance, gap = numbers / table[k].fitted + numbers / table[other].fitted, 1.0
             for viewer, viewed in ((k, other), (other, k)):
-                square = squared_distance(mixture, viewer, mixture.vectors[viewed, CENTRE]) - chance
+                square = (
+                    squared_distance(
+                        mixture.vectors[viewer], table[viewer].factors, mixture.vectors[viewed, CENTRE]
+                    )
+                    - chance
+                )
                 for j in range(mixture.surprises.shape[1]):
                     for code in range(mixture.surprises.shape[2]):
                         own = mixture.surprises[viewed, j, code]

@@ -9,8 +9,20 @@ from idestream_core.arrays import Floats, Ints
 from idestream_core.jit.direct import direct
 from idestream_core.jit.gil import acquire_gil, release_gil
 from idestream_core.jit.kernels import helper, hot_kernel, inlined
-from idestream_core.models.clustering.base import Assignments
-from idestream_core.models.clustering.ide.assigning import Match, explain, match, rightful_owner
+from idestream_core.jit.simd import WIDTH
+from idestream_core.models.clustering.base import WARM_UP, Assignments
+from idestream_core.models.clustering.ide.assigning import (
+    BEST,
+    LEAST,
+    REMOTENESS,
+    RIVAL,
+    RIVAL_COST,
+    SCORE,
+    Run,
+    explain,
+    match,
+    rightful_owner,
+)
 from idestream_core.models.clustering.ide.entropy import (
     USUAL_RECORDS,
     WARNING_SHARE,
@@ -27,11 +39,11 @@ from idestream_core.models.clustering.ide.mixture import (
     Records,
     pool,
     rank,
-    remoteness,
     squared_distance,
     standard_score,
 )
-from idestream_core.models.clustering.ide.window import Window, adapt_rate, lot, store
+from idestream_core.models.clustering.ide.window import Window, adapt_rate, store
+from idestream_core.models.clustering.sampling import lot
 
 WARNING, ALARM, GROWN, REVIEW, STATUS, SETTLE = 1, 2, 4, 8, 16, 32  # what is due
 UPKEEP = 128  # records between two fadings
@@ -92,7 +104,7 @@ def _travel(mixture: Mixture, k: int, seen: int, rate: float, threshold: float) 
     component, centre, total = mixture.table[k], mixture.vectors[k, CENTRE], mixture.vectors[k, TRAVEL]
     for j in range(len(centre)):
         total[j] = centre[j] + total[j] / component.summed
-    square = squared_distance(mixture, k, total)
+    square = squared_distance(mixture.vectors[k], component.factors, total)
     score = standard_score(component, math.sqrt(component.summed * square))
     # A false move would smear the window, so the longer a component has rested, the more it must show.
     has_moved = score > threshold + 0.5 * math.log(min(seen - component.moved, RESTED) / RECENT)
@@ -107,12 +119,10 @@ def _travel(mixture: Mixture, k: int, seen: int, rate: float, threshold: float) 
 
 @inlined
 def _remember(memory: Memory, x: Floats, row: int, k: int, fits: bool) -> None:
-    """The window takes sampled records, misfits, and a new component's first. Only the sampled teach."""
+    """Put a record in the window. Only the sampled ones teach."""
     clock, mixture, window = memory.clock[0], memory.mixture, memory.window
     component, drawn = mixture.table[k], lot(clock.seen)
-    if drawn >= clock.rate and fits and component.count >= RECENT:
-        return
-    place = clock.written % len(window.entries)
+    place = np.uint64(clock.written) % np.uint64(len(window.entries))
     entry, offsets = window.entries[place], window.offsets[place]
     entry.row, entry.lot, entry.component, entry.fits = row, drawn, k, fits
     store(offsets, x, mixture.vectors[k, CENTRE])
@@ -122,7 +132,7 @@ def _remember(memory: Memory, x: Floats, row: int, k: int, fits: bool) -> None:
         clock.due |= GROWN
     if drawn >= clock.rate:
         return
-    reading = window.readings[clock.read % len(window.readings)]
+    reading = window.readings[clock.read % WARM_UP]
     for j in range(len(x)):
         reading[j] = x[j]
     clock.read += 1
@@ -144,16 +154,16 @@ def _blame(component: Any, bits: float, clock: Any) -> None:
 
 
 @inlined
-def _watch(memory: Memory, found: Match) -> None:
+def _watch(memory: Memory, component: Any, i: int) -> None:
     """A record's entropy is that of two choices: whether it is in any cluster, and in which of two."""
-    clock, table = memory.clock[0], memory.mixture.table
-    strangeness = choice_entropy(2.0 * (clock.misfit - found.score))
-    doubt = choice_entropy(0.5 * found.lead)
+    clock, block = memory.clock[0], memory.mixture.block
+    strangeness = choice_entropy(2.0 * (clock.misfit - block[SCORE, i]))
+    doubt = choice_entropy(0.5 * (block[RIVAL_COST, i] - block[LEAST, i]))
     accumulate(clock, strangeness + doubt)
     if clock.entropy > 0:
-        _blame(table[found.component], strangeness + doubt, clock)
-        if found.rival >= 0:
-            _blame(table[found.rival], doubt, clock)
+        _blame(component, strangeness + doubt, clock)
+        if doubt:
+            _blame(memory.mixture.table[np.uint64(int(block[RIVAL, i]))], doubt, clock)
         if clock.entropy >= WARNING_SHARE * clock.alarm and not clock.warned:
             clock.due, clock.warned = clock.due | WARNING, 1
         if clock.entropy >= clock.alarm:
@@ -192,51 +202,72 @@ def _upkeep(memory: Memory, x: Floats) -> None:
 
 
 @inlined
-def _learn(memory: Memory, x: Floats, row: int, found: Match) -> None:
-    clock, component = memory.clock[0], memory.mixture.table[found.component]
-    fits = found.score < clock.misfit
-    clock.seen += 1
-    component.weight += 1.0
-    component.total += 1.0
-    if component.status == DORMANT:
-        component.visits = 1 + (component.visits if clock.seen - component.last < clock.patience else 0)
-        if component.visits == RETURN_VISITS:
-            _wake(memory, found.component)
-    if fits:
-        component.last = clock.seen
-    if component.status == LIVE:
-        clock.leaving += ((found.component != clock.previous) - clock.leaving) * (1.0 / USUAL_RECORDS)
-        clock.previous = found.component
-    _remember(memory, x, row, found.component, fits)
-    _watch(memory, found)
-    if clock.seen % UPKEEP == 0:
-        _upkeep(memory, x)
-    if clock.seen >= clock.review_at:
-        clock.due |= REVIEW
+def _learn(memory: Memory, x: Floats, rows: Ints, first: int, stop: int, learnt: int) -> int:
+    """From the block's records before `learnt`. Returns how far its matches hold."""
+    clock, block = memory.clock[0], memory.mixture.block
+    for i in range(min(stop, learnt) - first):
+        k, fits, has_moved = int(block[BEST, i]), block[SCORE, i] < clock.misfit, False
+        component = memory.mixture.table[np.uint64(k)]
+        clock.seen += 1
+        component.weight += 1.0
+        component.total += 1.0
+        if component.status == DORMANT:
+            component.visits = 1 + (component.visits if clock.seen - component.last < clock.patience else 0)
+            if component.visits == RETURN_VISITS:
+                _wake(memory, k)
+        if fits:
+            component.last = clock.seen
+        if component.status == LIVE:
+            clock.leaving += ((k != clock.previous) - clock.leaving) * (1.0 / USUAL_RECORDS)
+            clock.previous = k
+        # The window takes sampled records, misfits, and a new component's first.
+        if lot(clock.seen) < clock.rate or not fits or component.count < RECENT:
+            _remember(memory, x[first + i], rows[first + i], k, fits)
+            has_moved = component.moved == clock.seen
+        _watch(memory, component, i)
+        if clock.seen >= clock.review_at:
+            clock.due |= REVIEW
+        if clock.due or has_moved:
+            return first + i + 1
+    return stop
+
+
+@inlined
+def _answer(memory: Memory, x: Floats, first: int, stop: int, out: Assignments) -> None:
+    mixture, block, misfit, remote = (
+        memory.mixture,
+        memory.mixture.block,
+        memory.clock[0].misfit,
+        memory.clock[0].remote,
+    )
+    for i in range(stop - first):
+        k, score, record = int(block[BEST, i]), block[SCORE, i], np.uint64(first + i)
+        out.cluster[record], out.outlier[record] = mixture.table[np.uint64(k)].cluster, score >= misfit
+        # A record that fits a cluster far from all others is stranger than one that fits a central one.
+        pull = remote * block[REMOTENESS, i] ** 2
+        out.score[record] = score + (misfit - score) * (pull / (1.0 + pull))
+        if score >= misfit:
+            out.score[record] = score
+            explain(mixture, k, x[record], out.evidence[record])
 
 
 @direct
 @hot_kernel
 def run(memory: Memory, x: Floats, rows: Ints, start: int, learnt: int, stop: int, out: Assignments) -> int:
     """`Clusterer.assign_span`, until something is due. Return where that was, or else 0."""
-    clock, mixture, misfit = memory.clock[0], memory.mixture, memory.clock[0].misfit
-    thread, done = release_gil(stop - start), 0
-    for i in range(start, stop):
-        found = match(mixture, x[i], clock.previous, clock.bonus, misfit)
-        component = mixture.table[found.component]
-        out.cluster[i], out.outlier[i] = component.cluster, found.score >= misfit
-        # A record that fits a cluster far from all others is stranger than one that fits a central one.
-        pull = clock.remote * remoteness(mixture, x[i]) ** 2
-        out.score[i] = found.score + max(misfit - found.score, 0.0) * (pull / (1.0 + pull))
-        if found.score >= misfit:
-            explain(mixture, found.component, x[i], out.evidence[i])
-        if i < learnt:
-            _learn(memory, x[i], rows[i], found)
-            if clock.due:
-                done = i + 1
-                break
+    clock, thread = memory.clock[0], release_gil(stop - start)
+    while start < stop and not clock.due:
+        # An upkeep changes the costs, so no block reaches past one.
+        end = min(stop, start + WIDTH - (clock.seen % WIDTH if start < learnt else 0))
+        match(memory.mixture, x, start, end, Run(clock.previous, clock.bonus, learnt), clock.misfit)
+        _answer(memory, x, start, end, out)
+        if start < learnt:
+            end = _learn(memory, x, rows, start, end, learnt)
+            if clock.seen % UPKEEP == 0:
+                _upkeep(memory, x[end - 1])
+        start = end
     acquire_gil(thread)
-    return done
+    return start if clock.due else 0
 
 
 @direct

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from idestream_core.arrays import Floats, Ints, Singles, resized
 from idestream_core.data.state import State
 from idestream_core.jit.kernels import helper, inlined
+from idestream_core.jit.simd import WIDTH
 from idestream_core.models.base import CODES
 
 Records = NDArray[Any]
@@ -50,6 +52,7 @@ TRAVEL = 6  # the sum of its recent records' offsets
 VARIANCE, LOG_VARIANCE, PRECISION, FACTOR = 7, 8, 9, 10
 ROWS = FACTOR + MOST_FACTORS
 TAILS = 8.0  # degrees of freedom of the Student's t that places misfits and records with gaps
+VERDICTS = 6  # rows of the block, besides one for each number and each component
 LARGEST = 1e150  # beyond this a square overflows, so the value counts as missing
 
 
@@ -59,6 +62,7 @@ class Mixture(NamedTuple):
     surprises: Singles  # component x category x code: twice the negative log of the value's share
     order: Ints  # the components by their base cost
     overall: Floats  # the mean and the precision of each number over the whole stream
+    block: Floats  # scratch for the records that are assigned together: see `assigning`
 
     @classmethod
     def empty(cls, numbers: int, categories: int) -> Mixture:
@@ -68,12 +72,14 @@ class Mixture(NamedTuple):
             np.zeros((0, categories, CODES), np.float32),
             np.zeros(0, np.int64),
             np.zeros((2, numbers)),
+            np.zeros((0, WIDTH)),
         )
 
     def get_state(self) -> State:
         """Without the vectors of free slots."""
         used = self.table["status"] != FREE
-        return self._asdict() | {"vectors": self.vectors[used], "surprises": self.surprises[used]}
+        shared = {"table": self.table, "order": self.order, "overall": self.overall}
+        return shared | {"vectors": self.vectors[used], "surprises": self.surprises[used]}
 
     @classmethod
     def of_state(cls, state: State) -> Mixture:
@@ -89,7 +95,8 @@ class Mixture(NamedTuple):
 
     def resized(self, size: int) -> Mixture:
         table, vectors, surprises = (resized(array, size) for array in self[:3])
-        return Mixture(table, vectors, surprises, np.arange(size), self.overall)
+        block = np.empty((VERDICTS + size + vectors.shape[2], WIDTH))
+        return Mixture(table, vectors, surprises, np.arange(size), self.overall, block)
 
 
 @inlined
@@ -103,22 +110,34 @@ def surprise(mixture: Mixture, k: int, x: Floats) -> float:
 
 
 @inlined
-def squared_distance(mixture: Mixture, k: int, x: Floats) -> float:
-    """Mahalanobis's. It is not finite if the record has a gap."""
-    rows, total = mixture.vectors[k], 0.0
-    if mixture.table[k].factors == 0:
+def mahalanobis(rows: Floats, factors: int, x: Floats, read: Callable[[Floats, int], Any], zero: Any) -> Any:
+    """The squared distance of one record, or of a pack of them, whose number j is `read(x, j)`.
+
+    It is not finite if the record has a gap.
+    """
+    total = first = second = third = zero
+    if factors == 0:
         for j in range(rows.shape[1]):
-            offset = x[j] - rows[CENTRE, j]
+            offset = read(x, j) - rows[CENTRE, j]
             total += offset * offset * rows[PRECISION, j]
         return total
-    first = second = third = 0.0
     for j in range(rows.shape[1]):
-        offset = x[j] - rows[CENTRE, j]
+        offset = read(x, j) - rows[CENTRE, j]
         total += offset * offset * rows[PRECISION, j]
         first += offset * rows[FACTOR, j]
         second += offset * rows[FACTOR + 1, j]
         third += offset * rows[FACTOR + 2, j]
     return abs(total - first * first - second * second - third * third)
+
+
+@inlined
+def _number(x: Floats, j: int) -> float:
+    return float(x[j])
+
+
+@helper
+def squared_distance(rows: Floats, factors: int, x: Floats) -> float:
+    return float(mahalanobis(rows, factors, x, _number, 0.0))
 
 
 @inlined
@@ -129,25 +148,27 @@ def squared_offset(rows: Floats, j: int, value: float) -> float:
 
 
 @inlined
-def _rough_log(value: float) -> float:
-    """Read off the bits of the number, to within 0.06. Unlike the true logarithm, it vectorises."""
-    return float(np.float32(value).view(np.int32) - np.int32(127 << 23)) * (math.log(2.0) / 2**23)
+def rough_log(value: float) -> float:
+    """Read off the bits of the number, to within 0.001. Unlike the true logarithm, it vectorises."""
+    bits = np.int32(np.float64(value).view(np.int64) >> 32)
+    part = np.int32(bits & (2**20 - 1)) / 2**20
+    return math.log(2.0) * float(bits / 2**20 - 1023.0 + part * (1.0 - part) * (0.4209 - 0.1564 * part))
 
 
-@helper
+@inlined
 def tolerant_cost(mixture: Mixture, k: int, x: Floats) -> float:
     """Feature by feature and with heavy tails, so that neither a gap nor one wild value decides."""
     rows, total = mixture.vectors[k], 0.0
     for j in range(rows.shape[1]):
-        tail = (TAILS + 1.0) * _rough_log(1.0 + squared_offset(rows, j, x[j]) * (1.0 / TAILS))
+        tail = (TAILS + 1.0) * rough_log(1.0 + squared_offset(rows, j, x[j]) * (1.0 / TAILS))
         total += tail + rows[LOG_VARIANCE, j] if abs(x[j]) < LARGEST else 0.0
-    return total + surprise(mixture, k, x) - 2.0 * math.log(mixture.table[k].weight + 1.0)
+    return total + surprise(mixture, k, x) - 2.0 * rough_log(mixture.table[k].weight + 1.0)
 
 
 @helper
 def distance(mixture: Mixture, k: int, x: Floats) -> float:
     """How far a record lies from a component. With gaps, the features that it has stand for all."""
-    square = squared_distance(mixture, k, x)
+    square = squared_distance(mixture.vectors[k], mixture.table[k].factors, x)
     if not square < np.inf:
         rows, square, present = mixture.vectors[k], 0.0, 0
         for j in range(rows.shape[1]):
@@ -199,13 +220,3 @@ def pool(mixture: Mixture) -> None:
                 variances[j] = earlier + share * rows[VARIANCE, j]
     for j in range(len(means)):
         variances[j] = 1.0 / variances[j]
-
-
-@inlined
-def remoteness(mixture: Mixture, x: Floats) -> float:
-    """A record's mean squared offset from the whole stream's mean, in its variances; about 1 for most."""
-    means, precisions, total = mixture.overall[0], mixture.overall[1], 0.0
-    for j in range(len(means)):
-        square = (x[j] - means[j]) ** 2 * precisions[j]
-        total += square if square < LARGEST else 0.0
-    return total / max(len(means), 1)

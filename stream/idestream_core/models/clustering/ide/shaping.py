@@ -19,6 +19,7 @@ from idestream_core.models.clustering.ide.mixture import (
     VARIANCE,
     WANDER,
     Mixture,
+    rough_log,
 )
 from idestream_core.models.clustering.ide.window import Window, bounded
 from idestream_core.models.clustering.search.space import Metric
@@ -36,8 +37,8 @@ def shape(mixture: Mixture, k: int, resolution: Floats, ridge: float) -> None:
             own -= rows[LOADING + factor, j] ** 2
         own = max(own, ridge * rows[SCATTER, j]) + floor
         rows[VARIANCE, j], rows[PRECISION, j] = rows[SCATTER, j] + floor, 1.0 / own
-        rows[LOG_VARIANCE, j] = math.log(rows[VARIANCE, j]) if own < np.inf else 0.0
-        component.volume += 0.5 * math.log(own) if own < np.inf else 0.0
+        rows[LOG_VARIANCE, j] = rough_log(rows[VARIANCE, j]) if own < np.inf else 0.0
+        component.volume += 0.5 * rough_log(own) if own < np.inf else 0.0
     for factor in range(MOST_FACTORS):
         pulled, loading, stretch = rows[FACTOR + factor], rows[LOADING + factor], 1.0
         for j in range(len(pulled)):

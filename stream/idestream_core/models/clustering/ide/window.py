@@ -13,12 +13,14 @@ import numpy as np
 
 from idestream_core.arrays import Flags, Floats, Ints, Singles
 from idestream_core.jit.direct import direct
-from idestream_core.jit.kernels import helper, inlined, kernel
-from idestream_core.models.clustering.ide.mixture import CENTRE, LARGEST, Mixture, Records
+from idestream_core.jit.kernels import inlined, kernel
+from idestream_core.models.clustering.base import WARM_UP
+from idestream_core.models.clustering.ide.mixture import CENTRE, LARGEST, Mixture, Records, rough_log
 
 WIDEST = 1e37  # that single precision holds
 ENTRY = np.dtype([("row", "i8"), ("lot", "f4"), ("component", "i2"), ("fits", "?"), ("unused", "i1")])
 PACE = 0.1  # of the log of the stride, at first; it slows as the stream grows older
+SLACK = 0.5  # by which that may fall below 0, so that noise thins nothing
 LEAST_SAMPLED = 300  # the stride leaves at least so many records sampled
 
 
@@ -27,7 +29,7 @@ class Window(NamedTuple):
 
     entries: Records  # of ENTRY; the component is -1 where there is none
     offsets: Singles
-    readings: Floats  # the last few sampled records as they came
+    readings: Floats  # the last WARM_UP sampled records as they came
 
     @classmethod
     def empty(cls, size: int, readings: Floats) -> Window:
@@ -46,12 +48,6 @@ class Sample(NamedTuple):
 
 
 @inlined
-def lot(seen: int) -> float:
-    """A record is sampled if its lot is below the sampling rate. The golden ratio locks on to no period."""
-    return float((np.uint64(seen) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(40)) / 2.0**24
-
-
-@inlined
 def bounded(offset: float) -> float:
     return WIDEST if offset > WIDEST else -WIDEST if offset < -WIDEST else offset
 
@@ -64,25 +60,23 @@ def store(offsets: Singles, x: Floats, centre: Floats) -> None:
         offsets[j] = x[j]
 
 
-@helper
+@inlined
 def adapt_rate(clock: Any, readings: Floats, precision: Floats) -> None:
     """Sample less while a sampled record is too often nearer to the last one than to an older one."""
-    size, nearer = len(readings), 0.0
+    nearer = 0.0
     now, last, older = (
-        readings[(clock.read - 1) % size],
-        readings[(clock.read - 2) % size],
-        readings[clock.read % size],
+        readings[(clock.read - 1) % WARM_UP],
+        readings[(clock.read - 2) % WARM_UP],
+        readings[clock.read % WARM_UP],
     )
     for j in range(len(precision)):
         lead = (last[j] - older[j]) * (2.0 * now[j] - last[j] - older[j]) * precision[j]
         nearer += lead if abs(lead) < np.inf else 0.0
     if nearer:
         step = PACE / (1.0 + clock.read / 1024) * ((nearer > 0) - clock.independence)
-        longest = math.log(min(clock.most_stride, clock.seen / LEAST_SAMPLED))
-        clock.log_stride = max(
-            min(clock.log_stride + step, longest), -0.5
-        )  # slack, so that noise thins nothing
-        clock.rate = math.exp(-max(clock.log_stride, 0.0))
+        longest = rough_log(min(clock.most_stride, clock.seen / LEAST_SAMPLED))
+        clock.log_stride = max(min(clock.log_stride + step, longest), -SLACK)
+        clock.rate = math.exp(-clock.log_stride) if clock.log_stride > 0 else 1.0
 
 
 @direct

@@ -12,7 +12,7 @@ from idestream_core.jit.kernels import RandomState, helper, kernel
 from idestream_core.models.clustering.search.cells import k_means
 from idestream_core.models.clustering.search.evolution import evolve
 from idestream_core.models.clustering.search.gaussians import classify, summarise
-from idestream_core.models.clustering.search.linking import link, silhouette
+from idestream_core.models.clustering.search.linking import link, overlaps, silhouette
 from idestream_core.models.clustering.search.merging import merge
 from idestream_core.models.clustering.search.points import Labels, Points
 from idestream_core.models.clustering.tuning import Tuning
@@ -61,7 +61,7 @@ def find(search: Search) -> Finding:
     while True:
         most = max(int(STAGE * _in_use(gaussians.sizes)), 2)
         is_last = merge(gaussians, most, tuning) < most
-        contest, labels = classify(points, gaussians, tuning)
+        _, labels = classify(points, gaussians, tuning)
         gaussians = summarise(points, labels, clusters)
         if is_last:
             break
@@ -70,9 +70,9 @@ def find(search: Search) -> Finding:
     merge(cut, len(cut.sizes), tuning)
     gaussians = cut if _in_use(cut.sizes) > _in_use(gaussians.sizes) else gaussians
     for _ in range(2):
-        contest, labels = classify(points, gaussians, tuning)
+        results, labels = classify(points, gaussians, tuning)
         gaussians = summarise(points, labels, clusters)
-    groups = link(gaussians, contest, tuning)
+    groups = link(gaussians, overlaps(results, len(labels), gaussians.sizes), tuning)
     return Finding(labels, groups, silhouette(gaussians, groups))
 
 

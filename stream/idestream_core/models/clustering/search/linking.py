@@ -4,26 +4,33 @@ import math
 
 import numpy as np
 
-from idestream_core.arrays import Floats, Ints
+from idestream_core.arrays import Floats, Ints, Singles
 from idestream_core.jit.kernels import helper, routine
-from idestream_core.models.clustering.search.gaussians import Gaussians, log_volume, whiten
-from idestream_core.models.clustering.search.points import Contest
+from idestream_core.models.clustering.search.gaussians import (
+    LEAD,
+    RUNNER_UP,
+    WINNER,
+    Gaussians,
+    log_volume,
+    whiten_between,
+)
 from idestream_core.models.clustering.search.valley import Line, new_line, valley
 from idestream_core.models.clustering.tuning import Tuning
 
 FLAT = 4.0  # densities differ too widely in more dimensions, so they are compared as in this many
 SHOULDER = 0.5  # a component at this share of its cluster's peak still counts as high as the peak
+BEYOND_DOUBT = 20.0  # a lead in cost that leaves the runner-up no share of a point
 LIGHT = 0.1  # of all points; a larger component is never noise
 
 
 @routine
-def _overlaps(contest: Contest, sizes: Floats) -> Floats:
+def overlaps(results: Singles, size: int, sizes: Floats) -> Floats:
     """For each pair of components, the points that could be either's, as a share of the smaller."""
     shared = np.zeros((len(sizes), len(sizes)))
-    for i in range(len(contest.cost)):
-        first, second = contest.winner[i], contest.runner_up[i]
-        if second >= 0 and max(first, second) < len(sizes) and sizes[first] and sizes[second]:
-            doubt = 1.0 / (1.0 + math.exp(min(0.5 * (contest.next_cost[i] - contest.cost[i]), 30.0)))
+    for i in range(size):
+        first, second, lead = int(results[WINNER, i]), int(results[RUNNER_UP, i]), float(results[LEAD, i])
+        if lead < BEYOND_DOUBT and max(first, second) < len(sizes) and sizes[first] and sizes[second]:
+            doubt = 1.0 / (1.0 + math.exp(0.5 * lead))
             shared[min(first, second), max(first, second)] += doubt / min(sizes[first], sizes[second])
     return shared
 
@@ -40,23 +47,26 @@ def _largest(shared: Floats, used: Ints) -> tuple[int, int]:
 @helper
 def _highest_covered(gaussians: Gaussians, k: int, heights: Floats, ridge: float, line: Line) -> float:
     log_volume(gaussians.sizes[k], gaussians.scatters[k], gaussians.pooled, ridge, line.factor)
-    highest, reach = 0.0, (math.sqrt(len(line.direction)) + 1.0) ** 2
+    highest, reach = 0.0, (math.sqrt(len(line.factor)) + 1.0) ** 2
     for other in range(len(heights)):
-        if heights[other] > highest and whiten(gaussians, k, other, line.factor, line.direction) < reach:
+        if (
+            heights[other] > highest
+            and whiten_between(gaussians.means, k, other, line.factor, line.offsets) < reach
+        ):
             highest = heights[other]
     return highest
 
 
 @routine
-def link(gaussians: Gaussians, contest: Contest, tuning: Tuning) -> Ints:
-    """Each component's group, or -1 if it is noise. The pairs that overlap most are tried first.
+def link(gaussians: Gaussians, shared: Floats, tuning: Tuning) -> Ints:
+    """Each component's group, or -1 if it is noise. The pairs that have most `shared` are tried first.
 
     A valley is measured against the highest peaks of the two groups so far. Or a thin bridge, which has
     no valley on either side, would tie two clusters together.
     """
-    (count, dims), sizes, line = gaussians.means.shape, gaussians.sizes, new_line(gaussians)
+    count, dims, sizes = len(gaussians.sizes), len(gaussians.pooled), gaussians.sizes
     groups, own, used = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count, np.int64)
-    heights, peaks, shared, size = np.empty(count), np.empty(count), _overlaps(contest, sizes), 0
+    heights, peaks, line, size = np.empty(count), np.empty(count), new_line(dims), 0
     for k in range(count):
         volume = log_volume(sizes[k], gaussians.scatters[k], gaussians.pooled, tuning.ridge, line.factor)
         heights[k] = peaks[k] = sizes[k] * math.exp(-volume * min(1.0, FLAT / dims))
@@ -78,8 +88,8 @@ def link(gaussians: Gaussians, contest: Contest, tuning: Tuning) -> Ints:
             for k in range(count):
                 groups[k] = kept if groups[k] == gone else groups[k]
     for k in range(count):
-        is_noise = sizes[k] < min(tuning.least_size, len(line.places) / 4)
-        if not is_noise and sizes[k] < LIGHT * len(line.places):
+        is_noise = sizes[k] < min(tuning.least_size, len(gaussians.offsets) / 4)
+        if not is_noise and sizes[k] < LIGHT * len(gaussians.offsets):
             highest = max(peaks[groups[k]], _highest_covered(gaussians, k, heights, tuning.ridge, line))
             is_noise = heights[k] * tuning.faint < highest
         own[k] = -1 if is_noise else groups[k]
@@ -89,7 +99,13 @@ def link(gaussians: Gaussians, contest: Contest, tuning: Tuning) -> Ints:
 @routine
 def silhouette(gaussians: Gaussians, groups: Ints) -> float:
     """The groups' simplified silhouette, each component standing for its points; 0 for one group."""
-    (count, dims), sizes, total, weight = gaussians.means.shape, gaussians.sizes, 0.0, 1e-30
+    count, dims, sizes, total, weight = (
+        len(gaussians.sizes),
+        len(gaussians.pooled),
+        gaussians.sizes,
+        0.0,
+        1e-30,
+    )
     centres, members = np.zeros((count, dims)), np.zeros(count)
     for k in range(count):
         if groups[k] >= 0:

@@ -4,34 +4,36 @@ import math
 
 import numpy as np
 
-from idestream_core.arrays import Floats, Ints
-from idestream_core.jit.kernels import helper, routine
+from idestream_core.arrays import Ints, Singles
+from idestream_core.jit.kernels import helper, inlined, routine
+from idestream_core.jit.simd import WIDE, load_wide, lowest, store, total, wide_zeros
 from idestream_core.models.clustering.search.gaussians import Gaussians, log_volume
+from idestream_core.models.clustering.search.points import padded
 from idestream_core.models.clustering.search.valley import new_line, valley
 from idestream_core.models.clustering.tuning import Tuning
 
 MOST_REFUSALS = 3  # neighbours in a row that a component is not merged with, after which it stops looking
 
 
-@helper
+@inlined
 def _ward(gaussians: Gaussians, first: int, second: int) -> float:
     """The squared error that merging would add."""
-    square, sizes = 0.0, gaussians.sizes
-    for j in range(gaussians.means.shape[1]):
-        square += (gaussians.means[first, j] - gaussians.means[second, j]) ** 2
-    return float(square * sizes[first] * sizes[second] / (sizes[first] + sizes[second]))
+    gap, sizes = (
+        load_wide(gaussians.means, (first, 0)) - load_wide(gaussians.means, (second, 0)),
+        gaussians.sizes,
+    )
+    return float(total(gap * gap) * sizes[first] * sizes[second] / (sizes[first] + sizes[second]))
 
 
-@helper
-def _pool(gaussians: Gaussians, first: int, second: int, scatter: Floats) -> None:
+@inlined
+def _pool(gaussians: Gaussians, first: int, second: int, scatter: Singles) -> None:
     """The scatter of both together."""
-    sizes, means = gaussians.sizes, gaussians.means
+    sizes, means, scatters = gaussians.sizes, gaussians.means, gaussians.scatters
     weight = sizes[first] * sizes[second] / (sizes[first] + sizes[second])
-    for j in range(len(scatter)):
-        for other in range(j + 1):
-            between = (means[first, j] - means[second, j]) * (means[first, other] - means[second, other])
-            within = gaussians.scatters[first, j, other] + gaussians.scatters[second, j, other]
-            scatter[j, other] = within + weight * between
+    weighted = weight * (load_wide(means, (first, 0)) - load_wide(means, (second, 0)))
+    for j in range(len(gaussians.pooled)):
+        within = load_wide(scatters, (first, j, 0)) + load_wide(scatters, (second, j, 0))
+        store(scatter, (j, 0), within + weighted * (means[first, j] - means[second, j]))
 
 
 @helper
@@ -41,10 +43,11 @@ def _cost(size: float, volume: float) -> float:
 
 
 @helper
-def _cheapest(costs: Floats) -> int:
-    best = 0
-    for k in range(len(costs)):
-        best = k if costs[k] < costs[best] else best
+def _cheapest(costs: Singles) -> int:
+    best, least = 0, np.float32(np.inf)
+    for start in range(0, len(costs), WIDE):
+        place, cost = lowest(load_wide(costs, (start,)))
+        best, least = (start + place, cost) if cost < least else (best, least)
     return best
 
 
@@ -54,18 +57,24 @@ def merge(gaussians: Gaussians, most: int, tuning: Tuning) -> int:
 
     Returns the number of merges, which is at most `most`. An absorbed Gaussian is left with size 0.
     """
-    (count, dims), sizes, line = gaussians.means.shape, gaussians.sizes, new_line(gaussians)
-    holders, cell_means = np.empty(count, np.int64), np.empty((count, dims))
-    volumes, scatter, refusals = np.empty(count), np.empty((dims, dims)), np.zeros(count)
-    ward, least, partners = np.empty((count, count)), np.empty(count), np.empty(count, np.int64)
+    count, dims, sizes = len(gaussians.sizes), len(gaussians.pooled), gaussians.sizes
+    holders, cell_means, line = np.empty(count, np.int64), np.empty((count, WIDE), np.float32), new_line(dims)
+    volumes, scatter, refusals = np.empty(count), np.empty((dims, WIDE), np.float32), np.zeros(count)
+    ward, partners = np.empty((count + 1, padded(count)), np.float32), np.empty(count, np.int64)
+    for k in range(count + 1):
+        for start in range(0, ward.shape[1], WIDE):
+            store(ward, (k, start), wide_zeros() + np.inf)
+    least = ward[count]
     for k in range(count):
         holders[k] = k
-        volumes[k] = log_volume(sizes[k], gaussians.scatters[k], gaussians.pooled, tuning.ridge, line.factor)
-        for j in range(dims):
-            cell_means[k, j] = gaussians.means[k, j]
-        for other in range(k + 1):
-            is_pair = other != k and sizes[k] > 0 and sizes[other] > 0
-            ward[k, other] = ward[other, k] = _ward(gaussians, k, other) if is_pair else np.inf
+        store(cell_means, (k, 0), load_wide(gaussians.means, (k, 0)))
+        if sizes[k]:
+            volumes[k] = log_volume(
+                sizes[k], gaussians.scatters[k], gaussians.pooled, tuning.ridge, line.factor
+            )
+            for other in range(k):
+                if sizes[other]:
+                    ward[k, other] = ward[other, k] = _ward(gaussians, k, other)
     for k in range(count):
         partners[k] = _cheapest(ward[k])
         least[k] = ward[k, partners[k]]
@@ -109,13 +118,13 @@ def merge(gaussians: Gaussians, most: int, tuning: Tuning) -> int:
     return merges
 
 
-@helper
+@inlined
 def _absorb(gaussians: Gaussians, first: int, second: int, holders: Ints) -> None:
     sizes, means = gaussians.sizes, gaussians.means
     _pool(gaussians, first, second, gaussians.scatters[first])
     sizes[first] += sizes[second]
-    for j in range(means.shape[1]):
-        means[first, j] += (means[second, j] - means[first, j]) * sizes[second] / sizes[first]
+    mean, other = load_wide(means, (first, 0)), load_wide(means, (second, 0))
+    store(means, (first, 0), mean + (other - mean) * (sizes[second] / sizes[first]))
     sizes[second] = 0.0
     for cell in range(len(holders)):
         holders[cell] = first if holders[cell] == second else holders[cell]

@@ -8,20 +8,22 @@ import numpy as np
 from idestream_core.arrays import Floats, Singles
 from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import RandomState, helper, kernel, routine, uniform
-from idestream_core.models.clustering.search.points import (
-    Points,
-    add_scaled,
-    combine,
-    dot,
+from idestream_core.jit.simd import WIDE, any_set, load_wide, store, total, wide_zeros
+from idestream_core.models.clustering.search.columns import (
+    AXES,
+    orthonormalise,
+    project,
     pull,
-    spread_index,
+    robust_range,
+    standardised,
 )
+from idestream_core.models.clustering.search.points import Points, from_columns
 from idestream_core.models.clustering.tuning import Tuning
 
-PROBED = 256  # records from which a range is taken; the third from each end is near the 1% quantile
 NOISE = np.random.RandomState(0).standard_normal(8192).astype(np.float32)  # its stream never changes
 UNSCALED_REACH = 100.0  # ranges within which unscaled values keep their distances
-BLOCK = 128  # records that are worked on together, so that they stay in the cache
+STRETCH = 128  # records that take their blur from one stretch of the noise
+ORIENTING = 1024  # the latest records, from which the principal components are taken
 POWER_STEPS = 4  # of the subspace iteration; the directions need not be exact
 
 
@@ -35,54 +37,45 @@ class Metric(NamedTuple):
     separately: bool  # whether each feature has a unit of its own
 
 
-@routine
-def robust_range(values: Floats) -> Floats:
-    """Each column's third lowest and third highest value among evenly spread rows. Gaps are passed over."""
-    ends = np.empty((2, 3, values.shape[1]))
-    for j in range(values.shape[1]):
-        for rank in range(3):
-            ends[0, rank, j] = ends[1, rank, j] = np.inf
-    for i in range(min(len(values), PROBED)):
-        row = values[spread_index(i, PROBED, len(values))]
-        for side in range(2):
-            first, second, third, sign = ends[side, 0], ends[side, 1], ends[side, 2], 1.0 - 2.0 * side
-            for j in range(len(row)):
-                value = sign * row[j] if row[j] == row[j] else np.inf
-                third[j] = min(third[j], max(second[j], value))
-                second[j] = min(second[j], max(first[j], value))
-                first[j] = min(first[j], value)
-    bounds = np.empty((2, values.shape[1]))
-    for j in range(values.shape[1]):
-        rank = 2 if ends[0, 2, j] <= -ends[1, 2, j] else 0
-        bounds[0, j], bounds[1, j] = ends[0, rank, j], -ends[1, rank, j]
-    return bounds
-
-
 @helper
-def _place(values: Floats, middle: float, gain: float, near: float, places: Singles) -> None:
+def _draw_in(places: Singles, near: float) -> None:
     """Beyond `near`, distances count on a logarithmic scale."""
-    for i in range(len(places)):
-        place = (values[i] - middle) * gain
-        if abs(place) > near:
-            place = math.copysign(near + math.log(min(abs(place) / near, 1e300)), place)
-        places[i] = place if place == place else 0.0
+    for start in range(0, len(places), WIDE):
+        if any_set(abs(load_wide(places, (start,))) > near):
+            for i in range(start, start + WIDE):
+                if abs(places[i]) > near:
+                    places[i] = math.copysign(near + math.log(min(abs(places[i]) / near, 1e38)), places[i])
 
 
 @helper
-def _centre(values: Singles) -> None:
-    total = np.float32(0.0)
-    for i in range(len(values)):
-        total += values[i]
-    for i in range(len(values)):
-        values[i] -= total / np.float32(len(values))
+def _blur_and_centre(
+    places: Singles, is_record: Singles, size: int, blur: float, noise: Singles, rng: RandomState
+) -> None:
+    sums, shift = wide_zeros(), 0
+    for start in range(0, size, WIDE):
+        if start % STRETCH == 0:
+            shift = int(uniform(rng) * (len(noise) - STRETCH)) - start
+        blurred = load_wide(places, (start,)) + blur * load_wide(noise, (start + shift,))
+        store(places, (start,), blurred)
+        sums += blurred * load_wide(is_record, (start,))
+    mean = total(sums) / size
+    for start in range(0, size, WIDE):
+        store(places, (start,), (load_wide(places, (start,)) - mean) * load_wide(is_record, (start,)))
 
 
 @routine
-def _scaled(values: Floats, metric: Metric, grain: float, noise: Singles, rng: RandomState) -> Points:
+def _scaled(values: Floats, metric: Metric, grain: float, noise: Singles, rng: RandomState) -> Singles:
     """Each feature in units of its range, blurred to its resolution. Far values are drawn in."""
     size, width = values.shape
-    bounds, middle, gain = robust_range(values), np.empty(width), np.empty(width)
-    blur, scaled = np.empty(width, np.float32), np.empty((width, size), np.float32)
+    everyone, is_record = np.empty(size, np.int64), np.zeros(size + WIDE, np.float32)
+    for i in range(size):
+        everyone[i], is_record[i] = i, 1.0
+    bounds, middle, gain, blur = (
+        robust_range(values, everyone),
+        np.empty(width),
+        np.empty(width),
+        np.empty(width),
+    )
     shared, near = 0.0, 1.0 if metric.separately else UNSCALED_REACH
     for j in range(width):
         shared = max(shared, bounds[1, j] - bounds[0, j])
@@ -94,40 +87,26 @@ def _scaled(values: Floats, metric: Metric, grain: float, noise: Singles, rng: R
         middle[j] = min(max(metric.centre[j], bounds[0, j]), bounds[1, j]) if extent > 0 else 0.0
         gain[j] = 1.0 / (extent + 4.0 * resolution) if extent > 0 else 0.0
         blur[j] = resolution * gain[j] if extent > 0 else grain
-    for start in range(0, size, BLOCK):
-        block = values[start : start + BLOCK]
-        for j in range(width):
-            _place(block[:, j], middle[j], gain[j], near, scaled[j, start : start + BLOCK])
-            add_scaled(
-                scaled[j, start : start + BLOCK], noise[int(uniform(rng) * (len(noise) - BLOCK)) :], blur[j]
-            )
-    for row in scaled:
-        _centre(row)
+    scaled = standardised(values, middle, gain)
+    for j in range(width):
+        _draw_in(scaled[j], near)
+        _blur_and_centre(scaled[j], is_record, size, blur[j], noise, rng)
     return scaled
 
 
-@helper
-def orthonormalise(basis: Singles) -> None:
-    for k in range(len(basis)):
-        for earlier in range(k):
-            add_scaled(basis[k], basis[earlier], -dot(basis[k], basis[earlier]))
-        length = math.sqrt(dot(basis[k], basis[k]))
-        add_scaled(basis[k], basis[k], 1.0 / length - 1.0 if length > 1e-18 else -1.0)
-
-
 @routine
-def _principal_axes(centred: Points, count: int, rng: RandomState) -> Singles:
-    """Orthonormal rows that span the directions of most variance, by subspace iteration."""
-    (width, size), axes = centred.shape, np.empty((count, len(centred)), np.float32)
-    places = np.empty(min(size, 4 * PROBED), np.float32)
+def _principal_components(centred: Singles, count: int, rng: RandomState) -> Singles:
+    """The records' places along orthonormal axes that span most of the variance, by subspace iteration."""
+    (width, room), rounded = centred.shape, (count + AXES - 1) // AXES * AXES
+    axes, places = np.zeros((rounded, width), np.float32), np.empty((rounded, room), np.float32)
     for k in range(count):
         for j in range(width):
             axes[k, j] = uniform(rng) - 0.5
     for _ in range(POWER_STEPS):
-        for k in range(count):
-            pull(centred, axes[k], places, axes[k])
-        orthonormalise(axes)
-    return axes
+        pull(centred, axes, max(room - ORIENTING, 0), places, axes)
+        orthonormalise(axes[:count])
+    project(centred, axes, 0, places)
+    return places[:count]
 
 
 @direct
@@ -135,15 +114,7 @@ def _principal_axes(centred: Points, count: int, rng: RandomState) -> Singles:
 def embed(values: Floats, metric: Metric, noise: Singles, tuning: Tuning, rng: RandomState) -> Points:
     """`values` has no gaps. With many features, the points are its leading principal components."""
     scaled = _scaled(values, metric, tuning.grain + tuning.sparseness / len(values), noise, rng)
-    width, size = scaled.shape
-    count = min(width, int(tuning.dimensions), max(4, int(math.sqrt(size) / 2)))
-    if count == width:
-        return scaled
-    points, axes = np.empty((count, size), np.float32), _principal_axes(scaled, count, rng)
-    for start in range(0, size, BLOCK):
-        for k in range(count):
-            combine(scaled, axes[k], start, points[k, start : start + BLOCK])
-    return points
-
-
-robust_ranges = kernel(robust_range)  # for Python
+    count = min(WIDE, max(4, int(math.sqrt(len(values)) / 2)))
+    return from_columns(
+        scaled if len(scaled) <= count else _principal_components(scaled, count, rng), len(values)
+    )
