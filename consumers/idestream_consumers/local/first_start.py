@@ -20,11 +20,13 @@ _CLUSTERING = "idestream_core.models.clustering"
 
 def _search() -> None:
     from idestream_core.jit.kernels import random_state
+    from idestream_core.jit.simd import WIDE
     from idestream_core.models.clustering.search import Search, find
+    from idestream_core.models.clustering.search.points import Points
     from idestream_core.models.clustering.tuning import Tuning
 
-    points = np.random.default_rng(0).standard_normal((2, 64), np.float32)
-    find(Search(points, np.zeros(64, np.int64), 1, Tuning(), random_state(0)))
+    points = Points(np.zeros((1, WIDE), np.float32), np.zeros((1, WIDE), np.float32))
+    find(Search(points, np.zeros(1, np.int64), 1, Tuning(), random_state(0)))
 
 
 def _loop() -> None:

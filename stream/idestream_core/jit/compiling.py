@@ -32,15 +32,10 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
     def _optimize_final_module(self) -> None:
         options = llvm.create_pipeline_tuning_options(speed_level=3)
-        import os
-        if 'u' in os.environ.get('JO',''): options.loop_unrolling = False
-        if 'l' in os.environ.get('JO',''): options.loop_interleaving = False
-        if 's' in os.environ.get('JO',''): options.slp_vectorization = False
-        if '2' in os.environ.get('JO',''): options.speed_level = 2
-        if 'i' in os.environ.get('JO',''):
-            for function in self._final_module.functions:
-                if function.linkage == llvm.Linkage.linkonce_odr:
-                    function.linkage = "internal"
+        options.loop_unrolling = options.loop_interleaving = False  # loops are short, or work on packs
+        for function in self._final_module.functions:
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = "internal"  # so that it need not be passed what it does not use
         builder = llvm.create_pass_builder(self._codegen._tm, options)
         passes = builder.getModulePassManager()
         passes.add_refprune_pass()

@@ -132,14 +132,14 @@ _elementwise(root, 1, lambda builder, a: _llvm(builder, f"sqrt.{_suffix(a.type)}
 _elementwise(where, 3, lambda builder, condition, a, b: builder.select(_is_set(builder, condition), a, b))
 
 
-def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, is_used: bool = True) -> Any:
     """To the item of the first argument that the second, a tuple, names."""
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, arguments[0])
     given = zip(cgutils.unpack_tuple(builder, arguments[1]), signature.args[1], strict=True)
     index = [context.cast(builder, value, its_type, types.intp) for value, its_type in given]
     return cgutils.get_item_pointer(
-        context, builder, kind, array, index, boundscheck=context.enable_boundscheck
+        context, builder, kind, array, index, boundscheck=is_used and context.enable_boundscheck
     )
 
 
@@ -195,10 +195,10 @@ def _store(_: Any, array: Any, index: Any, pack: Any) -> Any:
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start to bring that item into the cache, without waiting for it."""
+    """Start to bring that item into the cache, without waiting for it. It need not exist."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = builder.bitcast(_pointer(context, builder, signature, arguments), cgutils.voidptr_t)
+        pointer = builder.bitcast(_pointer(context, builder, signature, arguments, False), cgutils.voidptr_t)
         _llvm(builder, "prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
 
     return types.none(array, index), emit

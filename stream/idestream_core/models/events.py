@@ -54,7 +54,9 @@ class Event(msgspec.Struct, omit_defaults=True):
     examples: list[int] | None = None  # rows that show the drift, or the newborn cluster
     description: str | None = None  # of a newborn cluster
     typical: dict[str, float | str] | None = None  # its centre, and each category's commonest value
-    snapshot: Any = None  # the model at a `born` or `split`; the pipeline puts `description` in its place
+    snapshot: Any = (
+        None  # gives the model at a `born` or `split`; the pipeline puts `description` in its place
+    )
     drift_row: int | None = None  # of `recovered`: the row of the drift that has ended
     # Schema, device and reset.
     field: str | None = None

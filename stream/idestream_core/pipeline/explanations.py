@@ -26,7 +26,7 @@ def explain_events(events: Iterable[Event], choice: Choice) -> None:
                 change.value = value_name(choice.categories[change.name].values, change.code)
                 change.code = UNSET
         if event.snapshot is not None:
-            snapshot, event.snapshot = event.snapshot, None
+            snapshot, event.snapshot = event.snapshot(), None
             if view := next((view for view in snapshot.clusters if view.id == event.cluster), None):
                 vectors = choice.setup(Setup()).vectors
                 event.description = describe_cluster(snapshot, view.id, choice.values, vectors)

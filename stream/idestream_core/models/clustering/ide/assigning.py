@@ -17,6 +17,7 @@ from idestream_core.jit.simd import (
     any_set,
     load,
     load_column,
+    prefetch,
     smaller,
     store,
     to_double,
@@ -68,6 +69,7 @@ def _transpose(mixture: Mixture, x: Floats, first: int, stop: int, columns: Floa
     for j in range(len(columns)):
         values = load_column(x, (first, j), stop - 1)
         store(columns, (j, 0), values)
+        prefetch(x, (first + 2 * WIDTH, WIDTH * j))  # a later block, whose rows follow each other
         squares = (values - mixture.overall[0, j]) * (values - mixture.overall[0, j]) * mixture.overall[1, j]
         remoteness += where(squares < LARGEST, squares, 0.0)
     return remoteness * (1.0 / max(len(columns), 1))

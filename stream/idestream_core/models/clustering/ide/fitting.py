@@ -181,15 +181,19 @@ def fit(
     labels: Labels,
     resolution: Floats,
     tuning: Tuning,
+    is_final: bool,
     rng: RandomState,
 ) -> None:
-    """Give the component in each of `slots` the shape of the records with that label."""
+    """Give the component in each of `slots` the shape of the records with that label.
+
+    A model that goes on learning can follow a slow feature. A final one must allow for it.
+    """
     (order, starts), numbers = by_label(labels, len(slots)), len(resolution)
     for label in range(len(slots)):
         k, members = slots[label], order[starts[label] : starts[label + 1]]
         component, rows = mixture.table[k], mixture.vectors[k]
         own = _moments(values, members, resolution, tuning.trim / 4, rows)
-        _allow_for_wander(own, tuning.wander, rows)
+        _allow_for_wander(own, tuning.wander if is_final else 0.0, rows)
         _count_codes(own[:, numbers:], mixture.surprises[k])
         latest = own[max(len(own) - SHAPING, 0) :]
         component.factors, component.fitted, component.count = 0, len(own), len(own)

@@ -268,14 +268,3 @@ def run(memory: Memory, x: Floats, rows: Ints, start: int, learnt: int, stop: in
         start = end
     acquire_gil(thread)
     return start if clock.due else 0
-
-
-@direct
-@hot_kernel
-def refresh(memory: Memory) -> None:
-    """For after a change to the components."""
-    clock = memory.clock[0]
-    rank(memory.mixture)
-    pool(memory.mixture)
-    if memory.mixture.table[clock.previous].status != LIVE:
-        clock.previous = memory.mixture.order[0]

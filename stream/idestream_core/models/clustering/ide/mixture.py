@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from idestream_core.arrays import Floats, Ints, Singles, resized
+from idestream_core.arrays import Floats, Ints, Singles, aligned_zeros
 from idestream_core.data.state import State
 from idestream_core.jit.kernels import helper, inlined
 from idestream_core.jit.simd import WIDTH
@@ -94,8 +94,10 @@ class Mixture(NamedTuple):
         return mixture
 
     def resized(self, size: int) -> Mixture:
-        table, vectors, surprises = (resized(array, size) for array in self[:3])
-        block = np.empty((VERDICTS + size + vectors.shape[2], WIDTH))
+        table, vectors, surprises = (np.zeros((size, *old.shape[1:]), old.dtype) for old in self[:3])
+        kept = len(self.table)
+        table[:kept], vectors[:kept], surprises[:kept] = self[:3]
+        block = aligned_zeros((VERDICTS + size + vectors.shape[2], WIDTH), np.float64)
         return Mixture(table, vectors, surprises, np.arange(size), self.overall, block)
 
 
@@ -184,6 +186,21 @@ def standard_score(component: Any, length: float) -> float:
 
 
 @helper
+def gap_between(mixture: Mixture, first: int, second: int) -> float:
+    """How far two components lie apart: the geometric mean of the distances that each sees."""
+    table, vectors, surprises, product = mixture.table, mixture.vectors, mixture.surprises, 1.0
+    chance = vectors.shape[2] / table[first].fitted + vectors.shape[2] / table[second].fitted
+    for viewer, viewed in ((first, second), (second, first)):
+        square = squared_distance(vectors[viewer], table[viewer].factors, vectors[viewed, CENTRE]) - chance
+        for j in range(surprises.shape[1]):
+            for code in range(surprises.shape[2]):
+                own = surprises[viewed, j, code]
+                square += math.exp(-0.5 * own) * (surprises[viewer, j, code] - own)
+        product *= max(square, 1.0)
+    return math.sqrt(math.sqrt(product))
+
+
+@helper
 def rank(mixture: Mixture) -> float:
     """Bring what follows from the weights up to date: each base cost, and the order.
 
@@ -191,11 +208,12 @@ def rank(mixture: Mixture) -> float:
     """
     table, order, total, squares = mixture.table, mixture.order, 1.0, 1.0
     for component in table:
+        component.weight = 0.0 if component.status == FREE else component.weight
         total, squares = total + component.weight, squares + component.weight**2
     for component in table:
         component.base = np.inf
         if component.status == LIVE:
-            component.base = 2.0 * (component.volume - math.log((component.weight + 1.0) / total))
+            component.base = 2.0 * (component.volume - rough_log((component.weight + 1.0) / total))
     for place in range(1, len(order)):  # insertion sort: little has moved
         k = order[place]
         while place and table[order[place - 1]].base > table[k].base:

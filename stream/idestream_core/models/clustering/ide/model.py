@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import time
 from collections import deque
+from dataclasses import replace
+from functools import cache, partial
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from msgspec import Meta
 
-from idestream_core.arrays import Floats, Ints
+from idestream_core.arrays import Floats, Ints, indices
 from idestream_core.data.state import State
 from idestream_core.jit.kernels import random_state
 from idestream_core.models.base import Parameters, Setup
@@ -25,14 +27,14 @@ from idestream_core.models.clustering.ide.mixture import LARGEST, LIVE, Mixture
 from idestream_core.models.clustering.ide.resolution import FINEST, measure, read_steps
 from idestream_core.models.clustering.ide.shaping import reshape
 from idestream_core.models.clustering.ide.takeover import Columns
-from idestream_core.models.clustering.ide.views import cluster_views
-from idestream_core.models.clustering.ide.window import Sample, Window, hand_over
+from idestream_core.models.clustering.ide.views import Summaries
+from idestream_core.models.clustering.ide.window import Sample, Window, latest_rows
 from idestream_core.models.clustering.lineage import Flows, Lineage
 from idestream_core.models.clustering.search import Finding, Search, find, find_at_least
 from idestream_core.models.clustering.search.space import NOISE, Metric, embed
 from idestream_core.models.clustering.tuning import Tuning
 from idestream_core.models.events import Event
-from idestream_core.models.snapshot import ClusterView, Snapshot
+from idestream_core.models.snapshot import Snapshot
 
 SILENCE = math.log(10)  # times `fade`: the paper removes a cluster when its weight has faded to 0.1
 WINDOW_VALUES = 32_768  # by default the window holds so many values, in 4,096 to 16,384 records
@@ -108,25 +110,14 @@ class IDEModel(Clusterer):
     def _open(self) -> None:
         """Put the warm-up's records in one component of no cluster, and search them."""
         values, rows = np.where(np.abs(self.opening) < LARGEST, self.opening, np.nan), self.opening_rows
-        self.opening, self.opening_rows, size = (
-            np.empty((0, values.shape[1])),
-            np.empty(0, np.int64),
-            len(rows),
-        )
+        self.opening, self.opening_rows, size = self.opening[:0].copy(), rows[:0].copy(), len(rows)
         readings = np.vstack([values, np.full((WARM_UP - size, values.shape[1]), np.nan)])
         mixture = Mixture.empty(self.setup.numbers, self.setup.categories).resized(1)
         memory = self.begin(mixture, Window.empty(self.window_size, readings), size, size)
         entries, first = memory.window.entries[:size], np.zeros(size, np.int64)
         entries["component"], entries["row"], entries["lot"] = 0, rows, np.arange(size) / size
-        fit(
-            mixture,
-            first[:1],
-            values,
-            first.astype(np.int32),
-            np.zeros(self.setup.numbers),
-            self.tuning,
-            self.rng,
-        )
+        resolution = np.zeros(self.setup.numbers)
+        fit(mixture, first[:1], values, first.astype(np.int32), resolution, self.tuning, True, self.rng)
         mixture.table["status"], mixture.table["cluster"] = LIVE, -1
         self._search(memory, Sample(values, first, first > 0, np.arange(size)), int(rows[-1]), REVIEW)
 
@@ -169,12 +160,13 @@ class IDEModel(Clusterer):
             self.search_seconds += time.perf_counter() - started
 
     def _sample(self, memory: Memory, due: int) -> Sample:
+        size = int(self.tuning.buffer)
         if self.is_whole:
-            most = int(self.tuning.buffer * max(len(self.live), 4) / 2) * (1 + (due & REVIEW > 0))
-            return suspects.everything(memory, most, bool(due & ALARM))
-        if due & REVIEW:
-            return suspects.everything(memory, len(memory.window.entries), False)
-        return suspects.suspects(memory, bool(due & ALARM), self.tuning)
+            size = size * max(len(self.live), 4) // 2 * (2 if due & REVIEW else 1)
+        elif due & REVIEW:
+            size, due = len(memory.window.entries), REVIEW
+        is_whole = self.is_whole or due == REVIEW
+        return suspects.draw(memory, is_whole, bool(due & ALARM), size, self.tuning.growth)
 
     def _find(self, search: Search, sample: Sample) -> Finding:
         if not self.options.n_clusters:
@@ -229,15 +221,11 @@ class IDEModel(Clusterer):
         flows = revision.cluster_flows(memory.mixture.table, plan.flows)
         mixture, slots = revision.with_room(memory.mixture, len(plan.groups))
         self.memory = memory = memory._replace(mixture=mixture)
-        # A model that goes on learning can follow a slow feature. A settled one may be held as it is.
-        fitting = tuning if due & SETTLE else tuning._replace(wander=0.0)
-        fit(mixture, slots, sample.values, plan.labels, metric.floor, fitting, self.rng)
-        heirs = revision.inherit(mixture, slots, plan.replaced, plan.moved, int(memory.clock[0]["seen"]))
-        revision.schedule(mixture.table, slots, plan, bool(due & ALARM), bool(due & REVIEW), tuning)
-        hand_over(memory.window, sample, np.append(slots, -1)[plan.labels], heirs, mixture)
-        naming = Naming(mixture)
+        fit(mixture, slots, sample.values, plan.labels, metric.floor, tuning, bool(due & SETTLE), self.rng)
+        revision.succeed(memory, sample, plan, slots, due, tuning.buffer, tuning.growth)
+        naming, replaced = Naming(mixture), indices(plan.replaced).tolist()
         naming.continue_clusters(
-            slots, plan.groups, flows, plan.replaced.nonzero()[0], tuning.overlap, bool(due & REVIEW)
+            slots, plan.groups.tolist(), flows, replaced, tuning.overlap, bool(due & REVIEW)
         )
         return self.conclude(memory, naming, flows, row)
 
@@ -245,14 +233,14 @@ class IDEModel(Clusterer):
         """End a change to the components, and tell of it."""
         naming.limit(self.options.n_clusters or self.options.max_clusters, memory.window)
         events = naming.conclude(self.lineage, flows, row)
-        reshape(memory.mixture, memory.window, *self._measure(memory), self.tuning.ridge)
-        loop.refresh(memory)
+        metric, variances = self._measure(memory)
+        reshape(memory, metric, variances, self.tuning.ridge)
         if births := [event for event in events if event.type != "merged"]:
-            snapshot, entries = self.snapshot(), memory.window.entries
-            clusters = np.append(memory.mixture.table["cluster"], -1)[entries["component"]]
+            snapshot = cache(partial(Summaries.of(memory.mixture, variances).snapshot, self.setup))
+            written, rows = int(memory.clock[0]["written"]), np.empty(EXAMPLES, np.int64)
             for event in births:
-                rows = entries["row"][(clusters == event.cluster) & entries["fits"]]
-                event.examples, event.snapshot = np.sort(rows)[-EXAMPLES:].tolist(), snapshot
+                first = latest_rows(memory.window, written, memory.mixture.table, event.cluster or 0, rows)
+                event.examples, event.snapshot = rows[first:].tolist(), snapshot
         self.events.extend(events)
         self.live |= {event.cluster for event in births if event.cluster is not None}
         self.live -= {event.cluster for event in events if event.type == "merged"}
@@ -261,8 +249,9 @@ class IDEModel(Clusterer):
 
     def _note_status(self, memory: Memory, row: int) -> None:
         before, self.live = self.live, _live_ids(memory)
-        self.events.extend(self.lineage.event("revived", row, one) for one in sorted(self.live - before))
-        self.events.extend(self.lineage.event("retired", row, one) for one in sorted(before - self.live))
+        if self.live != before:
+            self.events.extend(self.lineage.event("revived", row, one) for one in sorted(self.live - before))
+            self.events.extend(self.lineage.event("retired", row, one) for one in sorted(before - self.live))
 
     def continue_from(self, earlier: Self) -> None:
         super().continue_from(earlier)
@@ -290,17 +279,14 @@ class IDEModel(Clusterer):
         self.conclude(self.memory, Naming(self.memory.mixture), {}, int(window.entries["row"].max()))
 
     def snapshot(self) -> Snapshot:
-        views: tuple[ClusterView, ...] = ()
         if self.memory is None:
-            clock, units = np.zeros(1, loop.CLOCK)[0], np.zeros(self.setup.numbers)
+            clock = np.zeros(1, loop.CLOCK)[0]
             clock["alarm"] = self.options.alarm
+            units = np.append(np.zeros(self.setup.numbers), np.ones(self.setup.categories))
+            clusters = Snapshot(self.setup.features, units)
         else:
             clock, variances = self.memory.clock[0], self._measure(self.memory)[1]
-            variances[np.isinf(variances)] = 0.0
-            units = np.sqrt(
-                variances if self.setup.scale else variances * 0 + variances.sum() / max(len(variances), 1)
-            )
-            views = cluster_views(self.memory.mixture, units)
+            clusters = Summaries.of(self.memory.mixture, variances).snapshot(self.setup)
         buffered = (clock["seen"] - clock["buffer_start"]) * clock["warned"]
         gauges = {
             "entropy": float(clock["entropy"]),
@@ -314,8 +300,7 @@ class IDEModel(Clusterer):
             "alarms": float(clock["alarms"]),
             "search_seconds": self.search_seconds,
         }
-        units = np.append(units, np.ones(self.setup.categories))
-        return Snapshot(self.setup.features, units, views, gauges, counters, trace=tuple(self.trace))
+        return replace(clusters, gauges=gauges, counters=counters, trace=tuple(self.trace))
 
     def get_state(self) -> State:
         state: State = {"opening": self.opening, "opening_rows": self.opening_rows, "memory": None}

@@ -19,13 +19,14 @@ FORGETTING = 0.8  # of a lattice's step, at each search that does not see it
 @helper
 def _lattice_step(readings: Floats, gap: float, places: Floats) -> float:
     """Part the sorted readings at each `gap`. If most parts are evenly spaced, return the spacing."""
-    levels = size = 0
+    levels, size, total = 0, 0, 0.0
     for i in range(len(readings)):
         if i == 0 or readings[i] - readings[i - 1] >= gap:
-            levels, size = levels + 1, 0
-            places[levels - 1] = 0.0
-        size += 1
-        places[levels - 1] += (readings[i] - places[levels - 1]) / size
+            levels, size, total = levels + 1, 0, 0.0
+        size, total = size + 1, total + readings[i]
+        places[levels - 1] = total / size
+    if levels < LEAST_LEVELS:
+        return 0.0
     for level in range(1, levels):
         step, alike = places[level] - places[level - 1], 0
         for other in range(1, levels):
@@ -55,9 +56,10 @@ def read_steps(columns: Floats, steps: Floats) -> None:
         steps[LATTICE, j] *= FORGETTING
         if size and 8 * repeats >= size >= repeats + LEAST_LEVELS:
             gap = (readings[size - 1 - size // 8] - readings[size // 8]) / 3
-            for _ in range(4):
-                steps[LATTICE, j] = max(steps[LATTICE, j], _lattice_step(readings, gap, places))
-                gap /= 2
+            for halvings in range(4):
+                if gap > 0:
+                    step = _lattice_step(readings, gap / (1 << halvings), places)
+                    steps[LATTICE, j] = max(steps[LATTICE, j], step)
         levels = max(levels, size - repeats)
         if size - repeats == 2:
             lower = 0
@@ -79,25 +81,22 @@ def measure(
     metric = Metric(np.zeros(numbers), np.zeros(numbers), np.zeros(numbers), np.zeros(numbers), separately)
     variances = np.zeros(numbers)
     for j in range(numbers):
-        total = mean = within = between = heaviest = 0.0
+        total = offsets = squares = within = heaviest = origin = 0.0
         low, high = np.inf, -np.inf
         for k in range(len(mixture.table)):
-            count, centre, variance = (
-                mixture.table[k].count,
-                mixture.vectors[k, CENTRE, j],
-                mixture.vectors[k, SCATTER, j],
-            )
+            count, rows = mixture.table[k].count, mixture.vectors[k]
+            centre, variance = rows[CENTRE, j], rows[SCATTER, j]
             if mixture.table[k].status != FREE and variance < np.inf:
-                total, mean = total + count, mean if total else centre
-                offset = centre - mean
-                mean += offset * count / total
-                within, between = within + count * variance, between + count * offset * (centre - mean)
-                low, high = (
-                    min(low, centre - 2.0 * math.sqrt(variance)),
-                    max(high, centre + 2.0 * math.sqrt(variance)),
+                origin, total, within = origin if total else centre, total + count, within + count * variance
+                offsets, squares = (
+                    offsets + count * (centre - origin),
+                    squares + count * (centre - origin) ** 2,
                 )
+                reach = 2.0 * math.sqrt(variance)
+                low, high = min(low, centre - reach), max(high, centre + reach)
                 if count > heaviest:
                     heaviest, metric.centre[j] = count, centre
+        mean, between = origin + offsets / total, squares - offsets * (offsets / total)
         variances[j] = (within + abs(between)) / total if total else np.inf
         if total and within > (1e-10 * mean) ** 2 * total:
             metric.widest[j] = span * math.sqrt(within / total)

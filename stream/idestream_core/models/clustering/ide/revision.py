@@ -1,19 +1,18 @@
 """Put a search's components in the place of the old ones that it has seen enough of."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from idestream_core.arrays import Flags, Floats, Ints, indices
 from idestream_core.jit.direct import direct
-from idestream_core.jit.kernels import kernel
+from idestream_core.jit.kernels import helper, kernel, routine
+from idestream_core.models.clustering.ide.loop import ALARM, REVIEW, Memory
 from idestream_core.models.clustering.ide.mixture import DORMANT, FREE, LIVE, Mixture, Records
-from idestream_core.models.clustering.ide.window import Sample
+from idestream_core.models.clustering.ide.window import Sample, hand_over
 from idestream_core.models.clustering.lineage import Flows
 from idestream_core.models.clustering.search import Finding
 from idestream_core.models.clustering.search.points import Labels
-from idestream_core.models.clustering.tuning import Tuning
 
 QUORUM = 96  # records from which any component may be fitted again; a smaller one needs half of its own
 REVIEW_QUORUM = 24  # less, since a review sees all that the window has
@@ -80,9 +79,9 @@ def plan(
 def cluster_flows(table: Records, flows: Floats) -> Flows:
     """A plan's flows by the clusters' ids."""
     (olds, groups), clusters = flows.nonzero(), [*table["cluster"].tolist(), -1]
-    by_id = Counter[tuple[int, int]]()
+    by_id: dict[tuple[int, int], float] = {}
     for old, group, flow in zip(olds.tolist(), groups.tolist(), flows[olds, groups].tolist(), strict=True):
-        by_id[clusters[old], group] += int(flow)
+        by_id[clusters[old], group] = by_id.get((clusters[old], group), 0.0) + flow
     return by_id
 
 
@@ -94,9 +93,8 @@ def with_room(mixture: Mixture, count: int) -> tuple[Mixture, Ints]:
     return mixture, free[:count]
 
 
-@direct
-@kernel
-def inherit(mixture: Mixture, slots: Ints, replaced: Flags, moved: Floats, seen: int) -> Ints:
+@routine
+def _inherit(mixture: Mixture, slots: Ints, replaced: Flags, moved: Floats, seen: int) -> Ints:
     """Share what the old components have earned among the new ones in `slots`, as their records went.
 
     Returns the slot that is to take each component's other records.
@@ -128,18 +126,32 @@ def inherit(mixture: Mixture, slots: Ints, replaced: Flags, moved: Floats, seen:
     return heirs
 
 
-def schedule(
-    table: Records, slots: Ints, plan: Plan, is_alarm: bool, is_review: bool, tuning: Tuning
-) -> None:
+@helper
+def _schedule(table: Records, slots: Ints, moved: Floats, due: int, buffer: float, growth: float) -> None:
     """Set when each new component is searched again.
 
     A small one is when it has grown. One that caused an alarm may be changing slowly, so it is watched
     at growing intervals.
     """
-    fitted, waits = table["fitted"][slots], table["wait"][slots] * (1.0 if is_review else tuning.growth)
-    if is_alarm:
-        waits = tuning.buffer * (2 * plan.moved.sum(axis=0) > fitted)
-    table["wait"][slots] = waits = waits * (waits <= LONGEST_WATCH * tuning.buffer)
-    grown = tuning.growth * fitted
-    due = np.where(waits > 0, fitted + waits, np.inf)
-    table["due"][slots] = np.where(grown < tuning.buffer * (1 + is_alarm), np.minimum(grown, due), due)
+    for label in range(len(slots)):
+        new, inherited = table[slots[label]], 0.0
+        for k in range(len(moved)):
+            inherited += moved[k, label]
+        wait = new.wait if due & REVIEW else new.wait * growth
+        if due & ALARM:
+            wait = buffer if 2 * inherited > new.fitted else 0.0
+        new.wait = wait if wait <= LONGEST_WATCH * buffer else 0.0
+        new.due = new.fitted + new.wait if new.wait else np.inf
+        if growth * new.fitted < (2.0 * buffer if due & ALARM else buffer):
+            new.due = min(new.due, growth * new.fitted)
+
+
+@direct
+@kernel
+def succeed(
+    memory: Memory, sample: Sample, plan: Plan, slots: Ints, due: int, buffer: float, growth: float
+) -> None:
+    """The new components in `slots` take the place of the old, but for the naming."""
+    heirs = _inherit(memory.mixture, slots, plan.replaced, plan.moved, memory.clock[0].seen)
+    _schedule(memory.mixture.table, slots, plan.moved, due, buffer, growth)
+    hand_over(memory.window, sample, plan.labels, slots, heirs, memory.mixture)

@@ -13,9 +13,10 @@ import numpy as np
 
 from idestream_core.arrays import Flags, Floats, Ints, Singles
 from idestream_core.jit.direct import direct
-from idestream_core.jit.kernels import inlined, kernel
+from idestream_core.jit.kernels import hot_kernel, inlined, routine
 from idestream_core.models.clustering.base import WARM_UP
 from idestream_core.models.clustering.ide.mixture import CENTRE, LARGEST, Mixture, Records, rough_log
+from idestream_core.models.clustering.search.points import Labels
 
 WIDEST = 1e37  # that single precision holds
 ENTRY = np.dtype([("row", "i8"), ("lot", "f4"), ("component", "i2"), ("fits", "?"), ("unused", "i1")])
@@ -49,13 +50,15 @@ class Sample(NamedTuple):
 
 @inlined
 def bounded(offset: float) -> float:
-    return WIDEST if offset > WIDEST else -WIDEST if offset < -WIDEST else offset
+    offset = WIDEST if offset > WIDEST else offset
+    return -WIDEST if offset < -WIDEST else offset
 
 
 @inlined
 def store(offsets: Singles, x: Floats, centre: Floats) -> None:
     for j in range(len(centre)):
-        offsets[j] = bounded(x[j] - centre[j]) if abs(x[j]) < LARGEST else np.nan
+        offset = bounded(x[j] - centre[j])
+        offsets[j] = offset if abs(x[j]) < LARGEST else np.nan
     for j in range(len(centre), len(x)):
         offsets[j] = x[j]
 
@@ -79,8 +82,7 @@ def adapt_rate(clock: Any, readings: Floats, precision: Floats) -> None:
         clock.rate = math.exp(-clock.log_stride) if clock.log_stride > 0 else 1.0
 
 
-@direct
-@kernel
+@routine
 def recall(
     window: Window, written: int, mixture: Mixture, chosen: Flags, rate: float, buffer: int, most: int
 ) -> Sample:
@@ -111,26 +113,46 @@ def recall(
     return sample
 
 
-@direct
-@kernel
-def hand_over(window: Window, sample: Sample, homes: Ints, heirs: Ints, mixture: Mixture) -> None:
-    """Give the sample's records to `homes`, and each component's other records to its heir.
+@routine
+def hand_over(
+    window: Window, sample: Sample, labels: Labels, slots: Ints, heirs: Ints, mixture: Mixture
+) -> None:
+    """Give the sample's records to their labels' slots, and each component's other records to its heir.
 
-    A record without a home is a misfit, unless its component stays. The old components must be in place.
+    A record without a label is a misfit, unless its component stays. The old components must be in place.
     """
     for i in range(len(sample.places)):
         entry = window.entries[sample.places[i]]
-        entry.fits = homes[i] >= 0 or (entry.fits and heirs[entry.component] == entry.component)
-        entry.component = homes[i] if homes[i] >= 0 else heirs[entry.component]
+        entry.fits = labels[i] >= 0 or (entry.fits and heirs[entry.component] == entry.component)
+        entry.component = slots[labels[i]] if labels[i] >= 0 else heirs[entry.component]
         store(window.offsets[sample.places[i]], sample.values[i], mixture.vectors[entry.component, CENTRE])
+    shifts, widest = np.empty((len(heirs), mixture.vectors.shape[2]), np.float32), np.float32(WIDEST)
+    for old in range(len(heirs)):
+        if heirs[old] != old:
+            for j in range(shifts.shape[1]):
+                shifts[old, j] = bounded(
+                    mixture.vectors[old, CENTRE, j] - mixture.vectors[heirs[old], CENTRE, j]
+                )
     for place in range(len(window.entries)):
         old = window.entries[place].component
         if old >= 0 and heirs[old] != old:
-            window.entries[place].component = heirs[old]
-            offsets, centre, new_centre = (
-                window.offsets[place],
-                mixture.vectors[old, CENTRE],
-                mixture.vectors[heirs[old], CENTRE],
-            )
-            for j in range(len(centre)):
-                offsets[j] = bounded(offsets[j] + (centre[j] - new_centre[j]))
+            window.entries[place].component, offsets, shift = heirs[old], window.offsets[place], shifts[old]
+            for j in range(len(shift)):
+                offset = offsets[j] + shift[j]
+                offset = widest if offset > widest else offset
+                offsets[j] = -widest if offset < -widest else offset
+
+
+@direct
+@hot_kernel
+def latest_rows(window: Window, written: int, table: Records, cluster: int, rows: Ints) -> int:
+    """Fill `rows` from its end with those of a cluster's latest records. Returns where they begin."""
+    first = len(rows)
+    for age in range(1, min(written, len(window.entries)) + 1):
+        entry = window.entries[(written - age) % len(window.entries)]
+        if entry.fits and entry.component >= 0 and table[entry.component].cluster == cluster:
+            first -= 1
+            rows[first] = entry.row
+            if first == 0:
+                break
+    return first
