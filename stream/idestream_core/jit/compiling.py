@@ -32,7 +32,6 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
     def _optimize_final_module(self) -> None:
         options = llvm.create_pipeline_tuning_options(speed_level=3)
-        options.loop_unrolling = options.loop_interleaving = False  # loops are short, or work on packs
         for function in self._final_module.functions:
             if function.linkage == llvm.Linkage.linkonce_odr:
                 function.linkage = "internal"  # so that it need not be passed what it does not use

@@ -7,7 +7,7 @@ from sklearn.metrics import pairwise_distances_argmin_min
 
 from idestream import Birch
 from idestream_core.jit.kernels import kernel
-from idestream_core.models.clustering.birch.simd import LANES, STRIDE, nearest_lane
+from idestream_core.models.clustering.birch.tree import LANES, STRIDE, nearest_lane
 from tests.streams import generate
 
 seeds = st.integers(0, 2**16)

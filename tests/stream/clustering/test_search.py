@@ -133,8 +133,8 @@ def test_evolution_improves_on_its_first_generation():
 def test_the_silhouette_is_about_that_of_the_paper():
     x, labels, _ = generate("steady", 1000, 8)
     search = search_of(x)
-    centres = np.array([search.points.T[labels == label].mean(axis=0) for label in range(4)])
-    a, b = np.sort(np.linalg.norm(search.points.T[:, None] - centres, axis=2))[:, :2].T
+    centres = np.array([search.points.rows[labels == label].mean(axis=0) for label in range(4)])
+    a, b = np.sort(np.linalg.norm(search.points.rows[:, None] - centres, axis=2))[:, :2].T
     assert find(search).silhouette == pytest.approx(np.mean((b - a) / b), abs=0.02)
 
 

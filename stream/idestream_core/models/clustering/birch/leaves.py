@@ -17,6 +17,7 @@ from idestream_core.models.clustering.frame import UNIT, new_frame, to_raw
 from idestream_core.models.clustering.sampling import lots
 from idestream_core.models.clustering.scaling import new_scale
 
+GATHERED = 32  # records that wait for each other, since a call of the kernel costs as much as ten of them
 CHURN = 0.25  # new leaves per record, at which a lower threshold would only bring the next rebuild
 
 
@@ -30,25 +31,48 @@ class Leaves:
             new_frame(numbers),
             Tree.empty(numbers, max_leaves),
         )
-        self._probes = Probes.empty(self.tree)
+        self._probes, self._waiting = Probes.empty(self.tree), bytearray()
 
     def configure(self, half_life: float, separately: bool) -> None:
         self.heads["separately"], self.heads["max_leaves"] = separately, self.max_leaves
         self.heads["fading"] = math.log(2) / half_life if half_life else 0.0
 
     def __len__(self) -> int:
+        self._flush()
         return int(self.tree.head["leaves"][0])
 
+    def count(self, name: str) -> int:
+        """Of the records `seen`, or of the `rebuilds`."""
+        self._flush()
+        return int(self.heads[name][0])
+
     def insert(self, x: Floats, start: int, stop: int) -> None:
-        """`x` has numbers only. The first records should come together, since they set the units."""
+        """`x` has numbers only."""
+        if stop - start >= GATHERED:
+            self._flush()
+            self._insert(x, start, stop)
+            return
+        self._waiting += x[start:stop].tobytes()
+        if len(self._waiting) >= GATHERED * self.numbers * x.itemsize:
+            self._flush()
+
+    def open(self, x: Floats) -> None:
+        """Insert the first records, which set the units."""
+        loop.learn_units(self.heads, self.scale, self.frame, x)
+        self._insert(x, 0, len(x))
+
+    def _flush(self) -> None:
+        if self._waiting:
+            x, self._waiting = np.frombuffer(self._waiting).reshape(-1, self.numbers), bytearray()
+            self._insert(x, 0, len(x))
+
+    def _insert(self, x: Floats, start: int, stop: int) -> None:
         head = self.heads[0]
-        if not head["seen"]:
-            loop.learn_units(self.heads, self.scale, self.frame, x[start:stop])
         while start < stop:
             start = loop.insert((self.heads, self.scale, self.frame, self.tree, self._probes), x, start, stop)
             if not head["due"]:
                 continue
-            if head["due"] & loop.PRUNING or len(self) == self.max_leaves:
+            if head["due"] & loop.PRUNING or self.tree.head[0]["leaves"] == self.max_leaves:
                 is_churning = head["created"] > CHURN * max(head["seen"] % loop.PERIOD, loop.PERIOD / 8)
                 self.tree = rebuild(self.tree, self.max_leaves, bool(is_churning))
                 head["rebuilds"] += 1
@@ -58,6 +82,7 @@ class Leaves:
 
     def summaries(self) -> tuple[Floats, Floats, Floats]:
         """The leaves' weights, and their means and variances in the user's units."""
+        self._flush()
         tree = self.tree.used()
         variances = tree.moments[:, VARIANCE, : self.numbers] * np.square(self.frame[UNIT])
         return tree.leaves["weight"].copy(), to_raw(self.frame, tree.moments[:, MEAN]), variances
@@ -75,6 +100,7 @@ class Leaves:
         return records
 
     def get_state(self) -> State:
+        self._flush()
         return {
             "head": self.heads,
             "scale": self.scale,
@@ -83,5 +109,6 @@ class Leaves:
         }
 
     def set_state(self, state: State) -> None:
+        self._waiting.clear()
         self.heads[:], self.scale[:], self.frame[:] = state["head"], state["scale"], state["frame"]
         self.tree = Tree.copied(state["tree"]).with_room(self.max_leaves)

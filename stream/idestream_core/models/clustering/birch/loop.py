@@ -11,8 +11,8 @@ from idestream_core.jit.gil import acquire_gil, release_gil
 from idestream_core.jit.kernels import helper, hot_kernel, inlined
 from idestream_core.models.clustering.birch.probes import AHEAD, Probes, descend, fill_gaps, joins_run, load
 from idestream_core.models.clustering.birch.rebuild import FADED, KEPT
-from idestream_core.models.clustering.birch.simd import LANES
 from idestream_core.models.clustering.birch.tree import (
+    LANES,
     MEAN,
     NONE,
     VARIANCE,

@@ -73,8 +73,12 @@ class BirchModel(IDEModel):
         return done
 
     def _open(self) -> None:
-        self._insert(self.opening, 0, len(self.opening))
+        self._open_tree(self.opening)
         super()._open()
+
+    def _open_tree(self, x: Floats) -> None:
+        if self.setup.numbers:
+            self._leaves.open(x[:, : self.setup.numbers].copy())
 
     def _insert(self, x: Floats, start: int, stop: int) -> None:
         if not self.setup.categories:
@@ -84,7 +88,7 @@ class BirchModel(IDEModel):
 
     def _sample(self, memory: loop.Memory, due: int) -> Sample:
         sample = super()._sample(memory, due)
-        if not due & loop.REVIEW or self.setup.categories or self._leaves.heads["seen"] <= WINDOW:
+        if not due & loop.REVIEW or self.setup.categories or self._leaves.count("seen") <= WINDOW:
             return sample
         values = self._leaves.draw(super().window_size, self.rng)
         return Sample(
@@ -104,12 +108,11 @@ class BirchModel(IDEModel):
             self._leaves.configure(self.parameters.half_life, self.setup.scale)
         elif self.memory is not None:
             readings = self.memory.window.readings
-            readings = readings[~np.isnan(readings).all(axis=1)]
-            self._insert(readings, 0, len(readings))
+            self._open_tree(readings[~np.isnan(readings).all(axis=1)])
 
     def snapshot(self) -> Snapshot:
         shared = super().snapshot()
-        counters = shared.counters | {"rebuilds": float(self._leaves.heads["rebuilds"][0])}
+        counters = shared.counters | {"rebuilds": float(self._leaves.count("rebuilds"))}
         return replace(shared, gauges=shared.gauges | {"leaves": float(len(self._leaves))}, counters=counters)
 
     def get_state(self) -> State:

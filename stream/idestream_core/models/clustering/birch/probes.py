@@ -11,8 +11,7 @@ import numpy as np
 
 from idestream_core.arrays import Floats, Singles
 from idestream_core.jit.kernels import helper, inlined
-from idestream_core.models.clustering.birch.simd import nearest_lane
-from idestream_core.models.clustering.birch.tree import MEAN, NONE, Records, Tree
+from idestream_core.models.clustering.birch.tree import MEAN, NONE, Records, Tree, nearest_lane
 from idestream_core.models.clustering.frame import Frame, place
 
 AHEAD = 8  # records; enough to keep the processor busy

@@ -6,15 +6,16 @@ from idestream_core.arrays import Floats, Singles
 from idestream_core.jit.direct import direct
 from idestream_core.jit.kernels import hot_kernel
 from idestream_core.models.clustering.birch.probes import PRESENT, Probes, descend
-from idestream_core.models.clustering.birch.simd import VACANT, nearest_lane
 from idestream_core.models.clustering.birch.tree import (
     MEAN,
     NONE,
+    VACANT,
     Tree,
     absorb,
     add_leaf,
     has_room,
     merge_cost,
+    nearest_lane,
     post,
 )
 

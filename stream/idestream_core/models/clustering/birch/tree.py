@@ -14,8 +14,11 @@ from numpy.typing import NDArray
 
 from idestream_core.arrays import Singles, aligned_zeros, resized
 from idestream_core.jit.kernels import helper, inlined
-from idestream_core.models.clustering.birch.simd import LANES, STRIDE, VACANT
+from idestream_core.jit.simd import WIDE, load_wide, lowest, wide_zeros
 
+LANES = WIDE  # entries in a node, so that a point is measured against all of them at once
+STRIDE = 4  # features per turn of that loop, each with its own sum; rows are padded to a multiple
+VACANT = 1e18  # the coordinates of an unused lane: never the nearest
 NONE = -1
 MEAN, VARIANCE = 0, 1  # the rows of a leaf's moments
 LEAST_SIDE = 2  # entries on either side of a split, which bounds the height whatever the data
@@ -86,6 +89,24 @@ class Tree(NamedTuple):
         return Tree(
             self.head, *(array if size <= len(array) else resized(array, size) for array, size in pairs)
         )
+
+
+@inlined
+def nearest_lane(entries: Singles, point: Singles, present: Singles) -> tuple[int, float]:
+    """Which of a node's entries is nearest to `point`, and its squared distance.
+
+    `present` is 1 for the features that count. For the others both it and `point` are 0.
+    """
+    first = second = third = fourth = wide_zeros()
+    for turn in range(len(point) // STRIDE):
+        j = STRIDE * turn
+        a = load_wide(entries, (j, 0)) * present[j] - point[j]
+        b = load_wide(entries, (j + 1, 0)) * present[j + 1] - point[j + 1]
+        c = load_wide(entries, (j + 2, 0)) * present[j + 2] - point[j + 2]
+        d = load_wide(entries, (j + 3, 0)) * present[j + 3] - point[j + 3]
+        first, second, third, fourth = first + a * a, second + b * b, third + c * c, fourth + d * d
+    nearest: tuple[int, float] = lowest(first + second + third + fourth)
+    return nearest
 
 
 @inlined

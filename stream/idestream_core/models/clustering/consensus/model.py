@@ -52,8 +52,8 @@ class ConsensusModel(BirchModel):
             count * groups + _k_means(search.points, self.tuning, self.rng), return_inverse=True
         )
         sizes, means, scatters, *_ = _summarise(search.points, labels.astype(np.int32), search.clusters)
-        means = means[:, : len(search.points.columns)].astype(float)
-        cells, votes = Cells(sizes, means, scatters.trace(axis1=1, axis2=2) / sizes), pairs // count
+        centres = means[:, : len(search.points.columns)].astype(np.float64)
+        cells, votes = Cells(sizes, centres, scatters.trace(axis1=1, axis2=2) / sizes), pairs // count
         if parameters.members == "mean_shift":
             votes = mean_shift(cells, parameters.quantile)
         elif parameters.members == "both":

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from idestream_core.arrays import Floats, Ints, Singles, aligned_zeros
+from idestream_core.arrays import Floats, Ints, Singles, aligned_zeros, resized
 from idestream_core.data.state import State
 from idestream_core.jit.kernels import helper, inlined
 from idestream_core.jit.simd import WIDTH
@@ -94,9 +94,7 @@ class Mixture(NamedTuple):
         return mixture
 
     def resized(self, size: int) -> Mixture:
-        table, vectors, surprises = (np.zeros((size, *old.shape[1:]), old.dtype) for old in self[:3])
-        kept = len(self.table)
-        table[:kept], vectors[:kept], surprises[:kept] = self[:3]
+        table, vectors, surprises = (resized(array, size) for array in self[:3])
         block = aligned_zeros((VERDICTS + size + vectors.shape[2], WIDTH), np.float64)
         return Mixture(table, vectors, surprises, np.arange(size), self.overall, block)
 

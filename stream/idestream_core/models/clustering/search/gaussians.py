@@ -150,10 +150,10 @@ def classify(points: Points, gaussians: Gaussians, tuning: Tuning) -> tuple[Sing
     for start in range(0, len(labels), WIDE):
         contest = new_contest()
         for entrant in range(count):
-            k = np.uint64(entrants[entrant])
+            slot = np.uint64(entrants[entrant])
             for j in range(dims):
-                store(offsets, (j, 0), load_wide(points.columns, (j, start)) - means[k, j])
-            contest = offer(contest, entrants[entrant], bases[k] + whiten(factors[k], offsets))
+                store(offsets, (j, 0), load_wide(points.columns, (j, start)) - means[slot, j])
+            contest = offer(contest, entrants[entrant], bases[slot] + whiten(factors[slot], offsets))
         store(results, (WINNER, start), contest.winner)
         store(results, (RUNNER_UP, start), contest.runner_up)
         store(results, (LEAD, start), contest.next_cost - contest.cost)

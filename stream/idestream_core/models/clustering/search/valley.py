@@ -31,7 +31,7 @@ class Line(NamedTuple):
 
 
 class Peak(NamedTuple):
-    count: float  # of the points in a Gaussian's core
+    points: float  # in a Gaussian's core
     width: float  # in bins
 
 
@@ -91,10 +91,10 @@ def _thinnest(line: Line, peak: Peak, size: int, depth: float, redundancy: float
     for bins in (2, 3, 4, 6, 8, 12, 16, 24):
         earlier = load_wide(running, (bins,)) - load_wide(running, (0,))
         later = load_wide(running, (WIDE + bins,)) - load_wide(running, (WIDE,))
-        fewest, expected = float(lowest(smaller(earlier, later))[1]), peak.count / peak.width * bins
+        fewest, expected = float(lowest(smaller(earlier, later))[1]), peak.points / peak.width * bins
         if fewest < depth * expected:
             price = 2.0 * math.log(max(size / expected, 1.0))
-            best = max(best, deviance(fewest, float(bins), peak.count, peak.width) / redundancy - price)
+            best = max(best, deviance(fewest, float(bins), peak.points, peak.width) / redundancy - price)
     return best
 
 
@@ -142,7 +142,7 @@ def valley(
                 counts[np.uint32(min(place + 1.0, BINS + 1.0) if place > -1.0 else 0.0)] += 1
     peak = Peak(max(float(in_first), 0.5), 2.0 * cores[0] / lifts[0])
     other = Peak(max(float(in_second), 0.5), 2.0 * cores[1] / lifts[1])
-    peak = other if other.count / other.width < peak.count / peak.width else peak
+    peak = other if other.points / other.width < peak.points / peak.width else peak
     found = _thinnest(line, peak, len(gaussians.offsets), tuning.depth, gaussians.redundancy)
     is_border = gaussians.origins[first] != gaussians.origins[second]
     found -= tuning.caution / min(sizes[first], sizes[second])
