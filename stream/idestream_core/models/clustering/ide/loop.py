@@ -192,7 +192,7 @@ def _upkeep(memory: Memory, x: Floats) -> None:
         if is_silent and component.status == LIVE and k != clock.previous:
             component.status, component.visits = DORMANT, 0
             clock.due |= STATUS
-    clock.alarm = max(clock.lowest_alarm, clock.alarm * 0.5 ** (UPKEEP / clock.calm))
+    clock.alarm = max(clock.lowest_alarm, clock.alarm * 0.5 ** (UPKEEP * math.sqrt(clock.rate) / clock.calm))
     if clock.seen % USUAL_RECORDS == 0:
         pool(memory.mixture)
     # The odds of staying in a component, over those that shuffled records would have.
