@@ -185,7 +185,7 @@ class IDEModel(Clusterer):
             points = embed(*searchable(sample, memory.mixture, metric, tuning), NOISE, tuning, self.rng)
             clusters = memory.mixture.table["cluster"][sample.components]
             # In runs, one sample may miss a state's best days, so its border is given up less readily.
-            habit = tuning.habit * (1.0 - math.log(clock["rate"]) / 2)
+            habit = tuning.habit * (1.0 - math.log(clock["rate"]))
             search = Search(
                 points, clusters, self.options.generations, tuning._replace(habit=habit), self.rng
             )

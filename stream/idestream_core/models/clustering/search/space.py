@@ -11,6 +11,7 @@ from idestream_core.jit.kernels import RandomState, helper, kernel, routine, uni
 from idestream_core.jit.simd import WIDE, any_set, load_wide, store, total, wide_zeros
 from idestream_core.models.clustering.search.columns import (
     AXES,
+    dot,
     orthonormalise,
     project,
     pull,
@@ -24,6 +25,7 @@ NOISE = np.random.RandomState(0).standard_normal(8192).astype(np.float32)  # its
 UNSCALED_REACH = 100.0  # ranges within which unscaled values keep their distances
 STRETCH = 128  # records that take their blur from one stretch of the noise
 ORIENTING = 1024  # the latest records, from which the principal components are taken
+GAUSSIAN_VARIANCE = 0.05  # in units of the range
 POWER_STEPS = 4  # of the subspace iteration; the directions need not be exact
 
 
@@ -95,15 +97,25 @@ def _scaled(values: Floats, metric: Metric, grain: float, noise: Singles, rng: R
 
 
 @routine
-def _principal_components(centred: Singles, count: int, rng: RandomState) -> Singles:
-    """The records' places along orthonormal axes that span most of the variance, by subspace iteration."""
+def _principal_components(centred: Singles, size: int, count: int, rng: RandomState) -> Singles:
+    """The records' places along orthonormal axes that span most of the variance, by subspace iteration.
+
+    Variance alone does not tell clusters from noise. A feature that fills its range more than a Gaussian does
+    is likely to have several modes, so it has more say in the axes.
+    """
     (width, room), rounded = centred.shape, (count + AXES - 1) // AXES * AXES
     axes, places = np.zeros((rounded, width), np.float32), np.empty((rounded, room), np.float32)
     for k in range(count):
         for j in range(width):
             axes[k, j] = uniform(rng) - 0.5
+    weights = np.empty(width, np.float32)
+    for j in range(width):
+        weights[j] = max(dot(centred[j], centred[j]) / (size * GAUSSIAN_VARIANCE), 1.0)
     for _ in range(POWER_STEPS):
         pull(centred, axes, max(room - ORIENTING, 0), places, axes)
+        for k in range(count):
+            for j in range(width):
+                axes[k, j] *= weights[j]
         orthonormalise(axes[:count])
     project(centred, axes, 0, places)
     return places[:count]
@@ -116,5 +128,6 @@ def embed(values: Floats, metric: Metric, noise: Singles, tuning: Tuning, rng: R
     scaled = _scaled(values, metric, tuning.grain + tuning.sparseness / len(values), noise, rng)
     count = min(WIDE, max(4, int(math.sqrt(len(values)) / 2)))
     return from_columns(
-        scaled if len(scaled) <= count else _principal_components(scaled, count, rng), len(values)
+        scaled if len(scaled) <= count else _principal_components(scaled, len(values), count, rng),
+        len(values),
     )
