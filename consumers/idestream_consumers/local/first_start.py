@@ -15,7 +15,10 @@ from idestream_core.models.base import Inputs, Setup
 from idestream_core.models.registry import model_class
 
 _SETUP = Setup(("a", "b"))
-_CLUSTERING = "idestream_core.models.clustering"
+# The other process's parts, by the start of their kernels' names. None needs another kernel's result.
+_SEARCH = "idestream_core.models.clustering.search.find"
+_MONITOR = "idestream_core.drift."
+_MAP = "idestream_core.models.clustering.som."
 
 
 def _search() -> None:
@@ -54,25 +57,25 @@ def _drift_monitor() -> None:
     Monitor(_SETUP, "").observe(x, np.arange(len(x)), np.zeros(len(x), np.int64), np.zeros(len(x), np.bool_))
 
 
-# Half of the work, by the start of its kernels' names. None needs another kernel's result.
-SHARED: dict[str, Callable[[], None]] = {
-    f"{_CLUSTERING}.search.find": _search,
-    f"{_CLUSTERING}.ide.loop.run": _loop,
-    f"{_CLUSTERING}.som.": _map,
-}
+SHARED: dict[str, Callable[[], None]] = {_SEARCH: _search, _MONITOR: _drift_monitor, _MAP: _map}
+
+
+def _parts_for(models: Sequence[str]) -> list[str]:
+    """About half of the work."""
+    if pa.cpu_count() < 2 or model_class(models[0]).kind != "numbers":
+        return []
+    if set(models) == {"som"}:
+        return [_MONITOR]
+    return [_SEARCH, _MONITOR, _MAP] if "som" in models else [_SEARCH, _MONITOR]
 
 
 @contextmanager
 def compiling_beside(models: Sequence[str]) -> Iterator[None]:
     """The other process starts when a kernel is not in the cache, and names each part that it has put there.
 
-    Before this one waits for a part, it compiles the drift monitor. If the other fails, it compiles all.
+    Before this one waits for the search, it compiles the loop. If the other fails, this one compiles all.
     """
-    *for_search, for_map = SHARED
-    parts = (for_search if set(models) != {"som"} else []) + ([for_map] if "som" in models else [])
-    if pa.cpu_count() < 2 or model_class(models[0]).kind != "numbers":
-        parts = []
-    compile_monitor = cache(_drift_monitor)
+    parts = _parts_for(models)
 
     @cache
     def other_process() -> IO[str]:
@@ -88,7 +91,8 @@ def compiling_beside(models: Sequence[str]) -> Iterator[None]:
         if parts:
             finished = other_process()
             while kernel.startswith(tuple(parts)):
-                compile_monitor()
+                if parts[0] == _SEARCH:
+                    _loop()
                 finished.readline()
                 del parts[0]
 

@@ -17,7 +17,7 @@ def noting(cache, *rest):
     save(cache, *rest)
 
 FunctionCache.save_overload = noting
-first_start._drift_monitor = lambda: print("meanwhile")
+first_start._parts_for = lambda models: [first_start._MAP]
 with first_start.compiling_beside(["som"]):
     first_start._map()
 print(len(compiled))
@@ -58,4 +58,4 @@ def test_the_other_process_compiles_each_part_for_the_types_that_a_run_uses():
 @pytest.mark.slow
 def test_a_first_run_waits_for_the_other_process_and_takes_its_kernels(tmp_path):
     """The map is the quickest to compile."""
-    assert lines_of(FIRST_RUN, NUMBA_CACHE_DIR=str(tmp_path)) == ["meanwhile", "0"]
+    assert lines_of(FIRST_RUN, NUMBA_CACHE_DIR=str(tmp_path)) == ["0"]
