@@ -1,5 +1,7 @@
 """IDE-Stream's quality at its defaults: the three data sets, and awkward shapes."""
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 from sklearn.cluster import MiniBatchKMeans
@@ -19,6 +21,7 @@ POWER_CHANGES = {  # when each began, and the days allowed for finding it
 SEEDS = range(5)
 
 
+@cache
 def frame(name):
     tables = [batch.table for batch in open_source(name).batches()]
     return pa.concat_tables(tables, promote_options="permissive").to_pandas()
@@ -29,7 +32,7 @@ def labelled(name):
     return records.drop(columns="label").to_numpy(float), records["label"].factorize()[0]
 
 
-def household():
+def household(seed=0):
     """The records, where each appliance alone draws over 10 Wh a minute, the ids and the dated drifts."""
     records = frame("power").dropna()
     times = records.pop("time").to_numpy("datetime64[m]")
@@ -40,7 +43,7 @@ def household():
         "Kitchen": kitchen & ~(laundry | heater),
         "Laundry": laundry & ~(kitchen | heater),
     }
-    model = IDEStream()
+    model = IDEStream(seed=seed)
     ids = model.predict_then_learn(records)
     return records, states, ids, [(times[e.row], e) for e in model.pop_events() if e.type == "drift"]
 

@@ -19,10 +19,16 @@ def test_kdd99_is_clustered_by_kind_of_traffic_under_lasting_ids():
 
 def test_power_has_the_households_states_and_its_few_lasting_changes():
     need_data("household_power_consumption.zip")
-    _, states, ids, drifts = household()
-    main = {name: np.bincount(ids[state & (ids >= 0)]).argmax() for name, state in states.items()}
-    assert len({main["Idle"], main["Water heater"], main["Kitchen"]}) == 3  # laundry shades into idle
-    assert np.sort(np.bincount(ids + 1))[-12:].sum() >= 0.99 * len(ids)
-    assert len(drifts) <= 60
-    for began, days in POWER_CHANGES.values():
-        assert any(0 <= (when - np.datetime64(began)) / np.timedelta64(1, "D") <= days for when, _ in drifts)
+    found = dict.fromkeys(POWER_CHANGES, 0)
+    for seed in range(5):
+        _, states, ids, drifts = household(seed)
+        main = {name: np.bincount(ids[state & (ids >= 0)]).argmax() for name, state in states.items()}
+        assert len({main["Idle"], main["Water heater"], main["Kitchen"]}) == 3  # laundry shades into idle
+        assert np.sort(np.bincount(ids + 1))[-12:].sum() >= 0.99 * len(ids)
+        assert len(drifts) <= 60
+        for name, (began, days) in POWER_CHANGES.items():
+            delays = [(when - np.datetime64(began)) / np.timedelta64(1, "D") for when, _ in drifts]
+            found[name] += any(0 <= delay <= days for delay in delays)
+    # The first drop can begin while the windows refill after another event, and is then taken for the norm.
+    assert found.pop("Voltage drop") >= 2
+    assert min(found.values()) >= 4

@@ -49,6 +49,31 @@ def test_entropy_is_shannons(log_odds):
     assert choice_entropy.py_func(log_odds) == pytest.approx(entropy(shares, base=2))
 
 
+def test_the_rough_logarithm_is_within_a_thousandth():
+    rough_log, values = kernel(mixture.rough_log), 10 ** np.random.default_rng(0).uniform(-300, 300, 1000)
+    assert list(map(rough_log, values)) == pytest.approx(np.log(values), abs=0.001)
+
+
+@pytest.mark.parametrize("size", [1, 3, 8, 13])
+def test_answers_in_runs_do_not_depend_on_which_records_share_a_block(size):
+    rng = np.random.default_rng(0)
+    states = np.repeat(rng.integers(6, size=300), rng.integers(1, 60, 300))
+    x = (
+        3.0 * rng.normal(size=(6, 3))[states]
+        + rng.normal(size=(len(states), 3)) * 0.1 * 2.0 ** states[:, None]
+    )
+    x[::37, 1] = np.nan
+    rows, found = np.arange(len(x)), []
+    for step in (len(x), size):
+        model, out = IDEModel(IDEParameters(), Setup(("a", "b", "c"))), Assignments.empty(len(x))
+        for start in range(0, len(x), step):
+            stop = min(start + step, len(x))
+            model.assign_span(x, rows, start, stop, stop, out)
+        found.append((out.cluster.tolist(), out.score.tolist(), model.memory.clock.tolist()))
+    assert model.memory.clock["bonus"][0] > 1
+    assert found[0] == found[1]
+
+
 def test_a_record_goes_to_its_likeliest_component():
     x = shaped("touching", 30_000)[0][15_000:] @ (np.eye(6) + 0.5)
     model = learnt(x)
