@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from idestream.estimators.layout import Layout, number
+from idestream.estimators.numeric_dicts import field_table, read_numbers
 from idestream.frames import Record, leaves, plain
 from idestream_core.arrays import Floats
 from idestream_core.columns.vocabulary import OTHER, Vocabulary
@@ -37,7 +38,8 @@ class DictReader:
         self._categories: list[tuple[int, Vocabulary, dict[object, float]]] = [
             (layout.spans[name].start, vocabulary, {}) for name, vocabulary in choice.categories.items()
         ]
-        self._is_plain = layout.names == choice.numbers and not layout.placeholders
+        is_plain = layout.names == choice.numbers and not layout.placeholders
+        self._fields = field_table(layout.features, layout.to_array) if is_plain else None
         self._last: tuple[Any, ...] = ()
         self._last_at = -1  # the row of `x` that has those cells, if they need not be read again
 
@@ -45,6 +47,14 @@ class DictReader:
         """Put the record's features in `x[at]`, and say whether they are enough for an answer."""
         if type(record) is not dict:  # such as a pandas row, or a defaultdict that would invent absent fields
             record = dict(record)
+        if self._fields is not None and read_numbers(id(record), self._fields, self.x, at):
+            if learn and len(record) != self._width:
+                self.unknown += self._layout.count_unknown(record)
+            return True
+        return self._read_cells(record, at, learn)
+
+    def _read_cells(self, record: Record, at: int, learn: bool) -> bool:
+        """For a record with categories, vectors, nested fields or gaps."""
         try:
             cells = self._pick(record)
             may_have_others = learn and len(record) != len(cells)
@@ -56,11 +66,10 @@ class DictReader:
             if at == self._last_at and cells == self._last:  # a record is usually predicted and then learnt
                 return True
             first = 8 * at * self._width
-            numbers = cells if self._is_plain else cells[: self._count]
-            self._bytes[first : first + self._number_bytes] = self._pack(*numbers)
+            self._bytes[first : first + self._number_bytes] = self._pack(*cells[: self._count])
         except (OverflowError, ValueError, TypeError, struct.error):
             self.x[at, : self._count] = list(map(number, cells[: self._count]))
-        is_lasting = self._is_plain or self._read_others(cells, self.x[at], learn)
+        is_lasting = self._fields is None and self._read_others(cells, self.x[at], learn)
         is_enough = (
             math.isfinite(self._values[at * self._width])
             or self._layout.unanswerable(self.x[at : at + 1]) is None

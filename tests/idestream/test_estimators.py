@@ -1,5 +1,6 @@
 import copy
 import inspect
+import json
 import pickle
 import pickletools
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -221,6 +223,26 @@ def test_other_mappings_are_read_as_dicts(convert):
     plain, other = IDEStream(), IDEStream()
     assert one_by_one(other, map(convert, dicts)) == one_by_one(plain, dicts)
     assert (other.missing, other.unknown) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda x: json.loads(json.dumps(x)),
+        lambda x: dict(reversed(x.items())),
+        lambda x: {"note": object()} | x,
+        lambda x: x | {"f1": int(x["f1"]), "f2": np.float32(x["f2"]), "f3": Decimal(x["f3"])},
+        lambda x: x | {"f2": str(x["f2"])},
+    ],
+    ids=["new keys", "reversed", "another field", "other numbers", "text"],
+)
+def test_a_dict_reads_the_same_in_any_order_and_type_of_number(convert):
+    dicts = [dict(zip(names(4), row, strict=True)) for row in STREAM.x[:190].round().tolist()]
+    assert any(-1.0 in x.values() for x in dicts[100:])  # which is also how the C API says that it failed
+    plain, other = IDEStream(), IDEStream()
+    assert one_by_one(other, [*dicts[:100], *map(convert, dicts[100:])]) == one_by_one(plain, dicts)
+    assert (other.missing, other.centers) == (0, plain.centers)
+    assert [other.score_one(convert(x)) for x in dicts] == list(map(plain.score_one, dicts))
 
 
 def test_gaps_and_unknown_fields_are_counted_and_the_known_ones_decide():
