@@ -117,10 +117,15 @@ def mahalanobis(rows: Floats, factors: int, x: Floats, read: Callable[[Floats, i
     """
     total = first = second = third = zero
     if factors == 0:
-        for j in range(rows.shape[1]):
-            offset = read(x, j) - rows[CENTRE, j]
+        half = rows.shape[1] // 2  # two sums, or each term would wait for the last
+        for j in range(half):
+            offset, later = read(x, j) - rows[CENTRE, j], read(x, half + j) - rows[CENTRE, half + j]
             total += offset * offset * rows[PRECISION, j]
-        return total
+            first += later * later * rows[PRECISION, half + j]
+        if rows.shape[1] % 2:
+            offset = read(x, 2 * half) - rows[CENTRE, 2 * half]
+            total += offset * offset * rows[PRECISION, 2 * half]
+        return total + first
     for j in range(rows.shape[1]):
         offset = read(x, j) - rows[CENTRE, j]
         total += offset * offset * rows[PRECISION, j]

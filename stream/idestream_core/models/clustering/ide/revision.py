@@ -18,6 +18,7 @@ QUORUM = 96  # records from which any component may be fitted again; a smaller o
 REVIEW_QUORUM = 24  # less, since a review sees all that the window has
 LATE = 0.7  # a component whose records lie this far towards a review's end, on average, is too new for it
 LONGEST_WATCH = 16  # buffers
+STUNTED = 1.5  # times the records that it was last fitted to, below which a component has not grown
 NEVER = -(2**62)
 
 
@@ -93,19 +94,27 @@ def with_room(mixture: Mixture, count: int) -> tuple[Mixture, Ints]:
     return mixture, free[:count]
 
 
+@helper
+def _given(moved: Floats, old: int) -> float:
+    total = 0.0
+    for label in range(moved.shape[1]):
+        total += moved[old, label]
+    return total
+
+
 @routine
 def _inherit(mixture: Mixture, slots: Ints, replaced: Flags, moved: Floats, seen: int) -> Ints:
     """Share what the old components have earned among the new ones in `slots`, as their records went.
 
     Returns the slot that is to take each component's other records.
     """
-    table, heirs, given = mixture.table, np.empty(len(mixture.table), np.int64), np.zeros(len(moved))
+    table, heirs = mixture.table, np.empty(len(mixture.table), np.int64)
     for k in range(len(table)):
         heirs[k] = k
     for k in range(len(moved)):
         heir = 0
         for label in range(len(slots)):
-            given[k], heir = given[k] + moved[k, label], label if moved[k, label] > moved[k, heir] else heir
+            heir = label if moved[k, label] > moved[k, heir] else heir
         heirs[k] = slots[heir] if replaced[k] else k
     for label in range(len(slots)):
         new, strangers = table[slots[label]], table[slots[label]].fitted
@@ -114,8 +123,8 @@ def _inherit(mixture: Mixture, slots: Ints, replaced: Flags, moved: Floats, seen
         for k in range(len(moved)):
             old, records = table[k], moved[k, label]
             if records:
-                new.weight += old.weight * records / given[k]
-                new.total += old.total * records / given[k]
+                share = records / _given(moved, k)
+                new.weight, new.total = new.weight + share * old.weight, new.total + share * old.total
                 new.last, new.moved = max(new.last, old.last), max(new.moved, old.moved)
                 new.patience, new.wait = max(new.patience, old.patience), max(new.wait, old.wait)
                 new.status = LIVE if old.status == LIVE else new.status
@@ -130,19 +139,25 @@ def _inherit(mixture: Mixture, slots: Ints, replaced: Flags, moved: Floats, seen
 def _schedule(table: Records, slots: Ints, moved: Floats, due: int, buffer: float, growth: float) -> None:
     """Set when each new component is searched again.
 
-    A small one is when it has grown. One that caused an alarm may be changing slowly, so it is watched
-    at growing intervals.
+    A small one is when it has grown, unless the window had no more of its records than at the last search.
+    One that caused an alarm may be changing slowly, so it is watched at growing intervals.
     """
     for label in range(len(slots)):
-        new, inherited = table[slots[label]], 0.0
+        new, inherited, parent = table[slots[label]], 0.0, 0
         for k in range(len(moved)):
-            inherited += moved[k, label]
+            inherited, parent = (
+                inherited + moved[k, label],
+                k if moved[k, label] > moved[parent, label] else parent,
+            )
+        is_stunted = (
+            not due & ALARM and inherited > 0 and _given(moved, parent) < STUNTED * table[parent].fitted
+        )
         wait = new.wait if due & REVIEW else new.wait * growth
         if due & ALARM:
             wait = buffer if 2 * inherited > new.fitted else 0.0
         new.wait = wait if wait <= LONGEST_WATCH * buffer else 0.0
         new.due = new.fitted + new.wait if new.wait else np.inf
-        if growth * new.fitted < (2.0 * buffer if due & ALARM else buffer):
+        if growth * new.fitted < (2.0 * buffer if due & ALARM else buffer) and not is_stunted:
             new.due = min(new.due, growth * new.fitted)
 
 
