@@ -136,12 +136,13 @@ def _inherit(mixture: Mixture, slots: Ints, replaced: Flags, moved: Floats, seen
 
 
 @helper
-def _schedule(table: Records, slots: Ints, moved: Floats, due: int, buffer: float, growth: float) -> None:
+def _schedule(memory: Memory, slots: Ints, moved: Floats, due: int, buffer: float, growth: float) -> None:
     """Set when each new component is searched again.
 
-    A small one is when it has grown, unless the window had no more of its records than at the last search.
+    A small one is when it has grown, unless the window is too short to hold more of its records.
     One that caused an alarm may be changing slowly, so it is watched at growing intervals.
     """
+    table, shows_all = memory.mixture.table, memory.clock[0].rate >= 1 and not due & ALARM
     for label in range(len(slots)):
         new, inherited, parent = table[slots[label]], 0.0, 0
         for k in range(len(moved)):
@@ -149,9 +150,7 @@ def _schedule(table: Records, slots: Ints, moved: Floats, due: int, buffer: floa
                 inherited + moved[k, label],
                 k if moved[k, label] > moved[parent, label] else parent,
             )
-        is_stunted = (
-            not due & ALARM and inherited > 0 and _given(moved, parent) < STUNTED * table[parent].fitted
-        )
+        is_stunted = shows_all and inherited > 0 and _given(moved, parent) < STUNTED * table[parent].fitted
         wait = new.wait if due & REVIEW else new.wait * growth
         if due & ALARM:
             wait = buffer if 2 * inherited > new.fitted else 0.0
@@ -168,5 +167,5 @@ def succeed(
 ) -> None:
     """The new components in `slots` take the place of the old, but for the naming."""
     heirs = _inherit(memory.mixture, slots, plan.replaced, plan.moved, memory.clock[0].seen)
-    _schedule(memory.mixture.table, slots, plan.moved, due, buffer, growth)
+    _schedule(memory, slots, plan.moved, due, buffer, growth)
     hand_over(memory.window, sample, plan.labels, slots, heirs, memory.mixture)

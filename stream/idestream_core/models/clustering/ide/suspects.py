@@ -26,14 +26,18 @@ def _need(memory: Memory, k: int, is_alarm: bool) -> float:
 def _choose(memory: Memory, is_alarm: bool, chosen: Flags) -> tuple[int, int]:
     """Flag the component that caused an alarm or has grown, its accomplices, and its cluster's next one.
 
-    Returns the first, and how many there are.
+    Others that have grown halfway come along, which spares each a search. Returns the first, and how many
+    there are.
     """
     table, worst, neighbour, least, count = memory.mixture.table, 0, -1, np.inf, 0
+    takes_others = not is_alarm and memory.clock[0].rate >= 1  # in runs, each needs a rate of its own
     for k in range(len(table)):
         worst = k if _need(memory, k, is_alarm) > _need(memory, worst, is_alarm) else worst
     for k in range(len(table)):
         is_kin = table[k].status != FREE and table[k].cluster == table[worst].cluster
         chosen[k] = is_kin and _need(memory, k, is_alarm) >= ACCOMPLICE * _need(memory, worst, is_alarm)
+        if takes_others and table[k].status == LIVE and not table[k].wait:
+            chosen[k] |= 2 * table[k].count >= table[k].due
         count += chosen[k]
         if is_kin and not chosen[k]:
             gap = gap_between(memory.mixture, worst, k)
