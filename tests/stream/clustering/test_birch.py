@@ -29,7 +29,7 @@ def test_clusters_are_found_and_followed_with_no_settings(kind, noise, dims):
 def test_one_gaussian_is_one_cluster(estimator, dims):
     model = estimator()
     model.learn_many(np.random.default_rng(dims).normal(size=(8_000, dims)))
-    assert len(model.centers) == 1
+    assert [event.type for event in model.pop_events() if event.cluster is not None] == ["born"]
 
 
 @both

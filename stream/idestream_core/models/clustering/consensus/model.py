@@ -44,6 +44,8 @@ class ConsensusModel(BirchModel):
 
     def _find(self, search: Search, sample: Sample) -> Finding:
         parameters, by_birch, count = self.parameters, super()._find(search, sample), 2**16
+        if by_birch.k == 1 and parameters.members == "both":  # which no criterion can score
+            return by_birch
         blur = self.tuning.grain + self.tuning.sparseness / len(sample.values)
         if search.points.rows.std(axis=0).max() < 2 * blur:  # identical records, and the blur
             return by_birch
