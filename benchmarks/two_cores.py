@@ -48,7 +48,7 @@ def second_core(folder):
         save(frame, source)
         one, two = (process_seconds(run(source, *options, cores=cores), 2).wall for cores in (1, 2))
         rows.append([name, f"`{' '.join(options)}`", f"{one:.2f}", f"{two:.2f}", ratio(1 / two, 1 / one)])
-    return Table("second-core", ["Data", "Options", "Models in one thread, s", "In two, s", "Ratio"], rows)
+    return Table("second-core", ["Data", "Options", "`OMP_NUM_THREADS=1`, s", "Two cores, s", "Ratio"], rows)
 
 
 def tables():

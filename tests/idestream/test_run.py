@@ -38,6 +38,15 @@ def test_the_three_formats_hold_the_same_outputs(cli, folder):
     assert written == [(line["cluster"], line["score"]) for line in stored]
 
 
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_a_file_is_the_same_when_another_thread_writes_it(cli, folder, monkeypatch, suffix):
+    monkeypatch.setattr(content, "BLOCK_BYTES", 2000)
+    for cores in (1, 2):
+        monkeypatch.setattr("pyarrow.cpu_count", lambda cores=cores: cores)
+        assert cli("run", "in.csv", "--out", f"{cores}.{suffix}").code == 0
+    assert (folder / f"1.{suffix}").read_bytes() == (folder / f"2.{suffix}").read_bytes()
+
+
 def test_the_output_does_not_depend_on_how_the_file_was_cut(cli, monkeypatch):
     whole = cli("run", "in.csv").out
     monkeypatch.setattr(content, "BLOCK_BYTES", 2000)

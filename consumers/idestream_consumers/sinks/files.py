@@ -49,8 +49,8 @@ class OutputFile:
 
     def __init__(self, target: Path, live: bool = False) -> None:
         self.target = target
-        self._is_device = _is_device(target)
-        self._final = target if self._is_device else target.resolve()
+        self.is_device = _is_device(target)
+        self._final = target if self.is_device else target.resolve()
         self.path = self._final
         with self.errors_named():
             self.file = self._open(live)
@@ -58,7 +58,7 @@ class OutputFile:
     def _open(self, live: bool) -> IO[bytes]:
         if self.target == STDOUT:
             return sys.stdout.buffer
-        if self._is_device:
+        if self.is_device:
             return self.path.open("ab")
         if self._final.exists():
             self._final.open("ab").close()  # renaming would get round a file's write protection
@@ -92,7 +92,7 @@ class OutputFile:
         """After this, all is on the disk."""
         with self.errors_named():
             self.file.flush()
-            if not self._is_device:
+            if not self.is_device:
                 os.fsync(self.file.fileno())
             if self.target != STDOUT:
                 self.file.close()
@@ -108,7 +108,7 @@ class OutputFile:
         if self.target != STDOUT:
             with suppress(OSError):
                 self.file.close()
-        if not self._is_device and not (keep and self.path.stat().st_size):
+        if not self.is_device and not (keep and self.path.stat().st_size):
             self.path.unlink()
 
 

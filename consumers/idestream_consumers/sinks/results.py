@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -43,6 +44,8 @@ class ResultFiles:
         self._files: dict[str, OutputFile] = {}
         self._sinks: dict[str, Sink] = {}
         self._worth_keeping = False
+        self._writer = ThreadPoolExecutor(1, "writer")
+        self._writing: Future[None] | None = None
 
     def __enter__(self) -> Self:
         out, _, rejects, *_ = self._targets
@@ -60,6 +63,7 @@ class ResultFiles:
 
     def __exit__(self, *_: object) -> None:
         """Clear away what `finish` did not reach."""
+        self._writer.shutdown()
         for sink in self._sinks.values():
             with suppress(OSError):
                 sink.abandon()
@@ -67,9 +71,18 @@ class ResultFiles:
             file.abandon(keep=self._worth_keeping)
 
     def write_outputs(self, result: Result) -> None:
+        """A file is written while the next batch is learnt. A pipe is not, since it may block for ever."""
         if sink := self._sinks.get("--out"):
-            sink.write(result.outputs)
+            self._await_outputs()
+            if self._live or sink.output.is_device or pa.cpu_count() < 2:
+                sink.write(result.outputs)
+            else:
+                self._writing = self._writer.submit(sink.write, result.outputs)
         self._worth_keeping |= self._live and result.outputs.num_rows > 0
+
+    def _await_outputs(self) -> None:
+        if self._writing:
+            self._writing.result()
 
     def write_notes(self, result: Result) -> None:
         if result.events and (file := self._files.get("--events")):
@@ -93,6 +106,7 @@ class ResultFiles:
 
         Saved state is whole whenever it is taken.
         """
+        self._await_outputs()
         while self._sinks:
             self._sinks.popitem()[1].close()
         if file := self._files.get("--report"):
