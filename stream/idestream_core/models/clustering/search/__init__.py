@@ -17,7 +17,7 @@ from idestream_core.models.clustering.search.merging import merge
 from idestream_core.models.clustering.search.points import Labels, Points
 from idestream_core.models.clustering.tuning import Tuning
 
-STAGE = 0.6  # share of the components that may merge before the points are shared out anew
+STAGE = 0.45  # share of the components that may merge before the points are shared out anew
 MOST_PARTS = 3  # into which the evolution cuts a component
 
 
