@@ -54,15 +54,8 @@ CHANCE_BONUS = 0.3  # that shuffled records earn now and then
 LEAP = 2.0  # squared standard deviations
 RESTED = 65_536  # records after which a component is as good as one that has never moved
 
-TUNED = (
-    "calm",
-    "misfit",
-    "travel",
-    "remote",
-    "stickiness",
-    "independence",
-    "most_stride",
-)  # what the loop needs
+# The constants that the loop needs.
+TUNED = ("calm", "misfit", "travel", "remote", "stickiness", "independence", "most_stride")
 CLOCK = np.dtype(
     [
         ("seen", "i8"),
@@ -234,12 +227,8 @@ def _learn(memory: Memory, x: Floats, rows: Ints, first: int, stop: int, learnt:
 
 @inlined
 def _answer(memory: Memory, x: Floats, first: int, stop: int, out: Assignments) -> None:
-    mixture, block, misfit, remote = (
-        memory.mixture,
-        memory.mixture.block,
-        memory.clock[0].misfit,
-        memory.clock[0].remote,
-    )
+    clock, mixture = memory.clock[0], memory.mixture
+    block, misfit, remote = mixture.block, clock.misfit, clock.remote
     for i in range(stop - first):
         k, score, record = int(block[BEST, i]), block[SCORE, i], np.uint64(first + i)
         out.cluster[record], out.outlier[record] = mixture.table[np.uint64(k)].cluster, score >= misfit

@@ -115,19 +115,15 @@ def valley(
     means from which their offsets were taken.
     """
     (holders, cell_means), counts, sizes = cells, line.counts, gaussians.sizes
-    direction, origin = (
-        _aim(gaussians, first, second, tuning.ridge, line),
-        load_wide(gaussians.means, (first, 0)),
-    )
+    direction = _aim(gaussians, first, second, tuning.ridge, line)
+    origin = load_wide(gaussians.means, (first, 0))
     # Each point has drawn the direction towards its own side. This takes that back, on average.
     bias = tuning.overfit * (len(line.factor) - 1) * (1.0 / sizes[first] + 1.0 / sizes[second])
     bin_width = (total(direction * (load_wide(gaussians.means, (second, 0)) - origin)) - bias) / BINS
     if not bin_width > 0:
         return -np.inf
-    cores = (
-        _core(gaussians, first, line.direction) / bin_width,
-        _core(gaussians, second, line.direction) / bin_width,
-    )
+    first_core = _core(gaussians, first, line.direction) / bin_width
+    second_core = _core(gaussians, second, line.direction) / bin_width
     direction, in_first, in_second = direction / bin_width, 0, 0
     for index in range(len(counts)):
         counts[index] = 0
@@ -137,11 +133,11 @@ def valley(
             shift -= bias / bin_width if holders[cell] == second else 0.0
             for i in range(gaussians.starts[cell], gaussians.starts[cell + 1]):
                 place = shift + total(direction * load_wide(gaussians.offsets, (i, 0)))
-                in_first += abs(place) <= cores[0]
-                in_second += abs(place - BINS) <= cores[1]
+                in_first += abs(place) <= first_core
+                in_second += abs(place - BINS) <= second_core
                 counts[np.uint32(min(place + 1.0, BINS + 1.0) if place > -1.0 else 0.0)] += 1
-    peak = Peak(max(float(in_first), 0.5), 2.0 * cores[0] / lifts[0])
-    other = Peak(max(float(in_second), 0.5), 2.0 * cores[1] / lifts[1])
+    peak = Peak(max(float(in_first), 0.5), 2.0 * first_core / lifts[0])
+    other = Peak(max(float(in_second), 0.5), 2.0 * second_core / lifts[1])
     peak = other if other.points / other.width < peak.points / peak.width else peak
     found = _thinnest(line, peak, len(gaussians.offsets), tuning.depth, gaussians.redundancy)
     is_border = gaussians.origins[first] != gaussians.origins[second]
