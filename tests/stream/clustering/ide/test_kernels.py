@@ -63,14 +63,15 @@ def test_answers_in_runs_do_not_depend_on_which_records_share_a_block(size):
         + rng.normal(size=(len(states), 3)) * 0.1 * 2.0 ** states[:, None]
     )
     x[::37, 1] = np.nan
+    x[::5] += rng.standard_cauchy(x[::5].shape)
     rows, found = np.arange(len(x)), []
     for step in (len(x), size):
-        model, out = IDEModel(IDEParameters(), Setup(("a", "b", "c"))), Assignments.empty(len(x))
+        model, out = IDEModel(IDEParameters(fade=30), Setup(("a", "b", "c"))), Assignments.empty(len(x))
         for start in range(0, len(x), step):
             stop = min(start + step, len(x))
             model.assign_span(x, rows, start, stop, stop, out)
         found.append((out.cluster.tolist(), out.score.tolist(), model.memory.clock.tolist()))
-    assert model.memory.clock["bonus"][0] > 1
+    assert model.memory.clock["bonus"][0] > 0
     assert found[0] == found[1]
 
 

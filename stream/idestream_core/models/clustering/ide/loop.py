@@ -199,7 +199,7 @@ def _learn(memory: Memory, x: Floats, rows: Ints, first: int, stop: int, learnt:
     """From the block's records before `learnt`. Returns how far its matches hold."""
     clock, block = memory.clock[0], memory.mixture.block
     for i in range(min(stop, learnt) - first):
-        k, fits, has_moved = int(block[BEST, i]), block[SCORE, i] < clock.misfit, False
+        k, fits = int(block[BEST, i]), block[SCORE, i] < clock.misfit
         component = memory.mixture.table[np.uint64(k)]
         clock.seen += 1
         component.weight += 1.0
@@ -216,11 +216,11 @@ def _learn(memory: Memory, x: Floats, rows: Ints, first: int, stop: int, learnt:
         # The window takes sampled records, misfits, and a new component's first.
         if lot(clock.seen) < clock.rate or not fits or component.count < RECENT:
             _remember(memory, x[first + i], rows[first + i], k, fits)
-            has_moved = component.moved == clock.seen
         _watch(memory, component, i)
         if clock.seen >= clock.review_at:
             clock.due |= REVIEW
-        if clock.due or has_moved:
+        # A match depends on the centres, and on the counts of dormant components.
+        if clock.due or component.moved == clock.seen or component.status == DORMANT:
             return first + i + 1
     return stop
 

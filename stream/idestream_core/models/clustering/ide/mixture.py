@@ -167,7 +167,8 @@ def tolerant_cost(mixture: Mixture, k: int, x: Floats) -> float:
     for j in range(rows.shape[1]):
         tail = (TAILS + 1.0) * rough_log(1.0 + squared_offset(rows, j, x[j]) * (1.0 / TAILS))
         total += tail + rows[LOG_VARIANCE, j] if abs(x[j]) < LARGEST else 0.0
-    return total + surprise(mixture, k, x) - 2.0 * rough_log(mixture.table[k].weight + 1.0)
+    prior = mixture.table[k].base - 2.0 * mixture.table[k].volume  # its weight, as of the last `rank`
+    return float(total + surprise(mixture, k, x) + prior)
 
 
 @helper
