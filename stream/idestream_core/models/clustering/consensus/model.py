@@ -16,6 +16,8 @@ from idestream_core.models.clustering.search import Finding, Search
 from idestream_core.models.clustering.search.cells import k_means
 from idestream_core.models.clustering.search.gaussians import summarise
 
+FEW_DIMENSIONS = 3
+
 _k_means, _summarise = kernel(k_means), kernel(summarise)
 
 
@@ -44,7 +46,9 @@ class ConsensusModel(BirchModel):
 
     def _find(self, search: Search, sample: Sample) -> Finding:
         parameters, by_birch, count = self.parameters, super()._find(search, sample), 2**16
-        if by_birch.k == 1 and parameters.members == "both":  # which no criterion can score
+        # No criterion can score one cluster. In few dimensions a valley would have shown, and mean shift's
+        # further peaks are chance.
+        if by_birch.k == 1 and len(search.points.columns) <= FEW_DIMENSIONS and parameters.members == "both":
             return by_birch
         blur = self.tuning.grain + self.tuning.sparseness / len(sample.values)
         if search.points.rows.std(axis=0).max() < 2 * blur:  # identical records, and the blur
