@@ -41,6 +41,6 @@ class Tuning(NamedTuple):
     most_stride: float = 256.0  # records for each that is sampled
     buffer: float = 256.0  # records in a search that looks at one component
     growth: float = 4.0  # by which the records multiply between two searches of the same thing
-    fatigue: float = 1.3  # of the alarm level after a find, so that endless news is searched more rarely
-    calm: float = 8192.0  # records after which a raised alarm level has halved, times the root of the stride
+    fatigue: float = 1.5  # of the alarm level after a find, so that endless news is searched more rarely
+    calm: float = 2048.0  # records after which a raised alarm level has halved, times the root of the stride
     thrift: float = 32.0  # records of the stream for each that a review looks at
