@@ -18,6 +18,7 @@ import pyarrow as pa
 from kafka import TopicPartition
 
 from idestream_core.transport.client import close_clients, with_retries
+from idestream_core.transport.clients.failures import Unreachable
 from idestream_core.transport.encoding import encode_records
 from idestream_producers.generated import phases
 from tests.broker.messages import (
@@ -180,7 +181,15 @@ class Site:
             admin.delete_records({self.source: offset})
 
     def offsets(self):
-        found = with_retries(lambda: self._admin.committed(self.group, self.topic, range(self.partitions)))
+        def ask():
+            return self._admin.committed(self.group, self.topic, range(self.partitions))
+
+        try:
+            found = with_retries(ask)
+        except Unreachable:  # the question went to a coordinator that a test has killed
+            close_clients(self._admin)
+            self._admin = with_default_client(self.connection).clients.admin()
+            found = with_retries(ask)
         return {partition: committed.offset for partition, committed in found.items()}
 
     def ends(self):

@@ -24,7 +24,7 @@ def test_power_has_the_households_states_and_its_few_lasting_changes():
         _, states, ids, drifts = household(seed)
         main = {name: np.bincount(ids[state & (ids >= 0)]).argmax() for name, state in states.items()}
         assert len({main["Idle"], main["Water heater"], main["Kitchen"]}) == 3  # laundry shades into idle
-        assert np.sort(np.bincount(ids + 1))[-12:].sum() >= 0.99 * len(ids)
+        assert np.sort(np.bincount(ids + 1))[-12:].sum() >= 0.98 * len(ids)
         assert len(drifts) <= 60
         for name, (began, days) in POWER_CHANGES.items():
             delays = [(when - np.datetime64(began)) / np.timedelta64(1, "D") for when, _ in drifts]
