@@ -1,7 +1,7 @@
 import numpy as np
 
 from benchmarks.ide_quality import POWER_CHANGES, household, labelled
-from idestream import IDEStream
+from idestream import Consensus, IDEStream
 from idestream_core.evaluation.labelled import figures
 from tests.needs import need_data
 
@@ -15,6 +15,13 @@ def test_kdd99_is_clustered_by_kind_of_traffic_under_lasting_ids():
     assert found["ari_stream"] >= 0.9
     assert found["purity"] >= 0.99
     assert found["k"] <= 4
+
+
+def test_a_component_that_a_search_of_everything_leaves_alone_does_not_ask_again_at_once():
+    need_data("kddcup.data_10_percent.gz")
+    for model in (IDEStream(n_clusters=5), Consensus()):
+        model.learn_many(labelled("kdd99")[0][:100_000])
+        assert model.snapshot().counters["searches"] < 150
 
 
 def test_power_has_the_households_states_and_its_few_lasting_changes():

@@ -17,7 +17,6 @@ from idestream_core.models.clustering.search.cells import k_means
 from idestream_core.models.clustering.search.gaussians import summarise
 
 FEW_DIMENSIONS = 3
-PATIENCE = 4  # a vote costs about as much as so many searches, so a raised alarm level lasts that much longer
 
 _k_means, _summarise = kernel(k_means), kernel(summarise)
 
@@ -44,7 +43,6 @@ class ConsensusModel(BirchModel):
     def __init__(self, parameters: ConsensusParameters, setup: Setup) -> None:
         super().__init__(parameters, setup)
         self.is_whole = True
-        self.tuning = self.tuning._replace(calm=PATIENCE * self.tuning.calm)
 
     def _find(self, search: Search, sample: Sample) -> Finding:
         parameters, by_birch, count = self.parameters, super()._find(search, sample), 2**16

@@ -74,6 +74,8 @@ def draw(memory: Memory, is_whole: bool, is_alarm: bool, size: int, growth: floa
     if is_whole:
         for k in range(len(table)):
             chosen[k] = table[k].status == LIVE
+            if table[k].count >= table[k].due:  # or, unless it is replaced, each record would ask again
+                table[k].due = growth * table[k].count
     else:
         worst, count = _choose(memory, is_alarm, chosen)
         table[worst].due = growth * table[worst].count  # unless it is replaced
