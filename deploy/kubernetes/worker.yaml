@@ -58,7 +58,7 @@ spec:
             httpGet: { path: /readyz, port: metrics }
             timeoutSeconds: 5
           resources:
-            requests: { cpu: "1", memory: 512Mi }
+            requests: { cpu: "1", memory: 768Mi }
             limits: { memory: 2Gi }
           securityContext:
             allowPrivilegeEscalation: false
