@@ -112,6 +112,13 @@ class _Link:
             yield
         except KafkaException as error:
             raise self.failure(error.args[0]) from error
+        except SystemError as error:  # the library goes on running callbacks after a fatal error
+            cause = error.__cause__
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if not isinstance(cause, KafkaException):
+                raise
+            raise self.failure(cause.args[0]) from error
 
     def failure(self, error: KafkaError) -> failures.KafkaFailure:
         if error.name() in _UNANSWERED:
