@@ -160,13 +160,12 @@ class IDEModel(Clusterer):
             self.search_seconds += time.perf_counter() - started
 
     def _sample(self, memory: Memory, due: int) -> Sample:
-        size = int(self.tuning.buffer)
+        size, growth, is_alarm = int(self.tuning.buffer), self.tuning.growth, bool(due & ALARM)
         if self.is_whole:
             size = size * max(len(self.live), 4) // 2 * (2 if due & REVIEW else 1)
         elif due & REVIEW:
-            size, due = len(memory.window.entries), REVIEW
-        is_whole = self.is_whole or due == REVIEW
-        return suspects.draw(memory, is_whole, bool(due & ALARM), size, self.tuning.growth)
+            return suspects.draw(memory, True, False, len(memory.window.entries), growth)
+        return suspects.draw(memory, self.is_whole, is_alarm, size, growth)
 
     def _find(self, search: Search, sample: Sample) -> Finding:
         if not self.options.n_clusters:
